@@ -1,0 +1,1 @@
+"""One file per CLI: RunSpec -> Command. Declarations and pure functions."""

@@ -1,0 +1,1 @@
+"""The types that programs are written against. This package imports nothing else of ours."""

@@ -1,0 +1,1 @@
+"""A scripted model, and real CLIs run against it for free."""

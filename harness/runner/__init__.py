@@ -1,0 +1,1 @@
+"""One run, start to end: plan, lease, launch, parse, price, result."""

@@ -8,18 +8,10 @@ import json
 import zlib
 from collections.abc import Mapping
 
-from harness.rehearsal.model.exchange import Json
+from harness.rehearsal.model.exchange import BadRequest, Json
 
 MAX_BODY_BYTES = 64 * 2**20  # Twice what the Anthropic API takes.
 _MAX_LINE_BYTES = 4096
-
-
-class BadRequest(Exception):
-    """A request that cannot be understood, and the HTTP status that says why."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def read_json(stream: io.BufferedIOBase, headers: Mapping[str, str]) -> Json:

@@ -6,7 +6,8 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -69,6 +70,23 @@ class Reply:
     def has_text(self) -> bool:
         """Whether to send a text part: a reply with no call has one, even if it is empty."""
         return bool(self.text) or self.call is None
+
+
+class BadRequest(Exception):
+    """A request that cannot be understood, and the HTTP status that says why."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@contextmanager
+def refusing_malformed(part: str) -> Iterator[None]:
+    """Lets the code inside assume that `part` of a request has its API's shape: if not, that is a 400."""
+    try:
+        yield
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise BadRequest(400, f"Cannot read the request's {part}: {error!r}") from error
 
 
 def deltas(text: str) -> list[str]:

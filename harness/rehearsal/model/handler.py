@@ -15,8 +15,8 @@ from urllib.parse import parse_qs, unquote
 from harness.contract.script import HttpError
 from harness.rehearsal.model.apis import api_for
 from harness.rehearsal.model.apis.api import Api
-from harness.rehearsal.model.body import BadRequest, read_json
-from harness.rehearsal.model.exchange import Json, Request
+from harness.rehearsal.model.body import read_json
+from harness.rehearsal.model.exchange import BadRequest, Json, Request, refusing_malformed
 from harness.rehearsal.model.playback import Playback
 
 _PROBE_PATHS = {"", "/v1", "/v1beta", "/health", "/api/hello"}
@@ -66,6 +66,11 @@ class Handler(BaseHTTPRequestHandler):
             self._refuse(api, 404, f"The scripted model has no GET {path}.")
 
     do_HEAD = do_GET
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """Faults in the HTTP itself, such as an unknown method, are told in JSON like all others."""
+        self.close_connection = True
+        self._send_json(code, {"error": {"message": message or explain}})
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stay off the caller's stderr."""
@@ -126,8 +131,6 @@ def _understand(api: Api, path: str, headers: dict[str, str], body: Json) -> Req
     model = api.model(path, body)
     if not isinstance(model, str):
         raise BadRequest(400, "The request must name a model.")
-    try:
+    with refusing_malformed("tools"):
         tools = tuple(api.tools(body))
-    except (AttributeError, KeyError, TypeError) as error:
-        raise BadRequest(400, f"The request's tools are malformed: {error!r}") from error
     return Request(api.name, path, model, api.is_stream(path, body), tools, headers, body)

@@ -27,16 +27,16 @@ class Tokens:
     visible: int
 
     @classmethod
-    def for_reply(cls, index: int, *, cache_write: bool, reasoning: bool) -> Tokens:
+    def for_reply(cls, index: int, *, cache_write: bool) -> Tokens:
         """Counts that occur only once, so that one counted twice never makes up for one that was dropped.
 
-        Each kind has its own last digit and grows with `index`. A kind that is switched off is 0.
+        Each kind has its own last digit and grows with `index`. Without `cache_write`, that kind is 0.
         """
         return cls(
             fresh=1001 + 50 * index,
             cache_read=303 + 30 * index,
             cache_write=107 + 20 * index if cache_write else 0,
-            reasoning=19 + 10 * index if reasoning else 0,
+            reasoning=19 + 10 * index,
             visible=45 + 10 * index,
         )
 

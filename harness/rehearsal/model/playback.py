@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, HttpError, Say, Shell, Stall, Step
 from harness.rehearsal.model.apis.api import Api
-from harness.rehearsal.model.exchange import Reply, Request, ToolCall
+from harness.rehearsal.model.exchange import Reply, Request, ToolCall, refusing_malformed
 from harness.rehearsal.model.ledger import LedgerEntry, Tokens
 from harness.rehearsal.model.schemas import example, with_nulls
 
@@ -78,14 +78,13 @@ class Playback:
             current = self._steps[0] if self._steps else self._after_end
         if isinstance(current, HttpError):
             return current
-        schema = api.answer_schema(request.body)
-        return Say(_SIDE_ANSWER if schema is None else json.dumps(example(schema, _SIDE_ANSWER)))
+        with refusing_malformed("response format"):
+            schema = api.answer_schema(request.body)
+            return Say(_SIDE_ANSWER if schema is None else json.dumps(example(schema, _SIDE_ANSWER)))
 
     def _charge(self, api: Api, request: Request, side_call: bool) -> Tokens:
         with self._lock:
-            tokens = Tokens.for_reply(
-                len(self._ledger), cache_write=api.reports_cache_write, reasoning=api.reports_reasoning
-            )
+            tokens = Tokens.for_reply(len(self._ledger), cache_write=api.reports_cache_write)
             self._ledger.append(LedgerEntry(request.model, tokens.spend, side_call))
         return tokens
 
@@ -95,7 +94,8 @@ def _tool_call(api: Api, request: Request, step: CallTool) -> ToolCall:
     tools = api.tools(request.body)
     namespaced = (name for name in tools if name.endswith(f".{step.name}"))
     name = step.name if step.name in tools else next(namespaced, step.name)
-    return ToolCall(name, with_nulls(dict(step.arguments), tools.get(name)))
+    with refusing_malformed("tools"):
+        return ToolCall(name, with_nulls(dict(step.arguments), tools.get(name)))
 
 
 def _playable(step: Step, number: int) -> _Playable:

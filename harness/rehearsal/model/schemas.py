@@ -7,51 +7,69 @@ from typing import Any
 from harness.rehearsal.model.exchange import Json
 
 
-def with_nulls(value: Any, schema: Any) -> Any:
+def with_nulls(arguments: Json, schema: Json | None) -> Any:
     """Add null for each required, nullable property left out: strict schemas spell "optional" that way."""
-    if not isinstance(schema, dict):
-        return value
-    for alternative in _alternatives(schema):
-        if isinstance(value, list | tuple) and "items" in alternative:
-            return [with_nulls(item, alternative["items"]) for item in value]
-        if isinstance(value, dict) and (properties := alternative.get("properties")):
-            required = alternative.get("required") or ()
-            nulls = {name: None for name in required if _is_nullable(properties.get(name))}
-            return nulls | {name: with_nulls(item, properties.get(name)) for name, item in value.items()}
+    return _with_nulls(arguments, schema, root=schema)
+
+
+def example(schema: Json, text: str) -> Any:
+    """A small value of the schema's shape, with `text` for its strings. Patterns and formats are ignored."""
+    return _example(schema, text, root=schema)
+
+
+def _with_nulls(value: Any, schema: Any, root: Any) -> Any:
+    for form in _forms(schema, root):
+        if isinstance(value, list | tuple) and "items" in form:
+            return [_with_nulls(item, form["items"], root) for item in value]
+        if isinstance(value, dict) and (properties := form.get("properties")):
+            required = form.get("required") or ()
+            nulls = {name: None for name in required if _is_nullable(properties.get(name), root)}
+            return nulls | {
+                name: _with_nulls(item, properties.get(name), root) for name, item in value.items()
+            }
     return value
 
 
-def example(schema: Any, text: str) -> Any:
-    """A small value of the schema's shape, with `text` for its strings. References are not followed."""
-    if not isinstance(schema, dict):
-        return text
-    schema = _alternatives(schema)[0]
-    if "const" in schema:
-        return schema["const"]
-    if schema.get("enum"):
-        return schema["enum"][0]
-    examples = {"string": text, "boolean": False, "null": None}
-    match _types(schema):
-        case [kind, *_] if kind in examples:
-            return examples[kind]
+def _example(schema: Any, text: str, root: Json) -> Any:
+    if _is_nullable(schema, root):  # Which is also where a recursive schema ends.
+        return None
+    form = _forms(schema, root)[0]
+    if "const" in form:
+        return form["const"]
+    if "enum" in form:
+        return form["enum"][0]
+    match _types(form):
+        case ["string", *_]:
+            return text[: int(form.get("maxLength", len(text)))].ljust(int(form.get("minLength", 0)), ".")
+        case ["boolean", *_]:
+            return False
         case ["integer" | "number", *_]:
-            return schema.get("minimum", min(1, schema.get("maximum", 1)))
+            return form.get("minimum", min(1, form.get("maximum", 1)))
         case ["array", *_]:
-            return [example(schema.get("items"), text) for _ in range(int(schema.get("minItems", 0)))]
-        case _:
-            return {name: example(part, text) for name, part in schema.get("properties", {}).items()}
+            return [_example(form.get("items"), text, root) for _ in range(int(form.get("minItems", 0)))]
+    properties = form.get("properties", {})
+    return {name: _example(properties.get(name), text, root) for name in form.get("required", properties)}
 
 
-def _is_nullable(schema: Any) -> bool:
-    return isinstance(schema, dict) and any(
-        alternative.get("nullable") or "null" in _types(alternative) for alternative in _alternatives(schema)
-    )
+def _is_nullable(schema: Any, root: Any) -> bool:
+    return any(form.get("nullable") or "null" in _types(form) for form in _forms(schema, root))
 
 
-def _alternatives(schema: Json) -> list[Json]:
-    return schema.get("anyOf") or schema.get("oneOf") or [schema]
+def _forms(schema: Any, root: Any) -> list[Json]:
+    """The alternatives that a schema allows, with references into `root` followed."""
+    match schema:
+        case {"$ref": str(reference)}:
+            target = root
+            for key in reference.split("/")[1:]:
+                target = target.get(key) if isinstance(target, dict) else None
+            return _forms(target, root)
+        case {"anyOf": [_, *_] as alternatives} | {"oneOf": [_, *_] as alternatives}:
+            return [form for alternative in alternatives for form in _forms(alternative, root)]
+        case dict():
+            return [schema]
+    return [{}]
 
 
-def _types(schema: Json) -> list[str]:
-    types = schema.get("type", [])
+def _types(form: Json) -> list[str]:
+    types = form.get("type", [])
     return [name.lower() for name in ([types] if isinstance(types, str) else types)]

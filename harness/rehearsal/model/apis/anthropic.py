@@ -25,8 +25,6 @@ class Anthropic(Api):
     name = "anthropic"
     call_path = re.compile(r"/messages$")
     count_path = re.compile(r"/messages/count_tokens$")
-    reports_cache_write = True
-    reports_reasoning = False
 
     def tools(self, body: Json) -> dict[str, Json | None]:
         return {
@@ -96,18 +94,24 @@ def _tool_use(reply: Reply, call: ToolCall) -> Json:
     return {"type": "tool_use", "id": f"toolu_{reply.id}", "name": call.name, "input": call.arguments}
 
 
-def _closing_usage(tokens: Tokens) -> Json:
+def _input_usage(tokens: Tokens) -> Json:
     return {
         "input_tokens": tokens.fresh,
         "cache_creation_input_tokens": tokens.cache_write,
         "cache_read_input_tokens": tokens.cache_read,
-        "output_tokens": tokens.output,
     }
 
 
 def _opening_usage(tokens: Tokens) -> Json:
-    return _closing_usage(tokens) | {
+    return _input_usage(tokens) | {
         "cache_creation": {"ephemeral_5m_input_tokens": tokens.cache_write, "ephemeral_1h_input_tokens": 0},
         "output_tokens": 1,  # A placeholder, as in the real API.
         "service_tier": "standard",
+    }
+
+
+def _closing_usage(tokens: Tokens) -> Json:
+    return _input_usage(tokens) | {
+        "output_tokens": tokens.output,
+        "output_tokens_details": {"thinking_tokens": tokens.reasoning},
     }

@@ -19,8 +19,7 @@ class Api(ABC):
     name: ClassVar[ApiName]
     call_path: ClassVar[re.Pattern[str]]
     count_path: ClassVar[re.Pattern[str] | None] = None
-    reports_cache_write: ClassVar[bool]
-    reports_reasoning: ClassVar[bool]
+    reports_cache_write: ClassVar[bool] = True
 
     def model(self, path: str, body: Json) -> object:
         return body.get("model")

@@ -26,7 +26,6 @@ class Gemini(Api):
     call_path = re.compile(r"/models/.+:(generateContent|streamGenerateContent)$")
     count_path = re.compile(r"/models/.+:countTokens$")
     reports_cache_write = False
-    reports_reasoning = True
 
     def model(self, path: str, body: Json) -> object:
         return path.rpartition("/models/")[2].rpartition(":")[0]

@@ -13,8 +13,6 @@ _ERROR_TYPES_AND_CODES = {
 
 
 class OpenAI(Api):
-    reports_reasoning = True
-
     def error(self, status: int, message: str) -> Json:
         general = "server_error" if status >= 500 else "invalid_request_error"
         kind, code = _ERROR_TYPES_AND_CODES.get(status, (general, None))

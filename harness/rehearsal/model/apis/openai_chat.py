@@ -13,7 +13,6 @@ from harness.rehearsal.model.ledger import Tokens
 class OpenAIChat(OpenAI):
     name = "openai-chat"
     call_path = re.compile(r"/chat/completions$")
-    reports_cache_write = False
 
     def tools(self, body: Json) -> dict[str, Json | None]:
         functions = (tool.get("function") or {"name": tool["type"]} for tool in body.get("tools") or ())
@@ -85,6 +84,9 @@ def _usage(tokens: Tokens) -> Json:
         "prompt_tokens": tokens.input,
         "completion_tokens": tokens.output,
         "total_tokens": tokens.input + tokens.output,
-        "prompt_tokens_details": {"cached_tokens": tokens.cache_read},
+        "prompt_tokens_details": {
+            "cached_tokens": tokens.cache_read,
+            "cache_write_tokens": tokens.cache_write,
+        },
         "completion_tokens_details": {"reasoning_tokens": tokens.reasoning},
     }

@@ -40,7 +40,6 @@ class OpenAIResponses(OpenAI):
     name = "openai-responses"
     call_path = re.compile(r"/responses$")
     count_path = re.compile(r"/responses/input_tokens$")
-    reports_cache_write = False
 
     def tools(self, body: Json) -> dict[str, Json | None]:
         return {name: tool.get("parameters") for name, tool in _offered(body).items()}
@@ -145,7 +144,10 @@ def _call_events(item: Json) -> Iterator[Json]:
 def _usage(tokens: Tokens) -> Json:
     return {
         "input_tokens": tokens.input,
-        "input_tokens_details": {"cached_tokens": tokens.cache_read},
+        "input_tokens_details": {
+            "cached_tokens": tokens.cache_read,
+            "cache_write_tokens": tokens.cache_write,
+        },
         "output_tokens": tokens.output,
         "output_tokens_details": {"reasoning_tokens": tokens.reasoning},
         "total_tokens": tokens.input + tokens.output,

@@ -91,7 +91,7 @@ def _entries(document: object) -> list[object]:
         case list(entries):
             return entries
         case {"steps": list(entries), **others}:
-            if unknown := sorted(others.keys() - {"version"}):
+            if unknown := [key for key in others if key != "version"]:
                 raise ValueError(f"it has the unknown key {unknown[0]!r} beside 'steps'")
             return entries
     raise ValueError('it must be a list of steps, such as [{"say": "Done."}]')

@@ -47,7 +47,7 @@ def _example(schema: Any, text: str, root: Json) -> Any:
             return form.get("minimum", min(1, form.get("maximum", 1)))
         case ["array", *_]:
             return [_example(form.get("items"), text, root) for _ in range(int(form.get("minItems", 0)))]
-    properties = form.get("properties", {})
+    properties: Json = form.get("properties", {})
     return {name: _example(properties.get(name), text, root) for name in form.get("required", properties)}
 
 

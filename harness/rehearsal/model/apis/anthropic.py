@@ -53,7 +53,7 @@ class Anthropic(Api):
 
     def events(self, request: Request, reply: Reply) -> Iterator[Json]:
         message = self.whole(request, reply)
-        opening = {"content": [], "stop_reason": None, "usage": _opening_usage(reply.tokens)}
+        opening: Json = {"content": [], "stop_reason": None, "usage": _opening_usage(reply.tokens)}
         yield {"type": "message_start", "message": message | opening}
         yield {"type": "ping"}
         for index, (block, blank, pieces) in enumerate(_blocks(reply)):

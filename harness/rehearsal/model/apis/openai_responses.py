@@ -112,7 +112,7 @@ def _call(request: Request, reply: Reply, call: ToolCall) -> Json:
 
 
 def _response_events(response: Json) -> Iterator[Json]:
-    opening = response | {"status": "in_progress", "output": [], "usage": None}
+    opening: Json = response | {"status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": opening}
     yield {"type": "response.in_progress", "response": opening}
     for index, item in enumerate(response["output"]):

@@ -73,7 +73,13 @@ class Anthropic(Api):
         return {"type": "error", "error": {"type": kind, "message": message}}
 
     def model_card(self, name: str) -> Json:
-        return {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+        return {
+            "type": "model",
+            "id": name,
+            "display_name": name,
+            "lifecycle": "active",
+            "created_at": "1970-01-01T00:00:00Z",
+        }
 
     def model_list(self) -> Json:
         cards = [self.model_card(LISTED_MODEL)]

@@ -75,10 +75,10 @@ def read_note(folder: NoteFolder) -> Note:
 
 def discard_note(folder: NoteFolder) -> None:
     """Remove the note, which ends the lease, and only then the backups that it relies on."""
-    with suppress(FileNotFoundError):  # Several may be clearing a folder that has no note.
-        if os.path.lexists(folder.note):
-            os.unlink(folder.note)
-            sync_folder(folder.path)
+    if os.path.lexists(folder.note):
+        os.unlink(folder.note)
+    with suppress(OSError):  # Any later recovery clears a folder that has no note.
+        sync_folder(folder.path)
         for name in os.listdir(folder.path):
             os.unlink(os.path.join(folder.path, name))
         os.rmdir(folder.path)

@@ -3,7 +3,7 @@
 import os
 from binascii import crc32
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from .block import Block
@@ -57,11 +57,10 @@ class Loan:
 
     def give_back(self) -> list[str]:
         with self._held:
-            if self._note is None:
-                with suppress(OSError):  # The workdir is untouched; recovery clears what stays here.
-                    discard_note(self._folder)
-                return []
             try:
+                if self._note is None:  # The workdir is untouched.
+                    discard_note(self._folder)
+                    return []
                 return restore(self._folder, self._note, self._root, self._workdir).conflicts
             except OSError as error:
                 return [unfinished(self._folder, self._workdir, error)]
@@ -121,7 +120,7 @@ class Loan:
         """Stage every file before committing any, so that a disk that fills up leaves nothing to rewrite."""
         with ExitStack() as stack:
             slots: list[Slot] = []
-            for index, (each, content) in enumerate(zip(found, contents, strict=True)):
+            for each, content in zip(found, contents, strict=True):
                 slot = stack.enter_context(slot_at(self._root, each.entry.name, self.token))
                 if slot is None:
                     raise LeaseConflict(f"cannot lease {each.entry.name!r}: its folder was just removed")

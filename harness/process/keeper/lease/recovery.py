@@ -62,8 +62,7 @@ def _claim(folder: NoteFolder, held: ExitStack, *, wait: bool) -> Note | None:
     elif not life.acquire(exclusive=False):
         return None
     if not os.path.lexists(folder.note):  # Its holder died before touching the workdir, or after leaving it.
-        with suppress(OSError):
-            discard_note(folder)
+        discard_note(folder)
         return None
     held.enter_context(Lock(folder.note, os.O_RDWR)).wait(exclusive=True)
     return read_note(folder)

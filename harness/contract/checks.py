@@ -1,0 +1,118 @@
+"""Refusing a value that is not what its field declares, by the field's name."""
+
+import collections.abc
+import dataclasses
+import difflib
+import math
+import os
+import reprlib
+import types
+import typing
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, NoReturn
+
+from harness.contract.errors import HarnessError
+
+# No setting means anything past this, and timers overflow not far beyond it.
+_LARGEST_NUMBER = 10**15
+_MAY_BE_ZERO = frozenset({"grace_seconds", "max_output_bytes", "input", "output", "cache_read", "cache_write"})
+_NAMES: dict[object, str] = {
+    str: "text",
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    os.PathLike: "a path",
+    type: "a class",
+    collections.abc.Callable: "a function",
+    collections.abc.Sequence: "a list",
+    collections.abc.Mapping: "a mapping",
+}
+
+
+def invalid(name: str, problem: str) -> NoReturn:
+    raise HarnessError("invalid-options", f"{name}: {problem}")
+
+
+def suggestion(word: object, known: Collection[str]) -> str:
+    """A sentence that proposes the nearest of `known`, or lists them all."""
+    near = difflib.get_close_matches(str(word).lower(), known, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
+
+
+def check_keys(given: Iterable[object], known: Collection[str], where: str) -> None:
+    for key in given:
+        if key not in known:
+            invalid(where, f"unknown key {key!r}. {suggestion(key, known)}")
+
+
+def check_fields(instance: Any, prefix: str = "") -> None:
+    """Check each field of a dataclass against its annotation, which must not be a string."""
+    for field in dataclasses.fields(instance):
+        value = getattr(instance, field.name)
+        if value is not field.default:
+            check_value(prefix + field.name, value, field.type, secret=not field.repr)
+
+
+def check_value(name: str, value: object, annotation: Any, *, secret: bool = False) -> None:
+    """Check a value's type and range. Numbers must be positive, and text must be fit to hand to a process."""
+    if annotation is Any:
+        return
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    choices = typing.get_args(annotation) if is_union else (annotation,)
+    matched = next((choice for choice in choices if _is_a(value, choice)), None)
+    if matched is None:
+        expected = " or ".join(_describe(choice) for choice in choices if choice is not types.NoneType)
+        invalid(name, f"expected {expected}, got {type(value).__name__ if secret else reprlib.repr(value)}")
+    _check_contents(name, value, matched, secret)
+
+
+def _is_a(value: object, annotation: Any) -> bool:
+    origin = typing.get_origin(annotation) or annotation
+    if origin is Literal:
+        return value in typing.get_args(annotation)
+    if origin in (int, float):
+        return isinstance(value, int | origin) and not isinstance(value, bool)
+    if origin is collections.abc.Sequence and isinstance(value, str | bytes):
+        return False
+    return isinstance(value, origin)
+
+
+def _describe(annotation: Any) -> str:
+    origin = typing.get_origin(annotation) or annotation
+    if origin is Literal:
+        return " or ".join(map(repr, typing.get_args(annotation)))
+    return _NAMES.get(origin, f"a {origin.__name__}")
+
+
+def _check_contents(name: str, value: Any, annotation: Any, secret: bool) -> None:
+    parameters = typing.get_args(annotation)
+    if annotation in (int, float):
+        _check_number(name, value)
+    elif isinstance(value, str | os.PathLike):
+        _check_text(name, os.fsdecode(value))
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            check_value(f"{name} key", key, parameters[0])
+            check_value(f"{name}.{key}", item, parameters[1], secret=secret)
+    elif isinstance(value, collections.abc.Sequence):
+        for index, item in enumerate(value):
+            check_value(f"{name}[{index}]", item, parameters[0], secret=secret)
+    elif dataclasses.is_dataclass(annotation):
+        check_fields(value, f"{name}.")
+
+
+def _check_number(name: str, value: float) -> None:
+    may_be_zero = name.rpartition(".")[2] in _MAY_BE_ZERO
+    if value > _LARGEST_NUMBER:
+        invalid(name, f"must be at most {_LARGEST_NUMBER:.0e}, got {reprlib.repr(value)}")
+    if value < 0 or math.isnan(value) or (value == 0 and not may_be_zero):
+        invalid(name, f"must be {'zero or more' if may_be_zero else 'more than zero'}, got {value!r}")
+
+
+def _check_text(name: str, text: str) -> None:
+    if "\0" in text and name != "stdin":
+        invalid(name, f"contains a NUL character at position {text.index(chr(0))}")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        invalid(name, f"is not valid Unicode at position {error.start}")

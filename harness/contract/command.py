@@ -1,0 +1,53 @@
+"""A planned command line, with everything that it needs around it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.contract.plain import plain_fields
+
+
+@dataclass(frozen=True)
+class CommandFile:
+    """A file that must exist while the command runs.
+
+    A private file lives in the command's `scratch` folder. A projected one is lent to the workdir: `content` goes
+    in front of the first of `candidates` that exists there, or else into a new file at `path`.
+    """
+
+    path: Path
+    content: str = field(repr=False)
+    projected: bool = False
+    candidates: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """What to execute. With no `files` and no `scratch`, a host can simply execute it."""
+
+    cmd: str
+    args: list[str]
+    cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Additions to the host's environment."""
+    unset_env: tuple[str, ...] = ()
+    """Variables to drop from the host's environment: the marks of a parent agent's session."""
+    stdin: str | None = field(default=None, repr=False)
+    """Text to send before end of input. With None, give the command `/dev/null`."""
+    stdin_is_file: bool = False
+    """The CLI reads `stdin` reliably only from a regular file, not a pipe."""
+    graceful_signal: str = "SIGTERM"
+    instructions_file: Path | None = None
+    files: tuple[CommandFile, ...] = ()
+    scratch: Path | None = None
+    """A private folder that must exist while the command runs, and is removed afterwards."""
+    run_id: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+
+BuildCommand = Command

@@ -51,9 +51,7 @@ class Recovery:
         return f"Recovery({self.workdir!r}, {self.restored!r}, {self.conflicts!r})"
 
 
-def take(
-    state_dir: str, workdir: str, projections: Sequence[tuple[str, Sequence[str], str]], inherited: str
-) -> Lease:
+def take(state_dir: str, workdir: str, projections: Sequence[tuple[str, Sequence[str], str]], inherited: str) -> Lease:
     """Lease `workdir`, after finishing any lease that was abandoned there.
 
     A projection is (default name, candidate names, text): the text goes at the top of the first candidate

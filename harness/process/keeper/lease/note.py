@@ -43,9 +43,7 @@ class Backups(NamedTuple):
 
 
 def write_note(folder: NoteFolder, note: Note) -> None:
-    entries = [
-        entry._asdict() | {"metadata": entry.metadata and entry.metadata._asdict()} for entry in note.entries
-    ]
+    entries = [entry._asdict() | {"metadata": entry.metadata and entry.metadata._asdict()} for entry in note.entries]
     fields = {"version": VERSION} | note._asdict() | {"entries": entries}
     save_private(folder.note, json.dumps(fields, indent=1).encode())
     sync_ancestors(folder.path)

@@ -74,9 +74,7 @@ def _likely_paths(folder: NoteFolder, note: Note) -> Iterator[str]:
         yield note.workdir
     with suppress(OSError), os.scandir(os.path.dirname(note.workdir)) as siblings:
         yield from [
-            each.path
-            for each in siblings
-            if each.inode() == folder.inode and each.is_dir(follow_symlinks=False)
+            each.path for each in siblings if each.inode() == folder.inode and each.is_dir(follow_symlinks=False)
         ]
 
 

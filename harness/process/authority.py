@@ -1,0 +1,49 @@
+"""What a child would inherit from its caller right now."""
+
+from __future__ import annotations
+
+import os
+import resource
+import sys
+
+_LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
+_NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid_for_children", "user", "uts")
+_STATUS_FIELDS = (b"Cap", b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:")
+
+
+def authority() -> tuple[object, ...]:
+    """Changes whenever the caller gives up or gains something that a process started earlier would not have."""
+    identity = (os.getpid(), os.getuid(), os.geteuid(), os.getgid(), os.getegid(), os.getgroups())
+    root = os.stat("/")
+    limits = [resource.getrlimit(limit) for limit in _LIMITS]
+    return identity, root.st_dev, root.st_ino, limits, os.getpriority(os.PRIO_PROCESS, 0), _linux_confinement()
+
+
+def current_umask() -> int:
+    for line in _read("status").splitlines():
+        if line.startswith(b"Umask:"):
+            return int(line.split()[1], 8)
+    # Elsewhere it can be read only by setting it. Err on the private side for other threads meanwhile.
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return umask
+
+
+def _linux_confinement() -> object:
+    status = [line for line in _read("status").splitlines() if line.startswith(_STATUS_FIELDS)]
+    return status, _read("cgroup"), [_namespace(kind) for kind in _NAMESPACES]
+
+
+def _read(name: str) -> bytes:
+    try:
+        with open(f"/proc/thread-self/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except (FileNotFoundError, PermissionError):
+        return b""
+
+
+def _namespace(kind: str) -> str | None:
+    try:
+        return os.readlink(f"/proc/thread-self/ns/{kind}") if sys.platform == "linux" else None
+    except OSError:
+        return None

@@ -1,0 +1,133 @@
+"""The caller's side of the fork server: starting one, replacing it, and asking it for a keeper."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from importlib.util import find_spec
+
+from harness.contract.checks import invalid
+from harness.process.authority import authority
+from harness.process.keeper.settings import Settings
+from harness.process.keeper.wire import MARK_VARIABLE, Channel
+from harness.process.places import state_folder, temporary_folder
+
+CONTAINMENT_VARIABLE = "HARNESS_CONTAINMENT"
+
+_BOOT = "import sys; sys.path += sys.argv[1:3]; from keeper.server import main; main(*sys.argv[3:])"
+_VARIABLES_KEPT = ("LD_", "DYLD_", MARK_VARIABLE)
+
+
+def current_settings() -> Settings:
+    containment = os.environ.get(CONTAINMENT_VARIABLE, "")
+    if containment not in ("", "tracking"):
+        invalid(CONTAINMENT_VARIABLE, f"can only be 'tracking', got {containment!r}")
+    return Settings(str(state_folder()), str(temporary_folder()), containment)
+
+
+class ForkServer:
+    """This process's server. It is started on first use and ends by itself when this process does."""
+
+    _requests: socket.socket | None = None
+    _started_with: object
+    _pids: list[int]
+    _lock: threading.RLock
+
+    def __init__(self) -> None:
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+
+    def warm_up(self, settings: Settings) -> socket.socket:
+        """Have a server running whose children get no more, and no less, than this process's would."""
+        wanted = settings, authority()
+        with self._lock:
+            if self._requests is None or wanted != self._started_with:
+                self._retire()
+                self._requests, self._started_with = self._start(settings), wanted
+            return self._requests
+
+    def new_keeper(self, settings: Settings, mark: str, pipes: list[int]) -> Channel:
+        ours, theirs = _socket_pair()
+        try:
+            with theirs, self._lock:
+                try:
+                    _request(self.warm_up(settings), mark, [theirs.fileno(), *pipes])
+                except ConnectionError:  # It was killed.
+                    self._retire()
+                    _request(self.warm_up(settings), mark, [theirs.fileno(), *pipes])
+        except BaseException:
+            ours.close()
+            raise
+        return Channel(ours)
+
+    def _start(self, settings: Settings) -> socket.socket:
+        ours, theirs = _socket_pair()
+        psutil = find_spec("psutil")
+        folders = os.path.dirname(__file__), os.path.dirname(os.path.dirname(psutil.origin or "")) if psutil else ""
+        try:
+            with theirs:
+                pid = os.posix_spawn(
+                    sys.executable,
+                    [sys.executable, "-I", "-S", "-Xutf8", "-c", _BOOT, *folders, str(os.getpid()), *settings],
+                    {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES_KEPT)},
+                    file_actions=[
+                        (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
+                        (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_RDWR, 0),
+                        (os.POSIX_SPAWN_DUP2, 1, 2),
+                    ],
+                    setpgroup=0,  # Out of reach of a signal to the caller's group.
+                    setsigdef=[signal.SIGCHLD],
+                )
+        except BaseException:
+            ours.close()
+            raise
+        self._pids.append(pid)
+        return ours
+
+    def _retire(self) -> None:
+        """Let the current server go. It ends when its last keeper has, and is reaped at the next change."""
+        if self._requests is not None:
+            Channel(self._requests).hang_up()
+            self._requests = None
+        self._pids = [pid for pid in self._pids if _is_running(pid)]
+
+    def _forget(self) -> None:
+        if self._requests is not None:
+            self._requests.close()
+        self._requests, self._started_with, self._pids, self._lock = None, None, [], threading.RLock()
+
+
+def above_standard_streams(fd: int) -> int:
+    """A caller that has closed its stdout must not come to print into one of our descriptors."""
+    if fd > 2:
+        return fd
+    try:
+        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(fd)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    ours, theirs = (socket.socket(fileno=above_standard_streams(end.detach())) for end in socket.socketpair())
+    ours.setblocking(True)  # Whatever default timeout the program has set.
+    theirs.setblocking(True)
+    return ours, theirs
+
+
+def _request(requests: socket.socket, mark: str, fds: list[int]) -> None:
+    rights = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)
+    requests.sendmsg([mark.encode()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], socket.MSG_NOSIGNAL)
+
+
+def _is_running(child: int) -> bool:
+    with suppress(ChildProcessError):  # The program ignores SIGCHLD, or reaps every child itself.
+        return os.waitpid(child, os.WNOHANG)[0] == 0
+    return False
+
+
+FORK_SERVER = ForkServer()

@@ -1,0 +1,150 @@
+"""The keeper: one process per run, which is the command's parent and outlives everything that it starts."""
+
+from __future__ import annotations
+
+import math
+import resource
+import sys
+from time import monotonic
+
+from . import lease
+from .limits import Limits
+from .scratch import Scratch
+from .spawn import Input, spawn
+from .wire import LEASE_VARIABLE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .settings import Settings
+    from .tree import Tree
+    from .waiting import Waiter
+    from .wire import Channel, Order, Report, StopReason
+
+
+class Keeper:
+    def __init__(self, settings: Settings, channel: Channel, waiter: Waiter, tree: Tree, pipes: list[int]) -> None:
+        self._settings, self._channel, self._waiter, self._tree, self._pipes = settings, channel, waiter, tree, pipes
+        self._input = Input(waiter)
+        self._order: Order | None = None
+        self._limits: Limits | None = None
+        self._lease: lease.Lease | None = None
+        self._scratch: Scratch | None = None
+        self._report: Report = {"warnings": [], "containment": tree.containment}
+        self._stop: tuple[StopReason, str] | None = None
+        self._must_hurry = False
+        self._is_released = False
+        waiter.watch(channel.fileno())
+
+    def run(self) -> None:
+        while self._order is None and not self._is_released:
+            self._listen(math.inf)
+        if self._order is None:
+            return None
+        try:
+            self._keep(self._order)
+        except lease.LeaseConflict as conflict:
+            self._channel.send("refused", _with_notes(conflict))
+            return
+        if self._lease is not None:
+            self._report["conflicts"] = self._lease.release()
+        self._channel.send("ended", self._report)
+        if self._scratch is not None:
+            while not self._is_released:  # The caller is still reading what the command left there.
+                self._listen(math.inf)
+            self._scratch.remove()
+
+    def _keep(self, order: Order) -> None:
+        try:
+            self._lend_files(order)
+            began = monotonic()
+            self._start(order)
+        except OSError as error:
+            self._report["launch_error"] = _with_notes(error)
+            return
+        self._channel.send("started", *((self._lease.paths, self._lease.token) if self._lease else ([], "")))
+        self._watch(order)
+        self._end_tree(order)
+        self._account(monotonic() - began)
+
+    def _lend_files(self, order: Order) -> None:
+        if order["projections"] is not None:
+            self._lease = lease.take(self._settings.state, order["cwd"], order["projections"], order["lease_token"])
+            self._report["warnings"] += self._lease.notes
+            order["env"][LEASE_VARIABLE] = self._lease.token
+        if order["scratch"] is not None:
+            self._scratch = Scratch(order["scratch"], order["private_files"])
+
+    def _start(self, order: Order) -> None:
+        if order["executable"] is not None and self._stop is None:
+            stdin = self._input.open(order, self._settings.temporary)
+            self._tree.leader = spawn(order["executable"], order, stdin, *self._pipes[:2])
+
+    def _watch(self, order: Order) -> None:
+        """Wait for the command to exit, or for the first reason to stop it."""
+        self._limits = limits = Limits(order, self._tree, self._pipes)
+        while self._stop is None:
+            self._listen(min(limits.seconds_to_next_check(), self._tree.poll_seconds))
+            if self._tree.leader is not None:
+                self._tree.refresh()
+            if self._tree.leader_status is not None:
+                return
+            self._stop = self._stop or limits.check()
+        self._report["stop"] = self._stop
+
+    def _end_tree(self, order: Order) -> None:
+        tree, grace_ends = self._tree, monotonic() + order["grace_seconds"]
+        while not tree.is_empty():
+            if self._must_hurry or monotonic() >= grace_ends:
+                # A nested harness may be among the killed, with files still lent.
+                self._report["warnings"] += tree.kill() + self._settings.recover()
+                return
+            tree.ask_to_end(order["graceful_signal"])
+            self._listen(min(grace_ends - monotonic(), tree.poll_seconds / 10))
+
+    def _account(self, duration: float) -> None:
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self._report["duration_seconds"] = duration
+        self._report["cpu_seconds"] = round(used.ru_utime + used.ru_stime, 6)
+        self._report["peak_rss_bytes"] = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        self._report["leftovers"] = self._tree.leftovers
+        if self._tree.leader_status is not None:
+            self._report["wait_status"] = self._tree.leader_status
+
+    def _listen(self, seconds: float) -> None:
+        ready = self._waiter.wait(seconds)
+        if self._input.fd in ready:
+            self._input.feed()
+        if self._channel.fileno() in ready:
+            for message in self._channel.receive():
+                self._obey(*message)
+            if not self._channel.is_open:
+                self._waiter.forget(self._channel.fileno())
+        if self._waiter.stop_signal is not None:
+            # From an outer harness, say, whose own grace is running: be done before it turns to SIGKILL.
+            self._must_hurry = True
+            self._release(f"its keeper received {self._waiter.stop_signal.name}")
+        if self._waiter.host_is_dead or not self._channel.is_open:
+            self._release("its caller has gone")
+
+    def _obey(self, *message: object) -> None:
+        match message:
+            case ("order", order):
+                self._order = order  # type: ignore[assignment]
+            case ("stop", reason, str(why)):
+                self._stop = self._stop or (reason, why)  # type: ignore[assignment]
+            case ("hurry",):
+                self._must_hurry = True
+            case ("active",) if self._limits:
+                self._limits.silence.interrupt()
+            case ("finished", bool(is_finished)) if self._limits:
+                self._limits.set_finished(is_finished)
+            case ("release",):
+                self._release("its caller stopped waiting")
+
+    def _release(self, why: str) -> None:
+        self._is_released = True
+        self._stop = self._stop or ("cancelled", why)
+
+
+def _with_notes(error: Exception) -> str:
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])

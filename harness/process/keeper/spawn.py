@@ -1,0 +1,79 @@
+"""Starting the command as if from a fresh shell, and feeding it its input."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .waiting import Waiter
+    from .wire import Order
+
+_RESETTABLE_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+
+
+def spawn(executable: str, order: Order, stdin: int, stdout: int, stderr: int) -> int:
+    """Start the command in a group of its own, so that its `kill 0` does not reach the keeper."""
+    os.chdir(order["cwd"])
+    own_umask = os.umask(order["umask"])
+    try:
+        return os.posix_spawn(
+            executable,
+            order["argv"],
+            order["env"],
+            file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate((stdin, stdout, stderr))],
+            setpgroup=0,
+            setsigmask=(),
+            setsigdef=_RESETTABLE_SIGNALS,
+        )
+    finally:
+        os.umask(own_umask)
+        os.chdir("/")
+        os.close(stdin)
+
+
+class Input:
+    """The command's stdin. It is fed from here, since a forked caller would hold the pipe open for ever."""
+
+    def __init__(self, waiter: Waiter) -> None:
+        self.fd: int | None = None
+        self._waiter = waiter
+        self._unsent = memoryview(b"")
+
+    def open(self, order: Order, temporary_folder: str) -> int:
+        """The descriptor for the command to read."""
+        if order["stdin"] is None:
+            return os.open(os.devnull, os.O_RDONLY)
+        if order["stdin_is_file"]:
+            return _unnamed_file(order["stdin"], temporary_folder)
+        read_end, self.fd = os.pipe()
+        self._unsent = memoryview(order["stdin"])
+        os.set_blocking(self.fd, False)
+        self._waiter.watch(self.fd, select.POLLOUT)
+        self.feed()
+        return read_end
+
+    def feed(self) -> None:
+        assert self.fd is not None
+        try:
+            self._unsent = self._unsent[os.write(self.fd, self._unsent) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent = memoryview(b"")
+        if not self._unsent:
+            self._waiter.forget(self.fd)
+            os.close(self.fd)
+            self.fd = None
+
+
+def _unnamed_file(content: bytes, folder: str) -> int:
+    path = os.path.join(folder, f"harness-stdin-{os.urandom(8).hex()}")
+    fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    os.unlink(path)
+    with open(fd, "wb", closefd=False) as file:
+        file.write(content)
+    os.lseek(fd, 0, os.SEEK_SET)
+    return fd

@@ -1,0 +1,107 @@
+"""What a caller and its keeper say to each other.
+
+Both ends are the same interpreter, joined by a private socket pair, so a message is simply a marshalled tuple.
+
+    caller -> keeper                          keeper -> caller
+    ("order", Order)      always first        ("refused", why)            the workdir is taken; nothing was touched
+    ("stop", reason, why) end the tree        ("started", files, token)   the lease is held and the command runs
+    ("hurry",)            skip the grace      ("ended", Report)           the tree is empty and the lease restored
+    ("active",)           output was read     ("lost", notes)             from the server: the keeper died
+    ("finished", bool)    it may linger now   end of stream               the keeper is gone, with the scratch folder
+    ("release",)          stop, and tidy up
+"""
+
+from __future__ import annotations
+
+import marshal
+import socket
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal, TypedDict
+
+    Message = tuple[Any, ...]
+    StopReason = Literal["wall", "inactivity", "cancelled", "callback-error", "over-limit", "lingered"]
+
+    class Order(TypedDict):
+        executable: str | None  # None: start nothing, and only hold the files.
+        argv: list[str]
+        cwd: str
+        env: dict[str, str]
+        umask: int
+        stdin: bytes | None
+        stdin_is_file: bool
+        graceful_signal: int
+        grace_seconds: float
+        timeout_seconds: float | None
+        inactivity_seconds: float | None
+        linger_seconds: float
+        max_memory_bytes: int | None
+        max_processes: int | None
+        projections: list[tuple[str, list[str], str]] | None  # None: take no lease.
+        lease_token: str
+        scratch: str | None
+        private_files: list[tuple[str, str]]
+
+    class Report(TypedDict, total=False):
+        launch_error: str
+        wait_status: int
+        stop: tuple[StopReason, str]
+        duration_seconds: float
+        cpu_seconds: float
+        peak_rss_bytes: int
+        leftovers: int
+        containment: Literal["subreaper", "tracking"]
+        warnings: list[str]
+        conflicts: list[str]
+
+
+MARK_VARIABLE = "HARNESS_TREE"
+MARK_BYTES = 32
+LEASE_VARIABLE = "HARNESS_LEASE"
+ACTIVITY_INTERVAL_SECONDS = 0.05
+"""A caller says "active" at most this often."""
+
+_HEADER_BYTES = 4
+
+
+class Channel:
+    """One end of the conversation. A peer that has gone is an ending, never an exception."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.is_open = True
+        self._received = bytearray()
+
+    def fileno(self) -> int:
+        return self.connection.fileno()
+
+    def send(self, *message: object) -> None:
+        body = marshal.dumps(message)  # type: ignore[arg-type]
+        try:
+            self.connection.sendall(len(body).to_bytes(_HEADER_BYTES) + body, socket.MSG_NOSIGNAL)
+        except ConnectionError:
+            return
+
+    def receive(self) -> list[Message]:
+        """The messages that one read completes. It blocks unless the socket is readable."""
+        try:
+            data = self.connection.recv(1 << 16)
+        except ConnectionError:
+            data = b""
+        self.is_open = bool(data)
+        self._received += data
+        messages = []
+        while (end := _HEADER_BYTES + int.from_bytes(self._received[:_HEADER_BYTES])) <= len(self._received):
+            messages.append(marshal.loads(self._received[_HEADER_BYTES:end]))
+            del self._received[:end]
+        return messages
+
+    def hang_up(self) -> None:
+        """End the stream for the peer, even if a forked process holds a copy of this end."""
+        try:
+            self.connection.shutdown(socket.SHUT_RDWR)
+        except OSError:
+            return
+        finally:
+            self.connection.close()

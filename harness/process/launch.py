@@ -1,0 +1,93 @@
+"""Everything that it takes to start a process tree and bound it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.contract.checks import invalid
+from harness.contract.command import CommandFile
+from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback
+from harness.process.authority import current_umask
+from harness.process.environment import find_executable, search_path
+from harness.process.keeper.wire import LEASE_VARIABLE, MARK_VARIABLE
+
+if TYPE_CHECKING:
+    from harness.process.keeper.wire import Order
+
+LINGER_SECONDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    argv: Sequence[str]
+    """Empty to start nothing, and only hold the files."""
+    cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The child's whole environment."""
+    stdin: str | None = None
+    stdin_is_file: bool = False
+    if_missing: str = ""
+    """Advice to add when the executable is not found."""
+
+    graceful_signal: str = "SIGTERM"
+    grace_seconds: float = DEFAULT_GRACE_SECONDS
+    timeout_seconds: float | None = None
+    inactivity_timeout_seconds: float | None = None
+    max_memory_bytes: int | None = None
+    max_processes: int | None = None
+
+    leases_cwd: bool = False
+    files: Sequence[CommandFile] = ()
+    scratch: Path | None = None
+
+    cancel: threading.Event | None = None
+    on_output: OutputCallback | None = None
+    max_output_bytes: int = DEFAULT_MAX_OUTPUT_BYTES
+
+    def order(self, mark: str) -> Order:
+        """The keeper's orders. Raises FileNotFoundError if there is no such executable."""
+        projections = [
+            (os.path.relpath(file.path, self.cwd), list(file.candidates), str(file.content))
+            for file in self.files
+            if file.projected
+        ]
+        marks = f"{os.environ.get(MARK_VARIABLE, '')} {mark}".strip()
+        # marshal takes no subclass of str or float, such as a StrEnum, so each value is made plain.
+        return {
+            "executable": self._executable() if self.argv else None,
+            "argv": [str(argument) for argument in self.argv],
+            "cwd": str(self.cwd),
+            "env": {str(name): str(value) for name, value in self.env.items()} | {MARK_VARIABLE: marks},
+            "umask": current_umask(),
+            "stdin": None if self.stdin is None else self.stdin.encode(),
+            "stdin_is_file": self.stdin_is_file,
+            "graceful_signal": int(signal.Signals[self.graceful_signal]),
+            "grace_seconds": float(self.grace_seconds),
+            "timeout_seconds": self.timeout_seconds and float(self.timeout_seconds),
+            "inactivity_seconds": self.inactivity_timeout_seconds and float(self.inactivity_timeout_seconds),
+            "linger_seconds": LINGER_SECONDS,
+            "max_memory_bytes": self.max_memory_bytes and int(self.max_memory_bytes),
+            "max_processes": self.max_processes and int(self.max_processes),
+            "projections": projections if self.leases_cwd else None,
+            "lease_token": os.environ.get(LEASE_VARIABLE, ""),
+            "scratch": None if self.scratch is None else str(self.scratch),
+            "private_files": [(str(file.path), str(file.content)) for file in self.files if not file.projected],
+        }
+
+    def _executable(self) -> str:
+        found = find_executable(str(self.argv[0]), search_path(self.env))
+        if found is None or not os.path.exists(self.cwd / found):
+            where = "does not exist" if found else "was not found on PATH"
+            raise FileNotFoundError(f"{self.argv[0]} {where}. {self.if_missing}".strip())
+        return found
+
+
+def check_folder(field: str, path: Path) -> None:
+    if not os.path.isdir(path):
+        invalid(field, f"{path} {'is not a folder' if os.path.exists(path) else 'does not exist'}")

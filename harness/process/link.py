@@ -1,0 +1,123 @@
+"""The caller's hold on one keeper: its channel, and the output pipes of the command."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import selectors
+import sys
+import termios
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from harness.contract.spec import Stream
+from harness.process.forkserver import FORK_SERVER, above_standard_streams, current_settings
+from harness.process.keeper import scratch
+from harness.process.keeper.wire import MARK_BYTES, Channel
+from harness.process.launch import Launch
+
+if TYPE_CHECKING:
+    from harness.process.keeper.wire import Report
+
+Chunk = tuple[Stream, bytes]
+
+_READ_BYTES = 1 << 16
+
+
+class KeeperLink:
+    """Nothing here waits, except to hand over the order: wait on `selector`, then call `read`."""
+
+    selector: selectors.BaseSelector
+    _channel: Channel
+
+    def __init__(self) -> None:
+        self.has_started = False
+        self.is_connected = False
+        self.leased_files: list[str] = []
+        self.lease_token = ""
+        self.refusal: str | None = None
+        self.report: Report | None = None
+        """Set once the tree is empty and the lease restored."""
+        self.is_lost = False
+        """The keeper died before it could report."""
+        self._settings = current_settings()
+        self._mark = os.urandom(MARK_BYTES // 2).hex()
+        self._notes_of_loss: list[str] | None = None
+        self._pipes: dict[int, Stream] = {}
+        self._resources = ExitStack()
+
+    def connect(self, launch: Launch) -> None:
+        order = launch.order(self._mark)
+        self.selector = self._resources.enter_context(selectors.DefaultSelector())
+        with ExitStack() as handed_over:
+            pipes = [self._open_pipe(stream, handed_over) for stream in ("stdout", "stderr")]
+            if launch.inactivity_timeout_seconds:
+                pipes += self._pipes
+            self._channel = FORK_SERVER.new_keeper(self._settings, self._mark, pipes)
+        self._resources.callback(self._channel.hang_up)
+        self.selector.register(self._channel, selectors.EVENT_READ)
+        self._channel.send("order", order)
+        self.is_connected = True
+
+    def tell(self, *message: object) -> None:
+        if self.is_connected:
+            self._channel.send(*message)
+
+    def read(self) -> list[Chunk]:
+        """Take in whatever is ready. With the report comes the last of the output: EOF is never waited for."""
+        chunks = []
+        for key, _ in self.selector.select(0):
+            if key.fileobj is self._channel:
+                self._hear_keeper()
+            elif chunk := os.read(key.fd, _READ_BYTES):
+                chunks.append((self._pipes[key.fd], chunk))
+            else:
+                self._drop(key.fd)
+        if self.report is not None:
+            for fd, stream in list(self._pipes.items()):
+                if unread := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
+                    chunks.append((stream, os.read(fd, unread)))
+                self._drop(fd)
+        return chunks
+
+    def close(self) -> None:
+        self.is_connected = False
+        self._resources.close()
+
+    def _open_pipe(self, stream: Stream, handed_over: ExitStack) -> int:
+        read_end, write_end = os.pipe()
+        handed_over.callback(os.close, write_end)
+        read_end = above_standard_streams(read_end)
+        self._resources.callback(os.close, read_end)
+        self.selector.register(read_end, selectors.EVENT_READ)
+        self._pipes[read_end] = stream
+        return write_end
+
+    def _drop(self, fd: int) -> None:
+        self.selector.unregister(fd)
+        del self._pipes[fd]
+
+    def _hear_keeper(self) -> None:
+        for message in self._channel.receive():
+            match message:
+                case ("started", files, token):
+                    self.has_started, self.leased_files, self.lease_token = True, files, token
+                case ("refused", why):
+                    self.refusal, self.report = why, {}
+                case ("ended", report):
+                    self.report = report
+                case ("lost", notes):
+                    self._notes_of_loss = [*(self._notes_of_loss or ()), *notes]
+        if not self._channel.is_open:
+            self.is_connected = False
+            if self.report is None:
+                notes = self._clear_up_alone() if self._notes_of_loss is None else self._notes_of_loss
+                self.is_lost, self.report = True, {"conflicts": notes}
+
+    def _clear_up_alone(self) -> list[str]:
+        """The keeper and the server are both dead. What can still be found by its mark is ours to end."""
+        from harness.process.keeper.tracked import TrackedTree
+
+        notes = TrackedTree(self._mark).kill() + self._settings.recover()
+        scratch.sweep(self._settings.temporary)
+        return notes

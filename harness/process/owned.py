@@ -1,0 +1,194 @@
+"""A process tree that cannot outlive the call that started it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from harness.contract.errors import HarnessError
+from harness.contract.result import SubprocOutcome, Termination
+from harness.contract.spec import Stream
+from harness.process.cancellation import CANCEL_POLLER
+from harness.process.capture import Capture
+from harness.process.keeper.wire import ACTIVITY_INTERVAL_SECONDS
+from harness.process.launch import Launch
+from harness.process.link import Chunk, KeeperLink
+from harness.process.steps import Await, Steps, Wait
+
+if TYPE_CHECKING:
+    from harness.process.keeper.wire import Report, StopReason
+
+_CANCELLED: tuple[StopReason, str] = ("cancelled", "it was cancelled")
+_KEEPER_LOST = "the keeper process died, so the run was ended"
+_STREAMS: tuple[Stream, Stream] = ("stdout", "stderr")
+
+
+class OwnedProcess:
+    """Used from steps, always in this shape:
+
+    try:
+        yield from process.start()
+        while process.is_running:
+            chunks = yield from process.read()
+    finally:
+        yield from process.close()
+    """
+
+    def __init__(self, launch: Launch) -> None:
+        self.link = KeeperLink()
+        self.callback_error: str | None = None
+        self._launch = launch
+        self._captures = {stream: Capture(launch.max_output_bytes) for stream in _STREAMS}
+        self._early_chunks: list[Chunk] = []
+        self._is_finished = False
+        self._last_activity = 0.0
+        self._cancellation = ExitStack()
+
+    @property
+    def is_running(self) -> bool:
+        """Whether there is more to `read`."""
+        return self.link.report is None or bool(self._early_chunks)
+
+    def start(self) -> Steps[None]:
+        """Lend the files and start the command. A failure to launch is an outcome; only a refusal raises."""
+        link, cancel = self.link, self._launch.cancel
+        if cancel is not None and cancel.is_set():
+            link.report = {"stop": _CANCELLED}
+            return
+        try:
+            link.connect(self._launch)
+        except OSError as error:
+            advice = " Raise the limit with `ulimit -n`, or start fewer runs at once."
+            is_exhausted = error.errno in (errno.EMFILE, errno.ENFILE, errno.ETOOMANYREFS)
+            link.report = {"launch_error": f"{error}.{advice}" if is_exhausted else str(error)}
+            return
+        if cancel is not None:
+            self._cancellation.enter_context(CANCEL_POLLER.watching(cancel, lambda: self.stop(*_CANCELLED)))
+        while not link.has_started and link.report is None:
+            yield Wait(link.selector)
+            self._early_chunks += link.read()
+        if link.refusal is not None:
+            raise HarnessError("instruction-conflict", link.refusal)
+
+    def read(self, seconds: float | None = None) -> Steps[list[Chunk]]:
+        """Wait at most `seconds` for output. It is captured and given to `on_output` on its way."""
+        chunks, self._early_chunks = self._early_chunks, []
+        if not chunks:
+            yield Wait(self.link.selector, seconds)
+            chunks = self.link.read()
+        if chunks and self._launch.inactivity_timeout_seconds:
+            self._note_activity()
+        for stream, chunk in chunks:
+            self._captures[stream].add(chunk)
+        if (on_output := self._launch.on_output) is not None:
+            ends: list[Chunk] = [] if self.is_running else [(stream, b"") for stream in _STREAMS]
+            for stream, chunk in chunks + ends:
+                if text := self._captures[stream].decode(chunk):
+                    yield from self.call_back(on_output, text, stream)
+        return chunks
+
+    def call_back(self, callback: Callable[..., object], *arguments: object) -> Steps[None]:
+        """Call the user's code. Its first exception stops the run, and no callback is called after that."""
+        if self.callback_error is not None:
+            return
+        try:
+            if isinstance(returned := callback(*arguments), Awaitable):
+                yield Await(returned)
+        except Exception as error:
+            self.callback_error = f"{type(error).__name__}: {error}"
+            self.stop("callback-error", self.callback_error)
+
+    def stop(self, reason: StopReason, why: str) -> None:
+        """Begin to end the tree. The first reason is the one reported."""
+        self.link.tell("stop", reason, why.encode(errors="replace").decode())
+
+    def set_finished(self, is_finished: bool) -> None:
+        """Say whether the command has done its work, so that it is ended if it lingers."""
+        if is_finished != self._is_finished:
+            self._is_finished = is_finished
+            self.link.tell("finished", is_finished)
+
+    def close(self) -> Steps[None]:
+        """End the tree if need be, and wait until all is tidy. A further interruption only cuts the grace short."""
+        link, interruption = self.link, None
+        try:
+            self._cancellation.close()
+            link.tell("release")
+            while link.is_connected:
+                try:
+                    yield Wait(link.selector, shielded=True)
+                except (GeneratorExit, Exception):  # Waiting is impossible. The keeper will finish alone.
+                    raise
+                except BaseException as error:
+                    interruption = error
+                    link.tell("hurry")
+                link.read()
+        finally:
+            link.close()
+        if interruption is not None:
+            raise interruption
+
+    @property
+    def stop_explanation(self) -> str | None:
+        """Why harness ended the tree, if it did."""
+        if self.link.is_lost:
+            return _KEEPER_LOST
+        stop = self._report.get("stop")
+        return stop[1] if stop else None
+
+    def outcome(self) -> SubprocOutcome:
+        report, (stdout, stderr) = self._report, self._captures.values()
+        warnings = [*report.get("warnings", ()), *report.get("conflicts", ())]
+        return SubprocOutcome(
+            **self._ending(),
+            callback_error=self.callback_error,
+            duration_seconds=round(report.get("duration_seconds", 0.0), 6),
+            cpu_seconds=report.get("cpu_seconds"),
+            peak_rss_bytes=report.get("peak_rss_bytes"),
+            leftovers=report.get("leftovers", 0),
+            containment=report.get("containment"),
+            warnings=[_KEEPER_LOST, *warnings] if self.link.is_lost else warnings,
+            stdout=stdout.text,
+            stderr=stderr.text,
+            stdout_bytes=stdout.total_bytes,
+            stderr_bytes=stderr.total_bytes,
+            stdout_truncated=stdout.is_truncated,
+            stderr_truncated=stderr.is_truncated,
+        )
+
+    @property
+    def _report(self) -> Report:
+        assert self.link.report is not None, "the tree has not ended"
+        return self.link.report
+
+    def _ending(self) -> dict[str, Any]:
+        report = self._report
+        if "launch_error" in report or (self.link.is_lost and not self.link.has_started):
+            why = report.get("launch_error", "the keeper process died before it could start the command")
+            return {"termination": "launch-failed", "exit_code": -1, "launch_error": why}
+        code = os.waitstatus_to_exitcode(report["wait_status"]) if "wait_status" in report else None
+        killed_by = _signal_name(-code) if code is not None and code < 0 else None
+        if "stop" not in report:
+            # A callback that fails on the last output has the same result whether or not the command is still there.
+            by_itself: Termination = "signaled" if code is None or killed_by else "exited"
+            termination = by_itself if self.callback_error is None else "callback-error"
+            return {"termination": termination, "exit_code": -1 if code is None else code, "signal": killed_by}
+        reason = report["stop"][0]
+        stopped = {"termination": reason, "exit_code": -1, "signal": killed_by}
+        if reason in ("wall", "inactivity"):
+            return stopped | {"termination": "timed-out", "timed_out": True, "timeout_kind": reason}
+        return stopped
+
+    def _note_activity(self) -> None:
+        if (now := time.monotonic()) - self._last_activity >= ACTIVITY_INTERVAL_SECONDS:
+            self._last_activity = now
+            self.link.tell("active")
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"SIG{number}")

@@ -1,0 +1,63 @@
+"""The folders that harness keeps for itself."""
+
+from __future__ import annotations
+
+import os
+import stat
+from pathlib import Path
+
+import platformdirs
+
+from harness.contract.errors import HarnessError
+from harness.process.keeper.scratch import SCRATCH_PREFIX
+
+STATE_VARIABLE = "HARNESS_STATE_DIR"
+DATA_VARIABLE = "HARNESS_DATA_DIR"
+
+
+def data_folder() -> Path:
+    """What the user asked to keep, such as installed CLIs. It may not exist yet."""
+    return Path(os.environ.get(DATA_VARIABLE) or platformdirs.user_data_dir("harness")).absolute()
+
+
+def installed_programs() -> Path:
+    """Where `harness install` links executables. Runs look here after PATH."""
+    return data_folder() / "bin"
+
+
+def temporary_folder() -> Path:
+    return Path(os.environ.get("TMPDIR") or "/tmp").absolute()
+
+
+def scratch_folder(run_id: str) -> Path:
+    """Where a run's private files will be. Nothing is checked or made."""
+    return temporary_folder() / f"{SCRATCH_PREFIX}{run_id}"
+
+
+def state_folder() -> Path:
+    """The user's private folder for locks and backups, made if need be.
+
+    With a read-only home it is a folder of the user's own in the temporary folder.
+    """
+    if chosen := os.environ.get(STATE_VARIABLE):
+        return _private(Path(chosen).absolute())
+    usual = Path(platformdirs.user_state_dir("harness"))
+    try:
+        os.makedirs(usual, 0o700, exist_ok=True)
+        if os.access(usual, os.W_OK, effective_ids=True):
+            return usual
+    except OSError:
+        pass
+    return _private(temporary_folder() / f"harness-state-{os.geteuid()}")
+
+
+def _private(folder: Path) -> Path:
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        # Both the name and what it leads to: another user could have put either in a shared folder.
+        owners, mode = {folder.lstat().st_uid, folder.stat().st_uid}, folder.stat().st_mode
+    except OSError as error:
+        raise HarnessError("invalid-options", f"{STATE_VARIABLE}: cannot use {folder}: {error.strerror}") from None
+    if owners != {os.geteuid()} or mode & stat.S_IWOTH:
+        raise HarnessError("invalid-options", f"{STATE_VARIABLE}: {folder} is not private to this user")
+    return folder

@@ -1,1 +1,7 @@
-"""One file per output format: records -> Events."""
+"""One file per output format: records -> Events. The names here are what a third party's parser builds on."""
+
+from harness.parsers._base import ParseContext, Parser
+from harness.parsers._failures import classify
+from harness.parsers._fields import spend
+
+__all__ = ["ParseContext", "Parser", "classify", "spend"]

@@ -1,1 +1,24 @@
-"""A scripted model, and real CLIs run against it for free."""
+"""Real CLIs against a scripted model, so that a pipeline can be tested for free.
+
+with rehearse(spec, [Shell("echo hi > hi.txt"), Say("Done.")]) as rehearsal:
+    result = run(rehearsal.spec)
+assert result.tokens_in == rehearsal.model.total.tokens_in
+"""
+
+from harness.contract.script import CallTool, HttpError, Say, Shell, Stall
+from harness.rehearsal.model import ScriptedModel
+from harness.rehearsal.script_file import load_script
+from harness.rehearsal.staging import Rehearsal, allow_shell, rehearse
+
+__all__ = [
+    "CallTool",
+    "HttpError",
+    "Rehearsal",
+    "Say",
+    "ScriptedModel",
+    "Shell",
+    "Stall",
+    "allow_shell",
+    "load_script",
+    "rehearse",
+]

@@ -24,9 +24,7 @@ def _with_nulls(value: Any, schema: Any, root: Any) -> Any:
         if isinstance(value, dict) and (properties := form.get("properties")):
             required = form.get("required") or ()
             nulls = {name: None for name in required if _is_nullable(properties.get(name), root)}
-            return nulls | {
-                name: _with_nulls(item, properties.get(name), root) for name, item in value.items()
-            }
+            return nulls | {name: _with_nulls(item, properties.get(name), root) for name, item in value.items()}
     return value
 
 

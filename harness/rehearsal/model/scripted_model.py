@@ -24,9 +24,7 @@ class ScriptedModel:
     no tools when the script has a `CallTool` or an earlier request offered some.
     """
 
-    def __init__(
-        self, script: Sequence[Step], *, is_side_call: Callable[[Request], bool] | None = None
-    ) -> None:
+    def __init__(self, script: Sequence[Step], *, is_side_call: Callable[[Request], bool] | None = None) -> None:
         self._playback = Playback(script, is_side_call)
         self._server = Server(self._playback)
 

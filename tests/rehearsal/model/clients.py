@@ -102,9 +102,7 @@ class Chat(Client):
     def read_stream(self, events):
         *chunks, last = events
         choices = [chunk["choices"][0] for chunk in chunks]
-        return self.heard(
-            [choice["delta"] for choice in choices], choices[-1]["finish_reason"], last["usage"]
-        )
+        return self.heard([choice["delta"] for choice in choices], choices[-1]["finish_reason"], last["usage"])
 
     def heard(self, deltas, finish_reason, usage):
         call = None
@@ -178,9 +176,7 @@ def _openai_spend(usage, input_key, output_key):
     assert usage["total_tokens"] == usage[input_key] + usage[output_key]
     cache = usage[f"{input_key}_details"]
     reasoning = usage[f"{output_key}_details"]["reasoning_tokens"]
-    return Spend(
-        usage[input_key], usage[output_key], cache["cached_tokens"], cache["cache_write_tokens"], reasoning
-    )
+    return Spend(usage[input_key], usage[output_key], cache["cached_tokens"], cache["cache_write_tokens"], reasoning)
 
 
 ANTHROPIC, CHAT, RESPONSES, GEMINI = CLIENTS = Anthropic(), Chat(), Responses(), Gemini()

@@ -25,9 +25,7 @@ def test_a_client_hears_the_script_and_the_ledgers_counts(client, stream):
     assert [reply.spend for reply in heard] == [entry.spend for entry in model.ledger]
     assert model.total == first.spend + second.spend + last.spend
     assert bool(model.total.cache_write) == (client is not GEMINI)
-    assert {(r.api, r.model, r.stream, r.tools) for r in model.requests} == {
-        (client.name, "m", stream, ("sh",))
-    }
+    assert {(r.api, r.model, r.stream, r.tools) for r in model.requests} == {(client.name, "m", stream, ("sh",))}
 
 
 @pytest.mark.parametrize(

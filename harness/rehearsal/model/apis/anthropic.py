@@ -27,9 +27,7 @@ class Anthropic(Api):
     count_path = re.compile(r"/messages/count_tokens$")
 
     def tools(self, body: Json) -> dict[str, Json | None]:
-        return {
-            tool.get("name") or tool["type"]: tool.get("input_schema") for tool in body.get("tools") or ()
-        }
+        return {tool.get("name") or tool["type"]: tool.get("input_schema") for tool in body.get("tools") or ()}
 
     def answer_schema(self, body: Json) -> Json | None:
         match body:

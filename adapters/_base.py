@@ -1,0 +1,126 @@
+"""What every adapter is: facts about one CLI, and a pure function for what facts cannot say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from harness.adapters._draft import Draft
+from harness.adapters._sources import Package
+from harness.adapters._stage import ShellGrant, Stage, Staging
+from harness.contract.capabilities import FEATURES, Capabilities, Grade
+from harness.contract.script import Say, Shell, Step
+from harness.contract.spec import NativeOptions, PermissionPolicy
+from harness.parsers import Parser
+
+Args = tuple[str, ...]
+
+
+class Adapter:
+    """Plans the command line of one CLI. It starts no process and touches no file."""
+
+    name: str
+    executable: str
+    parser: type[Parser]
+    version: str | None = None
+    """The version that this adapter was written against."""
+    observed: bool = False
+    """Whether it was proved on that binary against the scripted model, and not only built from documentation."""
+    package: Package | None = None
+    install_hint: str = ""
+    """How to install a CLI that has no `package`."""
+    login_hint: str = ""
+    """How to sign in, such as "run `codex login`, or set CODEX_API_KEY"."""
+    login_check: Args | None = None
+    """Arguments that cost nothing and exit 0 only when signed in."""
+    version_args: Args = ("--version",)
+
+    headless_args: Args = ()
+    """The start of every headless argv."""
+    interactive_args: Args | None = None
+    """The start of an interactive argv. None if the CLI has no such mode."""
+    headless_only: tuple[str, ...] = ()
+    """The features that are refused in that mode."""
+    flags: ClassVar[Mapping[str, Args]] = {}
+    """Arguments for `model`, `effort`, `resume`, `config_home` and `config_file`. `{}` stands for the value."""
+    variables: ClassVar[Mapping[str, str]] = {}
+    """The same, for those that the CLI takes from its environment."""
+    permissions: ClassVar[Mapping[PermissionPolicy, Args]] = {}
+    """The policies that the CLI really enforces, with their arguments."""
+    trust_args: Args = ()
+    efforts: tuple[str, ...] = ()
+    """The effort levels, where the CLI has a fixed list."""
+    options: type[NativeOptions] | None = None
+    instruction_files: tuple[str, ...] = ()
+    """The instruction files that the CLI looks for. The first that exists is the one to lease."""
+    new_instruction_file: str | None = None
+    """The one to create when none exists, if not the first."""
+    features: ClassVar[Mapping[str, Grade]] = {}
+    """Grades beyond those that the declarations above imply."""
+
+    graceful_signal: str = "SIGTERM"
+    stdin_is_file: bool = False
+    session_markers: tuple[str, ...] = ()
+    """Variables that this CLI sets for its children, and that confuse it when it is itself such a child."""
+    resume_keeps_id: bool = True
+    approves_everything: bool = False
+    expands_mentions: bool = False
+    notes: tuple[str, ...] = ()
+    """What a user should know, such as why tokens cannot be exact. Shown in the capability table."""
+
+    rehearsal_model: str | None = None
+    """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""
+    shell_grant: ShellGrant = ShellGrant()
+
+    def configure(self, draft: Draft) -> None:
+        """Add what the declarations cannot, for every mode: native instructions, native options."""
+
+    def plan(self, draft: Draft) -> None:
+        """Finish a headless command: send the prompt, and ask for any usage file."""
+        raise NotImplementedError
+
+    def plan_interactive(self, draft: Draft) -> None:
+        """Finish an interactive command."""
+        draft.open_with_prompt()
+
+    def resolve_model(self, model: str) -> str:
+        """A model's name as this CLI wants it."""
+        return model
+
+    def stage(self, stage: Stage) -> Staging:
+        """Point the CLI at the scripted model."""
+        raise NotImplementedError
+
+    def shell_step(self, step: Shell) -> Step:
+        """The reply that makes this CLI run a shell command."""
+        raise NotImplementedError
+
+    def answer_step(self, step: Say) -> Step:
+        """The reply that makes this CLI end its turn with an answer."""
+        return step
+
+    def is_side_call(self, tools: Sequence[str], text: str) -> bool:
+        """Whether a request that offers these tools is for a title or the like, and so no step of a script."""
+        return not tools
+
+    def capabilities(self) -> Capabilities:
+        grades: dict[str, Grade] = dict.fromkeys(FEATURES, "unsupported")
+        grades |= {"instructions": "emulated", "output_schema": "emulated"}
+        grades |= dict.fromkeys([*self.flags, *self.variables, *self.permissions], "native")
+        if self.instruction_files:
+            grades["instructions_file"] = "native"
+        if self.interactive_args is not None:
+            grades["interactive"] = "native"
+        return Capabilities(
+            harness=self.name,
+            features=grades | dict(self.features),
+            evidence="observed" if self.observed else "documented",
+            version=self.version,
+            permission_policies=("upstream", *self.permissions),
+            approves_everything=self.approves_everything,
+            expands_mentions=self.expands_mentions,
+            notes=self.notes,
+        )
+
+    def how_to_install(self) -> str:
+        return f"Install it with `harness install {self.name}`." if self.package else self.install_hint

@@ -1,0 +1,31 @@
+"""Model names with and without their provider, as each CLI wants them."""
+
+from __future__ import annotations
+
+import re
+
+_FAMILIES = (
+    ("anthropic", r"claude|sonnet|opus|haiku"),
+    ("openai", r"gpt-|o\d|codex|chatgpt"),
+    ("google", r"gemini|gemma"),
+    ("mistral", r"mistral|devstral|codestral|magistral"),
+    ("deepseek", r"deepseek"),
+    ("xai", r"grok"),
+)
+
+
+def provider_of(model: str) -> str | None:
+    """The maker of a bare model name, if its family is a well-known one."""
+    return next((provider for provider, family in _FAMILIES if re.match(family, model, re.IGNORECASE)), None)
+
+
+def with_provider(model: str, **renamed: str) -> str:
+    """`gpt-5.4` -> `openai/gpt-5.4`. Keywords give the CLI's own name for a provider, as in `google="gemini"`."""
+    provider = None if "/" in model else provider_of(model)
+    return f"{renamed.get(provider, provider)}/{model}" if provider else model
+
+
+def without_provider(model: str, *providers: str) -> str:
+    """`openai/gpt-5.4` -> `gpt-5.4`, for the given providers only: a gateway may route on any other prefix."""
+    prefix, _, bare = model.partition("/")
+    return bare if bare and prefix in providers else model

@@ -1,0 +1,94 @@
+"""Claude Code."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters._models import without_provider
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Shell, Step
+from harness.contract.spec import NativeOptions
+from harness.parsers.claude import ClaudeParser
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+
+@dataclass(frozen=True)
+class ClaudeCodeOptions(NativeOptions):
+    kind = "claude-code"
+    effort: Effort | None = None
+
+
+class ClaudeCode(Adapter):
+    name = "claude-code"
+    executable = "claude"
+    parser = ClaudeParser
+    version = "2.1.358"
+    observed = True
+    package = Package("npm", "@anthropic-ai/claude-code", oldest_runtime="18")
+    login_hint = "run `claude auth login`, or set ANTHROPIC_API_KEY"
+    login_check = ("auth", "status")
+
+    # Only partial messages carry a call's true output count before the run ends.
+    headless_args = ("-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages")
+    interactive_args = ()
+    flags = {
+        "model": ("--model", "{}"),
+        "effort": ("--effort", "{}"),
+        "resume": ("--resume", "{}"),
+        "config_file": ("--settings", "{}"),
+    }
+    variables = {"config_home": "CLAUDE_CONFIG_DIR"}
+    permissions = {
+        "read-only": ("--tools=Read,Glob,Grep", "--strict-mcp-config"),
+        "edit": ("--permission-mode", "acceptEdits"),
+        "bypass": ("--dangerously-skip-permissions",),
+    }
+    efforts = get_args(Effort)
+    options = ClaudeCodeOptions
+    # A new CLAUDE.md would hide AGENTS.md, which is read only where there is none of the others.
+    instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md")
+    features = dict.fromkeys(
+        ["instructions", "output_schema", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native"
+    )
+    session_markers = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT")
+    expands_mentions = True
+
+    rehearsal_model = "claude-sonnet-4-6"
+    shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
+
+    def configure(self, draft: Draft) -> None:
+        options = draft.spec.native_options
+        if isinstance(options, ClaudeCodeOptions) and options.effort:
+            if draft.spec.effort not in (None, options.effort):
+                invalid("native_options.effort", "conflicts with effort")
+            draft.args += ["--effort", options.effort]
+        if draft.instructions and draft.for_host and fits_in_argv(draft.instructions):
+            draft.args += ["--append-system-prompt", draft.instructions]
+        elif draft.instructions:
+            draft.args += ["--append-system-prompt-file", draft.private_file("instructions.md", draft.instructions)]
+        if draft.prompt.startswith("/"):  # A known command would run locally; after a space it is text.
+            draft.prompt = f" {draft.prompt}"
+
+    def plan(self, draft: Draft) -> None:
+        if draft.schema is not None:
+            draft.args += ["--json-schema", orjson.dumps(draft.schema).decode()]
+        draft.send_prompt(stdin=(), argv=("--", draft.prompt))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt("--", draft.prompt)
+
+    def resolve_model(self, model: str) -> str:
+        return without_provider(model, "anthropic")
+
+    def stage(self, stage: Stage) -> Staging:
+        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+        return Staging(env={"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY, **quiet})
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("Bash", {"command": step.command})

@@ -1,0 +1,98 @@
+"""Putting a real CLI in front of the scripted model, where it can use no real key or account."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from harness.adapters import Adapter, Stage
+from harness.adapters._registry import get_adapter
+from harness.contract.checks import invalid
+from harness.contract.command import CommandFile
+from harness.contract.errors import HarnessError
+from harness.contract.script import Say, Shell, Step
+from harness.contract.spec import RunSpec
+from harness.process.holding import Hold
+from harness.process.places import scratch_folder
+from harness.rehearsal.model import Request, ScriptedModel
+from harness.runner.plan import make_plan, requested_model
+from harness.runner.reading import REHEARSAL_VARIABLE
+
+DEFAULT_SCRIPT = (Say("This is a rehearsal: a real agent, a scripted model, and nothing spent."),)
+
+# All that a CLI inherits. No key, proxy or configuration variable is among them.
+_HARMLESS_VARIABLES = ("PATH", "LANG", "LC_ALL", "TERM", "SHELL", "USER", "LOGNAME", "TZ")
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    spec: RunSpec
+    """The spec to run. It may be run again, or varied with `dataclasses.replace`, until the block ends."""
+    model: ScriptedModel
+    """Has the requests that it received, and the ledger of the usage that it served."""
+    home: Path
+
+    def extend(self, script: Iterable[Step]) -> None:
+        """Add steps for a later turn."""
+        self.model.extend(_in_words_of(get_adapter(self.spec.harness), script))
+
+
+@contextmanager
+def rehearse(spec: RunSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator[Rehearsal]:
+    """Stage `spec` against a model that follows `script`, in a throwaway home with dummy keys.
+
+    The agent's tools really run, in the real workdir, under the spec's own permission policy.
+    """
+    run_id = make_plan(spec, for_host=False).command.run_id
+    adapter = get_adapter(spec.harness)
+    if adapter.rehearsal_model is None:
+        message = f"{spec.harness} cannot be rehearsed: it has no way to use a model server of ours"
+        raise HarnessError("unsupported-capability", message)
+    for option in ("config_home", "config_file"):
+        if getattr(spec, option) is not None:
+            invalid(option, "a rehearsal brings its own configuration, so that no real account can be used")
+    scratch = scratch_folder(run_id)
+    with ScriptedModel(_in_words_of(adapter, script), is_side_call=partial(_is_side_call, adapter)) as model:
+        stage = Stage(model.url, scratch / "home", requested_model(spec) or adapter.rehearsal_model)
+        staging = adapter.stage(stage)
+        contents = {".keep": "", "../tmp/.keep": "", **staging.files}
+        files = [CommandFile(Path(os.path.normpath(stage.home / name)), text) for name, text in contents.items()]
+        inherited = {name: os.environ[name] for name in _HARMLESS_VARIABLES if name in os.environ}
+        # Ours come last: a real key or endpoint in the spec's `env` must not win.
+        ours = {"HOME": str(stage.home), "TMPDIR": str(scratch / "tmp"), REHEARSAL_VARIABLE: "1", **staging.env}
+        staged = replace(
+            spec,
+            model=staging.model or stage.model,
+            env={**inherited, **(spec.env or {}), **ours},
+            inherit_env=False,
+            extra_args=(*staging.extra_args, *spec.extra_args),
+        )
+        hold = Hold(workdir=None, files=files, scratch=scratch)
+        try:
+            yield Rehearsal(staged, model, stage.home)
+        finally:
+            hold.release()
+
+
+def allow_shell(spec: RunSpec) -> RunSpec:
+    """`spec`, with the authority that its CLI needs to run a scripted shell command, whoever the user is."""
+    grant = get_adapter(spec.harness).shell_grant
+    extra_args = (*grant.extra_args, *spec.extra_args)
+    return replace(spec, permission_policy=grant.policy, trust_workdir=True, extra_args=extra_args)
+
+
+def _in_words_of(adapter: Adapter, script: Iterable[Step]) -> list[Step]:
+    def translate(step: Step) -> Step:
+        if isinstance(step, Shell):
+            return adapter.shell_step(step)
+        return adapter.answer_step(step) if isinstance(step, Say) else step
+
+    return [translate(step) for step in script]
+
+
+def _is_side_call(adapter: Adapter, request: Request) -> bool:
+    return adapter.is_side_call(request.tools, request.text)

@@ -1,0 +1,94 @@
+"""A run from start to end, written once as steps, and the blocking and async calls that drive them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+
+from harness.contract.result import RunResult
+from harness.contract.spec import EventCallback, RunSpec
+from harness.process.owned import OwnedProcess
+from harness.process.steps import Offload, Steps, drive
+from harness.process.subprocesses import refuse_async_callback
+from harness.runner.launching import make_launch
+from harness.runner.plan import Plan, make_plan
+from harness.runner.pricing import load_price_list
+from harness.runner.reading import Reading, finished_event
+
+_FOLLOW_SECONDS = 0.1
+
+
+def run(spec: RunSpec) -> RunResult:
+    """Run an agent to its end.
+
+    Raises `HarnessError` if the spec cannot be honoured, before anything is touched. Whatever happens from launch
+    on is a result. When this returns or raises, or this process dies, nothing that the run started is alive and
+    the workdir's instruction files are the user's own again.
+    """
+    plan = make_plan(spec, for_host=False)
+    refuse_async_callback("on_output", spec.on_output, "run_async")
+    refuse_async_callback("on_event", spec.on_event, "run_async")
+    return drive(Run(plan).steps())
+
+
+async def run_async(spec: RunSpec) -> RunResult:
+    """`run` for asyncio and trio. Async callbacks are awaited. Cancellation ends the tree before it propagates."""
+    from harness.process.steps_async import drive_async
+
+    return await drive_async(Run(make_plan(spec, for_host=False)).steps())
+
+
+class Run:
+    def __init__(self, plan: Plan, listeners: Sequence[EventCallback] = ()) -> None:
+        launch = make_launch(plan)
+        self._plan = plan
+        self._listeners: list[Callable[..., object]] = [*filter(None, [plan.spec.on_event]), *listeners]
+        self._reading = Reading(plan, launch.env, listening=bool(self._listeners))
+        self._reading.check_budget_can_hold()
+        self._has_objected = False
+        self.process = OwnedProcess(launch)
+
+    def steps(self) -> Steps[RunResult]:
+        process, reading = self.process, self._reading
+        try:
+            reading.guard(reading.parser.before_launch)
+            yield from process.start()
+            if process.link.has_started:
+                yield from self._load_prices()
+                while process.is_running:
+                    yield from self._read()
+                reading.close(process.outcome().exit_code)
+                yield from self._deliver_events()
+        finally:
+            yield from process.close()
+        return (yield from self._conclude())
+
+    def _load_prices(self) -> Steps[None]:
+        if self._plan.capabilities.features["cost"] == "emulated" and "genai_prices.data" not in sys.modules:
+            yield Offload(load_price_list)
+
+    def _read(self) -> Steps[None]:
+        process, reading = self.process, self._reading
+        for stream, chunk in (yield from process.read(_FOLLOW_SECONDS if reading.has_budget else None)):
+            reading.feed(stream, chunk)
+        if reading.has_budget:
+            reading.guard(reading.parser.follow)
+        if not self._has_objected and (objection := reading.objection()):
+            self._has_objected = True
+            process.stop("over-limit" if objection.kind == "budget" else "cancelled", objection.message)
+        process.set_finished(reading.parser.completed)
+        yield from self._deliver_events()
+
+    def _deliver_events(self) -> Steps[None]:
+        for event in self._reading.take_events():
+            for listener in self._listeners:
+                yield from self.process.call_back(listener, event)
+
+    def _conclude(self) -> Steps[RunResult]:
+        process = self.process
+        result = self._reading.result(process.outcome(), process.stop_explanation)
+        for listener in self._listeners:
+            yield from process.call_back(listener, finished_event(result))
+        if process.callback_error != result.callback_error:
+            return self._reading.result(process.outcome(), process.stop_explanation)
+        return result

@@ -1,0 +1,96 @@
+"""Holding an answer to its `output_schema`, whatever the CLI claims to have checked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import orjson
+
+from harness.contract.checks import invalid
+
+_MAX_PROBLEM_CHARACTERS = 500
+_MAX_LINES_TRIED = 100
+
+
+class InvalidAnswer(Exception):
+    """The answer holds no JSON, or JSON that does not fit."""
+
+
+class AnswerSchema:
+    """A JSON Schema, or a pydantic model that has one."""
+
+    def __init__(self, schema: Mapping[str, Any] | type) -> None:
+        self._model: Any = schema if isinstance(schema, type) else None
+        if isinstance(schema, Mapping):
+            self.json_schema: dict[str, Any] = dict(schema)
+        elif hasattr(schema, "model_json_schema"):
+            self.json_schema = schema.model_json_schema()
+        else:
+            invalid("output_schema", f"expected a JSON Schema or a pydantic model, got {schema.__name__}")
+        self._validator = _validator_for(self.json_schema)
+
+    def request(self) -> str:
+        """What to add to the prompt of a CLI that has no option for a schema."""
+        return (
+            "\n\nYour final message must be one JSON value and nothing else. It must fit this JSON Schema:\n"
+            + orjson.dumps(self.json_schema).decode()
+        )
+
+    def read(self, data: Any, text: str | None) -> Any:
+        """The checked value: `data` if the CLI returned one, else the JSON in its final `text`."""
+        value = _json_in(text or "") if data is None else data
+        if self._model is None:
+            return self._check(value)
+        try:
+            return self._model.model_validate_json(orjson.dumps(value))
+        except (ValueError, TypeError) as error:
+            raise InvalidAnswer(f"the answer does not fit: {error}"[:_MAX_PROBLEM_CHARACTERS]) from None
+
+    def _check(self, value: Any) -> Any:
+        from jsonschema.exceptions import best_match
+        from referencing.exceptions import Unresolvable
+
+        try:
+            error = best_match(self._validator.iter_errors(value))
+        except (Unresolvable, RecursionError) as trouble:
+            raise InvalidAnswer(f"the answer could not be checked against output_schema: {trouble}") from None
+        if error is not None:
+            problem = f"the answer does not fit at {error.json_path}: {error.message}"
+            raise InvalidAnswer(problem[:_MAX_PROBLEM_CHARACTERS])
+        return value
+
+
+def _validator_for(schema: dict[str, Any]) -> Any:
+    import jsonschema
+    import referencing
+
+    try:
+        orjson.dumps(schema)
+        dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        dialect.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        invalid("output_schema", f"is not a valid JSON Schema at {error.json_path}: {error.message}")
+    except (TypeError, RecursionError) as error:
+        invalid("output_schema", f"is not JSON, or is nested too deeply: {error}")
+    # With an empty registry, a `$ref` to an address is an error instead of a download.
+    return dialect(schema, registry=referencing.Registry())
+
+
+def _json_in(text: str) -> Any:
+    for candidate in _candidates(text):
+        try:
+            return orjson.loads(candidate)
+        except orjson.JSONDecodeError:
+            continue
+    raise InvalidAnswer("the answer holds no JSON")
+
+
+def _candidates(text: str) -> Iterator[str]:
+    """Where models put JSON: alone, in a last code fence, or after some words of their own."""
+    yield text
+    yield from reversed(re.split(r"(?m)^[ \t]*```\w*[ \t\r]*$", text)[1::2])
+    end = max(text.rfind("}"), text.rfind("]")) + 1
+    for start, _ in zip(re.finditer(r"(?m)(?:^|: )(?=[{\[])", text), range(_MAX_LINES_TRIED), strict=False):
+        yield text[start.end() : end]

@@ -1,0 +1,227 @@
+"""What every parser is: hooks that receive a CLI's output, and verbs to say what it meant."""
+
+from __future__ import annotations
+
+import io
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from harness.contract.command import Command
+from harness.contract.events import Event, EventKind
+from harness.contract.failure import Failure
+from harness.contract.spec import RunSpec
+from harness.contract.usage import Spend
+from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
+from harness.parsers._fields import Record, table, text
+from harness.parsers._meter import Meter
+
+MAX_ANSWER_CHARACTERS = 8 << 20
+_MAX_LISTED = 100
+_MAX_OPEN_CALLS = 1000
+_STDERR_TAIL_LINES = 40
+
+
+@dataclass(frozen=True)
+class ParseContext:
+    """The run whose output is being read."""
+
+    spec: RunSpec
+    command: Command
+    environment: Mapping[str, str] = field(repr=False)
+    """The CLI's whole environment."""
+
+    def folder(self, variable: str, in_home: str) -> Path:
+        """Where the CLI keeps its files: at `variable` if that is set, else at `in_home` below its HOME."""
+        if chosen := self.environment.get(variable):
+            return self.command.cwd / chosen
+        return Path(self.environment.get("HOME") or Path.home(), in_home)
+
+    def private_path(self, name: str) -> Path:
+        """The path that the adapter got from `Draft.private_path(name)`."""
+        assert self.command.scratch is not None, "the adapter asked for no private file"
+        return self.command.scratch / name
+
+
+class Parser:
+    """Reads one run's output. A subclass overrides hooks and calls verbs.
+
+    The verbs take values straight from the CLI's JSON and ignore any of the wrong type. They keep the state
+    that the result is made from, and build Events only if someone is listening.
+    """
+
+    stdout_is_json: ClassVar[bool] = True
+    """Whether stdout is JSON Lines for `on_record`. If not, every line goes to `on_line`."""
+    type_key: ClassVar[str] = "type"
+    """The key that holds the CLI's own name for a record."""
+
+    def __init__(self, context: ParseContext) -> None:
+        self.context = context
+        self.meter = Meter()
+        self.session_id: str | None = None
+        self.model: str | None = None
+        self.data: Any = None
+        """The structured answer, where the CLI returns it apart from the text."""
+        self.closing_record: Record | None = None
+        self.completed = False
+        """The CLI has said that it is done, with nothing pending. Clear this if it goes on working."""
+        self.partial = False
+        """The CLI is known to have spent more than it reported."""
+        self.failure: Failure | None = None
+        self.retrying: Failure | None = None
+        """The error that the CLI is retrying now. It explains a timeout."""
+        self.warnings: dict[str, None] = {}
+        self.denied_tools: dict[str, None] = {}
+        self.stderr_tail: deque[str] = deque(maxlen=_STDERR_TAIL_LINES)
+
+        self.events: list[Event] | None = None
+        """Events not yet delivered, or None if nobody is listening."""
+        self.record: Record | None = None
+        """The record being read, which becomes the `raw` of its Events."""
+        self._has_started = False
+        self._answer: str | io.StringIO | None = None
+        self._answer_is_open = False
+        self._open_calls: dict[str | None, str | None] = {}
+
+    # Hooks, in the order in which they are called.
+
+    def before_launch(self) -> None:
+        """Read from disk what a resumed session has spent so far."""
+
+    def on_record(self, record: Record) -> None:
+        """One JSON object from stdout. If it leads to no Event, it is passed on as `other`."""
+
+    def on_line(self, line: str) -> None:
+        """A line of stdout that is not a record."""
+        if line.strip():
+            self._emit("other", text=line)
+
+    def on_stderr(self, line: str) -> None:
+        """A line of stderr."""
+
+    def follow(self) -> None:
+        """Read what is new in the CLI's own logs. Called often under a budget, and always once at the end."""
+
+    def on_exit(self, exit_code: int) -> None:
+        """The tree has ended (-1: by harness). Read any usage file, and settle `completed` and `failure`."""
+
+    def explain_exit(self, exit_code: int) -> Failure:
+        """Why the CLI exited non-zero, when it reported no failure of its own."""
+        complaint = "\n".join(self.stderr_tail).strip()[-MAX_MESSAGE_CHARACTERS:]
+        return classify(complaint) if complaint else Failure("agent", f"exited with code {exit_code}")
+
+    # Verbs.
+
+    def started(self, session_id: object = None, model: object = None) -> None:
+        """The session's identity, as far as it is known. Only the first call makes an Event."""
+        self.session_id = text(session_id) or self.session_id
+        self.model = text(model) or self.model
+        if not self._has_started:
+            self._has_started = True
+            self._emit("started", session_id=self.session_id, model=self.model)
+
+    def said(self, words: object, *, delta: bool = False, subagent: str | None = None) -> None:
+        """A message from the agent, or with `delta` a piece of one. The main agent's last is the answer."""
+        if not isinstance(words, str) or not words:
+            return
+        self.retrying = None
+        if subagent is None and delta:
+            self._extend_answer(words)
+        elif subagent is None:
+            self._answer, self._answer_is_open = words, False
+        if self.events is not None:
+            self._emit("text", text=words, delta=delta, subagent=subagent)
+
+    def thought(self, words: object, *, delta: bool = False, subagent: str | None = None) -> None:
+        self.retrying = None
+        if self.events is not None and text(words):
+            self._emit("reasoning", text=words, delta=delta, subagent=subagent)
+
+    def called_tool(self, call_id: object, tool: object, input: object, *, subagent: str | None = None) -> None:
+        self.retrying, self._answer_is_open = None, False
+        if len(self._open_calls) > _MAX_OPEN_CALLS:
+            self._open_calls.clear()
+        self._open_calls[text(call_id)] = text(tool)
+        if self.events is not None:
+            self._emit("tool_call", call_id=text(call_id), tool=text(tool), input=table(input), subagent=subagent)
+
+    def tool_returned(
+        self,
+        call_id: object,
+        output: object,
+        *,
+        is_error: bool = False,
+        denied: bool = False,
+        subagent: str | None = None,
+    ) -> None:
+        """The result of an earlier `called_tool`. `denied` means that the CLI's permissions stopped it."""
+        tool = self._open_calls.pop(text(call_id), None)
+        if denied:
+            self.denied(tool)
+        if self.events is not None:
+            result = {"text": text(output), "is_error": is_error or denied}
+            self._emit("tool_result", call_id=text(call_id), tool=tool, subagent=subagent, **result)
+
+    def denied(self, tool: object) -> None:
+        if len(self.denied_tools) < _MAX_LISTED:
+            self.denied_tools[text(tool) or "unknown"] = None
+
+    def spent(self, spend: Spend, *, model: object = None, key: object = None) -> None:
+        """One model call's usage. A later report with the same `key` replaces this one."""
+        if spend.tokens or spend.cost_usd:
+            increase = self.meter.add_call(spend, text(model), text(key))
+            if self.events is not None and (increase.tokens or increase.cost_usd):
+                self._emit("usage", model=text(model) or self.model, spend=increase)
+
+    def spent_in_total(self, by_model: Mapping[str | None, Spend]) -> None:
+        """The totals of this run alone, by model; under None where the CLI does not name one."""
+        before = self.meter.total()
+        self.meter.set_totals(by_model)
+        increase = self.meter.total() - before
+        if increase.tokens or increase.cost_usd:
+            self._emit("usage", model=self.model, spend=increase)
+
+    def warned(self, message: object) -> None:
+        if isinstance(message, str) and (brief := message.strip()[:MAX_MESSAGE_CHARACTERS]):
+            if len(self.warnings) < _MAX_LISTED:
+                self.warnings[brief] = None
+            self._emit("warning", text=brief)
+
+    def is_retrying(self, failure: Failure) -> None:
+        self.retrying = failure
+        self._emit("warning", text=f"retrying after {failure}")
+
+    def failed(self, failure: Failure) -> None:
+        """The CLI gave up. The first such report is the cause."""
+        self.failure = self.failure or failure
+        self._emit("error", failure=failure)
+
+    def finished(self, answer: object = None) -> None:
+        """The CLI closed its run, well or badly, with the record being read and perhaps a final text."""
+        self.completed = True
+        self.closing_record = self.record or self.closing_record
+        if isinstance(answer, str):
+            self._answer, self._answer_is_open = answer, False
+
+    def passed_over(self) -> None:
+        self._emit("other")
+
+    @property
+    def answer(self) -> str | None:
+        return self._answer.getvalue() if isinstance(self._answer, io.StringIO) else self._answer
+
+    def _extend_answer(self, words: str) -> None:
+        if not (self._answer_is_open and isinstance(self._answer, io.StringIO)):
+            self._answer, self._answer_is_open = io.StringIO(), True
+        room = MAX_ANSWER_CHARACTERS - self._answer.tell()
+        if room:
+            self._answer.write(words[:room])
+            if len(words) >= room:
+                self.warned(f"the answer was cut at {MAX_ANSWER_CHARACTERS} characters")
+
+    def _emit(self, kind: EventKind, **fields: Any) -> None:
+        if self.events is not None:
+            name = text(self.record.get(self.type_key)) if self.record else None
+            self.events.append(Event(kind, name, self.record, **fields))

@@ -1,0 +1,46 @@
+"""Sorting a CLI's complaint into a kind of failure."""
+
+from __future__ import annotations
+
+import re
+
+from harness.contract.failure import Failure, FailureKind
+
+MAX_MESSAGE_CHARACTERS = 2000
+
+# A bare number could be anything, such as a line in a stack trace. It is a status only in these settings.
+_STATUS = r"(?i)(?:\b(?:status|status_?code|http|code|error)[\"':= \[(]{1,4}|^\W{0,3})([45]\d\d)\b(?![.,:/-]\d)"
+_WORDINGS: tuple[tuple[FailureKind, str], ...] = (
+    (
+        "auth",
+        r"unauthori[sz]ed|unauthenticated|authentication[ _]?(?:error|failed|required)|auth_error|not logged in"
+        r"|(?:invalid|incorrect|missing|no)[ _-](?:x-)?api[ _-]?key|api key not valid",
+    ),
+    ("rate-limit", r"rate[ _-]?limit|too many requests|resource[ _]exhausted"),
+    (
+        "provider",
+        r"overloaded|service unavailable|internal server error|bad gateway|econnrefused|econnreset"
+        r"|connection (?:error|refused|reset)|fetch failed|(?:unable to|cannot) connect|stream disconnected",
+    ),
+)
+
+
+def classify(message: str, *, status: object = None, otherwise: FailureKind = "agent") -> Failure:
+    """The failure that an error describes: by its HTTP status if that is known, else by its wording.
+
+    Pass only what the CLI itself reports as an error, never the agent's text or a tool's output.
+    """
+    message = message.strip()[:MAX_MESSAGE_CHARACTERS]
+    if type(status) is not int or status < 400:
+        found = re.search(_STATUS, message, re.MULTILINE)
+        status = int(found[1]) if found else None
+    if status in (401, 403):
+        return Failure("auth", message)
+    if status == 429:
+        return Failure("rate-limit", message, retryable=True)
+    if status is not None and (status >= 500 or status == 408):
+        return Failure("provider", message, retryable=True)
+    for kind, wording in _WORDINGS:
+        if re.search(wording, message, re.IGNORECASE):
+            return Failure(kind, message, retryable=kind != "auth")
+    return Failure(otherwise if status is None else "provider", message)

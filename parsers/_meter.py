@@ -1,0 +1,76 @@
+"""Counting what a run spends, in constant memory, without losing what pricing needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from harness.contract.usage import Spend
+
+# A call's figures are revised, or repeated, only while it is among the latest.
+_REVISABLE_CALLS = 256
+# Long-context prices change at multiples of this many input tokens, so calls within one band cost the same per token.
+BAND_TOKENS = 1000
+
+
+class Charge(NamedTuple):
+    """The spend of `calls` like-sized calls to one model. With `calls` None, how it was split is unknown."""
+
+    model: str | None
+    spend: Spend
+    calls: int | None = 1
+
+
+class Meter:
+    """Takes usage as a CLI gives it: call by call, as totals, or both."""
+
+    def __init__(self) -> None:
+        self.revision = 0
+        """Changes whenever the figures do."""
+        self._latest: dict[object, Charge] = {}
+        self._bands: dict[tuple[str | None, int, bool], Charge] = {}
+        self._totals: Mapping[str | None, Spend] | None = None
+
+    def add_call(self, spend: Spend, model: str | None, key: str | None) -> Spend:
+        """Count one model call, replacing an earlier report with the same `key`. Returns the increase."""
+        self.revision += 1
+        earlier = self._latest.get(key)
+        self._latest[self.revision if key is None else key] = Charge(model, spend)
+        if len(self._latest) > _REVISABLE_CALLS:
+            self._fold(self._latest.pop(next(iter(self._latest))))
+        return spend if earlier is None else spend - earlier.spend
+
+    def set_totals(self, totals: Mapping[str | None, Spend]) -> None:
+        """Take the CLI's own totals for this run, by model. They outrank the calls, until more calls outgrow them."""
+        self.revision += 1
+        self._totals = totals
+
+    def total(self) -> Spend:
+        return sum((charge.spend for charge in self.charges()), Spend())
+
+    def charges(self) -> list[Charge]:
+        """Everything spent, once, in the finest detail known."""
+        calls = [*self._bands.values(), *self._latest.values()]
+        if self._totals is None or _sum(calls).tokens > sum(total.tokens for total in self._totals.values()):
+            return calls
+        return [charge for model, total in self._totals.items() for charge in self._split(model, total, calls)]
+
+    def _split(self, model: str | None, total: Spend, calls: list[Charge]) -> list[Charge]:
+        """A model's total, as the calls known to be in it and the remainder."""
+        own = [call for call in calls if model is None or call.model == model]
+        known = _sum(own)
+        fits = (known.tokens_in or 0) <= (total.tokens_in or 0) and (known.tokens_out or 0) <= (total.tokens_out or 0)
+        if total.cost_usd is not None or not own or not fits:
+            return [Charge(model, total, None)]
+        rest = total - known
+        return [*own, Charge(model, rest, None)] if rest.tokens else own
+
+    def _fold(self, call: Charge) -> None:
+        size = ((call.spend.tokens_in or 0) - 1) // BAND_TOKENS
+        band = (call.model, size, call.spend.cost_usd is None)
+        earlier = self._bands.get(band, Charge(call.model, Spend(), 0))
+        self._bands[band] = Charge(call.model, earlier.spend + call.spend, (earlier.calls or 0) + 1)
+
+
+def _sum(charges: list[Charge]) -> Spend:
+    return sum((charge.spend for charge in charges), Spend())

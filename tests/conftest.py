@@ -1,0 +1,58 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.support.agents import StubAgents
+from tests.support.processes import Census
+
+settings.register_profile("harness", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("harness")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="run the tests marked `real`, and fail on any skip")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("real")])
+        items[:] = [item for item in items if not item.get_closest_marker("real")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--real") and item.get_closest_marker("real"):
+        report.outcome, report.longrepr = "failed", f"a skip is a failure under --real: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(request):
+    """No test sees the user's own state, nor (unless it is `real`) the CLIs that the user has installed."""
+    with tempfile.TemporaryDirectory(prefix="harness-tests-") as folder, pytest.MonkeyPatch.context() as patch:
+        os.chmod(folder, 0o755)
+        patch.setenv("HARNESS_STATE_DIR", f"{folder}/state")
+        if not request.config.getoption("--real"):
+            patch.setenv("HARNESS_DATA_DIR", f"{folder}/data")
+        yield
+
+
+@pytest.fixture
+def workdir(tmp_path):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def census(tmp_path):
+    with Census(tmp_path / "pids") as census:
+        yield census
+
+
+@pytest.fixture
+def stub(tmp_path, workdir):
+    return StubAgents(tmp_path / "stubs", workdir)

@@ -1,0 +1,89 @@
+"""Cline."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Shell, Step
+from harness.contract.spec import NativeOptions
+from harness.parsers import Parser as ClineParser
+
+_LEAD_IN = "The task follows."
+
+
+@dataclass(frozen=True)
+class ClineOptions(NativeOptions):
+    """Cline saves `provider` as the default of its later runs."""
+
+    kind = "cline"
+    provider: str | None = None
+    auto_approve: bool | None = None
+
+
+class Cline(Adapter):
+    name = "cline"
+    executable = "cline"
+    parser = ClineParser
+    version = "3.0.76"
+    observed = True
+    package = Package("npm", "cline")
+    login_hint = "run `cline auth`"
+
+    # Without `--act`, a model that answers in plain text is prompted again without end.
+    headless_args = ("--json", "--act")
+    interactive_args = ("--tui",)
+    flags = {"model": ("--model", "{}"), "effort": ("--thinking", "{}")}
+    variables = {"config_home": "CLINE_DIR"}
+    permissions = {"bypass": ("--auto-approve", "true")}
+    efforts = ("none", "low", "medium", "high", "xhigh")
+    options = ClineOptions
+    instruction_files = ("AGENTS.md",)
+    features = dict.fromkeys(["large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
+    approves_everything = True
+    expands_mentions = True
+
+    rehearsal_model = "claude-sonnet-4-6"
+
+    def configure(self, draft: Draft) -> None:
+        # Otherwise tools run in a daemon that outlives the run, with the environment of whoever started it.
+        draft.env["CLINE_SESSION_BACKEND_MODE"] = "local"
+        options = draft.spec.native_options
+        if not isinstance(options, ClineOptions):
+            return
+        if options.provider:
+            draft.args.append(f"--provider={options.provider}")
+        if draft.spec.permission_policy == "bypass" and options.auto_approve is False:
+            invalid("native_options.auto_approve", "False conflicts with the bypass policy")
+        if draft.spec.permission_policy == "upstream" and options.auto_approve is not None:
+            draft.args += ["--auto-approve", str(options.auto_approve).lower()]
+
+    def plan(self, draft: Draft) -> None:
+        if fits_in_argv(draft.prompt):
+            draft.send_prompt(argv=_as_arguments(draft.prompt))
+        else:  # It needs an argument all the same, and puts stdin after it.
+            draft.send_prompt(stdin=("--", _LEAD_IN))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt(*_as_arguments(draft.prompt))
+
+    def stage(self, stage: Stage) -> Staging:
+        settings = {"provider": "anthropic", "apiKey": DUMMY_KEY, "model": stage.model, "baseUrl": f"{stage.url}/v1"}
+        provider = {"settings": settings, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
+        providers = {"version": 1, "lastUsedProvider": "anthropic", "providers": {"anthropic": provider}}
+        return Staging(
+            env={"CLINE_NO_AUTO_UPDATE": "1", "CLINE_TELEMETRY_DISABLED": "1"},
+            files={".cline/data/settings/providers.json": orjson.dumps(providers).decode()},
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("run_commands", {"commands": [step.command]})
+
+
+def _as_arguments(prompt: str) -> tuple[str, str]:
+    """A single word is taken for an unknown subcommand."""
+    return "--", prompt if any(map(str.isspace, prompt)) else f"{prompt}\n"

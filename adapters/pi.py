@@ -1,0 +1,84 @@
+"""pi."""
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import with_provider
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.pi import PiParser
+
+# `--append-system-prompt` would hide the repository's and the user's APPEND_SYSTEM.md. An extension adds to them.
+_INSTRUCTING_EXTENSION = """\
+export default (pi) => pi.on("before_agent_start", (event) => ({ systemPrompt: event.systemPrompt + "\\n\\n" + %s }));
+"""
+
+
+class Pi(Adapter):
+    name = "pi"
+    executable = "pi"
+    parser = PiParser
+    version = "1.10.0"
+    observed = True
+    package = Package("npm", "@earendil-works/pi-coding-agent", oldest_runtime="22.19")
+    login_hint = "run `pi` and enter /login, or set the provider's key, such as ANTHROPIC_API_KEY"
+
+    headless_args = ("-p", "--mode", "json")
+    interactive_args = ()
+    flags = {"model": ("--model", "{}"), "effort": ("--thinking", "{}"), "resume": ("--session", "{}")}
+    variables = {"config_home": "PI_CODING_AGENT_DIR"}
+    permissions = {"read-only": ("--tools", "read,grep,find,ls", "--no-mcp"), "bypass": ()}
+    trust_args = ("--approve",)
+    efforts = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+    instruction_files = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+    new_instruction_file = "AGENTS.md"
+    features = dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
+    approves_everything = True
+    notes = ("Model names are matched loosely; `usage.by_model` names the model that ran.",)
+
+    rehearsal_model = "claude-sonnet-4-6"
+
+    def configure(self, draft: Draft) -> None:
+        if draft.instructions:
+            extension = _INSTRUCTING_EXTENSION % orjson.dumps(draft.instructions).decode()
+            draft.args += ["--extension", draft.private_file("instructions.js", extension)]
+
+    def plan(self, draft: Draft) -> None:
+        if draft.stdin:  # The prompt is appended to it with no separator.
+            draft.stdin, draft.prompt = _as_text(draft.stdin), f"\n\n{draft.prompt}"
+        else:
+            draft.prompt = _as_text(draft.prompt)
+        draft.send_prompt(stdin=(), argv=_as_arguments(draft.prompt))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt(*_as_arguments(_as_text(draft.prompt)))
+
+    def resolve_model(self, model: str) -> str:
+        return with_provider(model, openai="openai-codex")
+
+    def stage(self, stage: Stage) -> Staging:
+        # Strict schemas would make a script spell out every optional argument.
+        providers = {
+            "anthropic": {"baseUrl": stage.url, "compat": {"supportsStrictTools": False}},
+            "openai": {"baseUrl": f"{stage.url}/v1", "compat": {"supportsStrictMode": False}},
+        }
+        return Staging(
+            env={"ANTHROPIC_API_KEY": DUMMY_KEY, "OPENAI_API_KEY": DUMMY_KEY, "PI_OFFLINE": "1"},
+            files={".pi/agent/models.json": orjson.dumps({"providers": providers}).decode()},
+            model=with_provider(stage.model),  # `openai-codex` takes only a real account.
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("bash", {"command": step.command})
+
+
+def _as_text(message: str) -> str:
+    """pi runs a message that starts with one of its commands. It trims stdin, but not of a zero-width space."""
+    return f"\N{ZERO WIDTH SPACE}{message}" if message.lstrip().startswith("/") else message
+
+
+def _as_arguments(prompt: str) -> tuple[str, str]:
+    """An argument that starts with `@` names a file, even after `--`."""
+    return "--", f" {prompt}" if prompt.startswith("@") else prompt

@@ -1,0 +1,7 @@
+"""Flags that many commands share."""
+
+from typing import Annotated
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, also on a refusal.")]

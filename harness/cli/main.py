@@ -1,0 +1,42 @@
+"""The entry point. It does first what cannot wait for the imports of the rest."""
+
+import os
+import sys
+from contextlib import suppress
+
+from harness.cli import signals
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    _open_closed_streams()
+    try:
+        signals.interrupt_on_signal()
+        if arguments[:1] == ["run"]:
+            _start_fork_server()
+        from harness.cli.dispatch import dispatch
+
+        status = dispatch(arguments)
+    except (Exception, signals.Interrupted) as error:
+        signals.defer()
+        from harness.cli.exits import report_error
+
+        status = report_error(error, arguments)
+    signals.defer()
+    return signals.exit_status() or status
+
+
+def _open_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a standard stream's number, and be printed into."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)
+
+
+def _start_fork_server() -> None:
+    """It boots while the command is imported."""
+    from harness.contract.errors import HarnessError
+    from harness.process.forkserver import FORK_SERVER, current_settings
+
+    with suppress(HarnessError, OSError):  # The run meets the same fault, and reports it.
+        FORK_SERVER.warm_up(current_settings())

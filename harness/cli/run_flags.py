@@ -1,0 +1,155 @@
+"""The flags that describe a run, for every command that takes them.
+
+@with_run_flags()
+def command(prompt: Prompt = None, *, flags: RunFlags) -> int:
+    spec = flags.spec(prompt)
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, NamedTuple, get_args
+
+import typer
+
+from harness.cli import values
+from harness.cli.files import read_object, read_text
+from harness.contract.checks import invalid
+from harness.contract.spec import (
+    DEFAULT_GRACE_SECONDS,
+    DEFAULT_MAX_OUTPUT_BYTES,
+    DEFAULT_TIMEOUT_SECONDS,
+    PermissionPolicy,
+    RunSpec,
+)
+from harness.runner.spec_data import options_class, spec_from_data
+
+Prompt = Annotated[
+    str | None, typer.Argument(metavar="PROMPT", help="What the agent should do. `-` reads it from stdin.")
+]
+CommandFunction = Callable[..., int | None]
+
+
+class Flag(NamedTuple):
+    names: str
+    metavar: str | None
+    """None for a switch. With `...` at its end, the flag may be repeated."""
+    help: str
+    convert: Callable[[str, Any], object] = lambda option, value: value
+
+
+def _instructions(option: str, path: str) -> str:
+    return read_text(option, path).replace("\r\n", "\n")
+
+
+# By section of the help, then by RunSpec field.
+_SECTIONS: Mapping[str, Mapping[str, Flag]] = {
+    "What to run": {
+        "harness": Flag("--harness -h", "NAME", "The agent's CLI. See `harness list`."),
+        "workdir": Flag("--workdir -d", "DIR", "Where it works. Default: the current folder."),
+        "model": Flag("--model -m", "NAME", "Default: the CLI's own choice."),
+        "model_no_resolve": Flag("--model-no-resolve/--model-resolve", None, "Pass the model's name unchanged."),
+        "effort": Flag("--effort", "LEVEL", "The reasoning effort."),
+        "instructions": Flag("--instructions -i", "FILE", "Added to the repository's own.", _instructions),
+        "instructions_via": Flag("--instructions-via", "HOW", "auto, or file to always lease the CLI's own file."),
+        "resume": Flag("--resume", "ID", "Continue this session."),
+        "output_schema": Flag("--output-schema", "FILE", "A JSON Schema that the answer must fit.", read_object),
+        "stdin": Flag("--stdin", "FILE", "Text for the agent's standard input.", read_text),
+        "spec": Flag("--spec", "FILE", "A RunSpec as JSON. Other flags override it.", read_object),
+    },
+    "Authority": {
+        "permission_policy": Flag("--permission-policy", "POLICY", f"{', '.join(get_args(PermissionPolicy))}."),
+        "trust_workdir": Flag("--trust-workdir/--no-trust-workdir", None, "Tell the CLI to trust the folder."),
+    },
+    "Limits": {
+        "timeout_seconds": Flag(
+            "--timeout -t", "TIME", f"As 90, 5m or none. Default: {DEFAULT_TIMEOUT_SECONDS // 60}m.", values.timeout
+        ),
+        "inactivity_timeout_seconds": Flag("--inactivity-timeout", "TIME", "The longest silence.", values.timeout),
+        "grace_seconds": Flag(
+            "--grace", "TIME", f"From asking it to stop to killing. Default: {DEFAULT_GRACE_SECONDS}s.", values.duration
+        ),
+        "max_cost_usd": Flag("--max-cost-usd", "USD", "Stop once it has spent more.", values.number),
+        "max_tokens": Flag("--max-tokens", "N", "Stop once it has used more, in and out.", values.whole_number),
+        "max_memory_bytes": Flag("--max-memory", "SIZE", "For the whole process tree, as 2G.", values.size),
+        "max_processes": Flag("--max-processes", "N", "For the whole process tree.", values.whole_number),
+        "max_output_bytes": Flag(
+            "--max-output", "SIZE", f"Kept of each stream. Default: {DEFAULT_MAX_OUTPUT_BYTES >> 20}M.", values.size
+        ),
+        "prices": Flag("--prices", "FILE", "JSON: each model's dollars per million tokens.", read_object),
+    },
+    "The agent's process": {
+        "env": Flag("--env", "NAME=VALUE...", "Set a variable. A bare NAME passes yours on.", values.variables),
+        "inherit_env": Flag("--inherit-env/--no-inherit-env", None, "Start from your environment. Default: yes."),
+        "executable": Flag("--executable", "PATH", "Run this instead of the CLI on PATH."),
+        "config_home": Flag("--config-home", "DIR", "Another configuration folder for the CLI."),
+        "config_file": Flag("--config-file", "FILE", "Another configuration file for the CLI."),
+        "native_options": Flag("--native", "NAME=VALUE...", "A native option. See `harness list NAME`."),
+        "extra_args": Flag("--extra-arg", "ARG...", "Pass an argument to the CLI unchecked."),
+        "backend": Flag("--backend", "NAME", "A run takes only cli."),
+    },
+}
+FLAGS = {field: flag for section in _SECTIONS.values() for field, flag in section.items()}
+
+
+class RunFlags:
+    """The run flags that were given, with their files read."""
+
+    def __init__(self, typed: Mapping[str, Any]) -> None:
+        given = {field: value for field, value in typed.items() if value is not None}
+        self._values: dict[str, Any] = {
+            field: FLAGS[field].convert(FLAGS[field].names.split()[0], value) for field, value in given.items()
+        }
+
+    def data(self, prompt: str | None = None, /, **defaults: Any) -> dict[str, Any]:
+        """The fields that are set, as `spec_from_data` takes them: by a flag, else by `--spec`, else by `defaults`."""
+        flags = dict(self._values)
+        base = {"workdir": ".", **defaults, **flags.pop("spec", {})}
+        if prompt is not None:
+            flags["prompt"] = read_text("PROMPT", prompt) if prompt == "-" else prompt
+        if (harness := flags.get("harness", base.get("harness"))) is None:
+            invalid("harness", "choose one with -h NAME. `harness list` shows them.")
+        if "native_options" in flags:
+            flags["native_options"] = values.field_values("--native", flags["native_options"], options_class(harness))
+        for field in ("env", "native_options", "prices"):
+            if field in flags and isinstance(base.get(field), Mapping):
+                flags[field] = {**base[field], **flags[field]}
+        return base | flags
+
+    def spec(self, prompt: str | None = None, /, **defaults: Any) -> RunSpec:
+        """A command that can do without a prompt passes the default `prompt=""`."""
+        data = self.data(prompt, **defaults)
+        if "prompt" not in data:
+            invalid("prompt", "is missing. Give it as an argument, or `-` to read it from stdin.")
+        return spec_from_data(data)
+
+
+def with_run_flags(*, without: Collection[str] = ()) -> Callable[[CommandFunction], CommandFunction]:
+    """Give a command the run flags, less those of some fields, in place of its keyword parameter `flags`."""
+
+    def decorate(function: CommandFunction) -> CommandFunction:
+        added = [
+            _parameter(field, flag, title)
+            for title, section in _SECTIONS.items()
+            for field, flag in section.items()
+            if field not in without
+        ]
+
+        @functools.wraps(function, assigned=("__name__", "__doc__"))
+        def command(**arguments: Any) -> int | None:
+            flags = RunFlags({parameter.name: arguments.pop(parameter.name) for parameter in added})
+            return function(**arguments, flags=flags)
+
+        own = [parameter for name, parameter in inspect.signature(function).parameters.items() if name != "flags"]
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def _parameter(field: str, flag: Flag, section: str) -> inspect.Parameter:
+    kind = bool if flag.metavar is None else list[str] if flag.metavar.endswith("...") else str
+    option = typer.Option(*flag.names.split(), metavar=flag.metavar, help=flag.help, rich_help_panel=section)
+    return inspect.Parameter(
+        field, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )

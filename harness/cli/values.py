@@ -1,0 +1,87 @@
+"""From what is typed after a flag to the value that it stands for. `option` is what a refusal names."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any, get_args, get_origin
+
+from harness.contract.checks import check_keys, invalid
+
+_QUANTITY = r"(-?(?:\d{1,30}(?:\.\d*)?|\.\d+)) ?([a-z]*)"
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
+}
+
+
+def whole_number(option: str, text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        invalid(option, f"expected a whole number, got {text!r}")
+
+
+def number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        invalid(option, f"expected a number, got {text!r}")
+
+
+def duration(option: str, text: str) -> float:
+    return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1.5h")
+
+
+def timeout(option: str, text: str) -> float | None:
+    if text.lower() == "none":
+        return None
+    return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1.5h, or none")
+
+
+def size(option: str, text: str) -> int:
+    return round(_quantity(option, text, _BYTES, "a size such as 4096, 512K or 2G"))
+
+
+def variables(option: str, assignments: Sequence[str]) -> dict[str, str]:
+    """A bare NAME takes this process's value, which keeps a secret off the command line."""
+    found = {}
+    for position, assignment in enumerate(assignments, 1):
+        name, equals, value = assignment.partition("=")
+        if not equals and name not in os.environ:  # It is not quoted, since it may be a secret that lost its name.
+            invalid(option, f"number {position} is neither NAME=VALUE nor the name of a variable that is set")
+        found[name] = value if equals else os.environ[name]
+    return found
+
+
+def field_values(option: str, assignments: Sequence[str], cls: Any) -> dict[str, Any]:
+    """NAME=VALUE pairs, as the types that a dataclass gives those fields. Repeating a name makes a list."""
+    types = {field.name: (field.type, *get_args(field.type)) for field in fields(cls)}
+    found: dict[str, Any] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            invalid(option, f"expected NAME=VALUE, got {assignment!r}")
+        check_keys([name := name.replace("-", "_")], types, option)
+        if any(get_origin(choice) in (Sequence, tuple, list) for choice in types[name]):
+            found.setdefault(name, []).extend([text] if text else [])
+        else:
+            found[name] = _scalar(f"{option} {name}", text, types[name])
+    return found
+
+
+def _scalar(option: str, text: str, choices: tuple[Any, ...]) -> object:
+    if bool in choices:
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if float in choices:
+        return number(option, text)
+    return whole_number(option, text) if int in choices else text
+
+
+def _quantity(option: str, text: str, units: Mapping[str, int], expected: str) -> float:
+    found = re.fullmatch(_QUANTITY, text.strip().lower())
+    if not found or found[2] not in units:
+        invalid(option, f"expected {expected}, got {text!r}")
+    return float(found[1]) * units[found[2]]

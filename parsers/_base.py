@@ -70,6 +70,8 @@ class Parser:
         self.partial = False
         """The CLI is known to have spent more than it reported."""
         self.failure: Failure | None = None
+        self.fatal = False
+        """The CLI has failed but will not exit, as when it waits for a login. The run is ended at once."""
         self.retrying: Failure | None = None
         """The error that the CLI is retrying now. It explains a timeout."""
         self.warnings: dict[str, None] = {}

@@ -49,6 +49,8 @@ class ForkServer:
             if self._requests is None or wanted != self._started_with:
                 self._retire()
                 self._requests, self._started_with = self._start(settings), wanted
+            if len(self._pids) > 1:
+                self._pids = [pid for pid in self._pids if _is_running(pid)]
             return self._requests
 
     def new_keeper(self, settings: Settings, mark: str, pipes: list[int]) -> Channel:
@@ -90,11 +92,10 @@ class ForkServer:
         return ours
 
     def _retire(self) -> None:
-        """Let the current server go. It ends when its last keeper has, and is reaped at the next change."""
+        """Let the current server go. It ends when its last keeper has, and is reaped during a later run."""
         if self._requests is not None:
             Channel(self._requests).hang_up()
             self._requests = None
-        self._pids = [pid for pid in self._pids if _is_running(pid)]
 
     def _forget(self) -> None:
         if self._requests is not None:

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 LINGER_SECONDS = 10
 
+# marshal takes no subclass of str or float, such as an enum's member, so an order's values are made exact.
+_exact = str.__str__
+
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
@@ -53,17 +56,16 @@ class Launch:
     def order(self, mark: str) -> Order:
         """The keeper's orders. Raises FileNotFoundError if there is no such executable."""
         projections = [
-            (os.path.relpath(file.path, self.cwd), list(file.candidates), str(file.content))
+            (os.path.relpath(file.path, self.cwd), list(file.candidates), _exact(file.content))
             for file in self.files
             if file.projected
         ]
         marks = f"{os.environ.get(MARK_VARIABLE, '')} {mark}".strip()
-        # marshal takes no subclass of str or float, such as a StrEnum, so each value is made plain.
         return {
             "executable": self._executable() if self.argv else None,
-            "argv": [str(argument) for argument in self.argv],
+            "argv": [_exact(argument) for argument in self.argv],
             "cwd": str(self.cwd),
-            "env": {str(name): str(value) for name, value in self.env.items()} | {MARK_VARIABLE: marks},
+            "env": {_exact(name): _exact(value) for name, value in self.env.items()} | {MARK_VARIABLE: marks},
             "umask": current_umask(),
             "stdin": None if self.stdin is None else self.stdin.encode(),
             "stdin_is_file": self.stdin_is_file,
@@ -77,11 +79,11 @@ class Launch:
             "projections": projections if self.leases_cwd else None,
             "lease_token": os.environ.get(LEASE_VARIABLE, ""),
             "scratch": None if self.scratch is None else str(self.scratch),
-            "private_files": [(str(file.path), str(file.content)) for file in self.files if not file.projected],
+            "private_files": [(str(file.path), _exact(file.content)) for file in self.files if not file.projected],
         }
 
     def _executable(self) -> str:
-        found = find_executable(str(self.argv[0]), search_path(self.env))
+        found = find_executable(_exact(self.argv[0]), search_path(self.env))
         if found is None or not os.path.exists(self.cwd / found):
             where = "does not exist" if found else "was not found on PATH"
             raise FileNotFoundError(f"{self.argv[0]} {where}. {self.if_missing}".strip())

@@ -56,8 +56,8 @@ class KeeperLink:
             self._channel = FORK_SERVER.new_keeper(self._settings, self._mark, pipes)
         self._resources.callback(self._channel.hang_up)
         self.selector.register(self._channel, selectors.EVENT_READ)
-        self._channel.send("order", order)
         self.is_connected = True
+        self._channel.send("order", order)
 
     def tell(self, *message: object) -> None:
         if self.is_connected:

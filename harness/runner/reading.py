@@ -40,7 +40,8 @@ class Reading(OutputReader):
 
     def objection(self) -> Failure | None:
         """A reason, found in the output so far, why the run must not go on."""
-        self._objection = self._objection or self._wrong_session() or self._overspending()
+        fatal = self.parser.failure if self.parser.fatal else None
+        self._objection = self._objection or fatal or self._wrong_session() or self._overspending()
         return self._objection
 
     def result(self, outcome: SubprocOutcome, stop_explanation: str | None) -> RunResult:

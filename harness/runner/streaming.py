@@ -44,7 +44,8 @@ class EventStream:
 
     async def _stop(self) -> None:
         self._run.process.stop("cancelled", "its stream was closed")
-        await self._driver.advance(until=self._events.clear)
+        await self._driver.advance()
+        self._events.clear()
 
     async def _abandon(self) -> None:
         with suppress(_Abandoned):

@@ -39,7 +39,7 @@ class Keeper:
         while self._order is None and not self._is_released:
             self._listen(math.inf)
         if self._order is None:
-            return None
+            return
         try:
             self._keep(self._order)
         except lease.LeaseConflict as conflict:

@@ -101,7 +101,7 @@ class Server:
 
     def _on_change(self, pid: int, status: int) -> None:
         if pid not in self._keepers:
-            return None
+            return
         if os.WIFSTOPPED(status):  # A stopped keeper holds no deadline.
             os.kill(pid, signal.SIGCONT)
             return

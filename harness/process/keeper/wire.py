@@ -82,6 +82,9 @@ class Channel:
             self.connection.sendall(len(body).to_bytes(_HEADER_BYTES) + body, socket.MSG_NOSIGNAL)
         except ConnectionError:
             return
+        except BaseException:  # Half a message may have gone, so nothing can follow it but the end of the stream.
+            self.connection.shutdown(socket.SHUT_WR)
+            raise
 
     def receive(self) -> list[Message]:
         """The messages that one read completes. It blocks unless the socket is readable."""

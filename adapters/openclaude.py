@@ -1,0 +1,55 @@
+"""OpenClaude, a fork of Claude Code for many providers."""
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._prompts import append_system_prompt
+from harness.parsers.openclaude import OpenClaudeParser
+
+
+class OpenClaude(Adapter):
+    name = "openclaude"
+    executable = "openclaude"
+    parser = OpenClaudeParser
+    version = "0.29.1"
+    install_hint = "Install it with `npm install --global @gitlawb/openclaude`."
+    login_hint = "choose a provider, as with CLAUDE_CODE_USE_OPENAI=1 and OPENAI_API_KEY, or /provider in `openclaude`"
+
+    headless_args = ("-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages")
+    interactive_args = ()
+    flags = {
+        "model": ("--model", "{}"),
+        "effort": ("--effort", "{}"),
+        "resume": ("--resume", "{}"),
+        "config_file": ("--settings", "{}"),
+    }
+    variables = {"config_home": "OPENCLAUDE_CONFIG_DIR"}
+    permissions = {"edit": ("--permission-mode", "acceptEdits"), "bypass": ("--dangerously-skip-permissions",)}
+    efforts = ("low", "medium", "high", "xhigh", "max", "ultracode")
+    instruction_files = ("AGENTS.md", "CLAUDE.md")
+    features = {
+        **dict.fromkeys(
+            ["instructions", "output_schema", "large_prompt", "stdin", "events", "tokens", "budget"], "native"
+        ),
+        "cost": "emulated",
+    }
+    session_markers = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT")
+    expands_mentions = True
+    notes = (
+        "`model` does not choose the provider. With none configured, requests go to its makers' own gateway.",
+        "Its own cost is not used, since it makes up a price for a model that it does not know.",
+    )
+
+    def configure(self, draft: Draft) -> None:
+        append_system_prompt(draft)
+        if draft.prompt.startswith("/"):  # After a space it is text, and not a command.
+            draft.prompt = f" {draft.prompt}"
+
+    def plan(self, draft: Draft) -> None:
+        if draft.schema is not None:
+            draft.args.append(f"--json-schema={orjson.dumps(draft.schema).decode()}")
+        draft.send_prompt(stdin=(), argv=("--", draft.prompt))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt("--", draft.prompt)

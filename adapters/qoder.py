@@ -1,0 +1,63 @@
+"""Qoder's CLI."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._prompts import append_system_prompt, refuse_slash_command
+from harness.adapters._sources import Package
+from harness.contract.checks import invalid
+from harness.contract.spec import NativeOptions
+from harness.parsers.qoder import QoderParser
+
+
+@dataclass(frozen=True)
+class QoderOptions(NativeOptions):
+    kind = "qoder"
+    permission_mode: Literal["default", "accept_edits", "dont_ask", "auto"] | None = None
+    """Qoder's own mode, under the `upstream` policy. Its bypass is `permission_policy="bypass"`."""
+
+
+class Qoder(Adapter):
+    name = "qoder"
+    executable = "qodercli"
+    parser = QoderParser
+    version = "1.1.52"
+    package = Package("npm", "@qoder-ai/qodercli", oldest_runtime="20.18.1")
+    login_hint = "run `qodercli login`, or set QODER_PERSONAL_ACCESS_TOKEN"
+
+    headless_args = ("--print", "--output-format", "stream-json")
+    interactive_args = ()
+    flags = {
+        "model": ("--model", "{}"),
+        "effort": ("--reasoning-effort", "{}"),
+        "resume": ("--resume", "{}"),
+        "config_file": ("--settings", "{}"),
+    }
+    variables = {"config_home": "QODER_CONFIG_DIR"}
+    permissions = {"edit": ("--permission-mode", "accept_edits"), "bypass": ("--dangerously-skip-permissions",)}
+    options = QoderOptions
+    instruction_files = ("AGENTS.md",)
+    features = dict.fromkeys(["instructions", "large_prompt", "events"], "native")
+    session_markers = ("QODER_SESSION_ID", "QODER_WORKING_DIR")  # They stand in for flags.
+    notes = ("It counts credits, and prints 0 for tokens and dollars, so both are unknown.",)
+
+    def configure(self, draft: Draft) -> None:
+        refuse_slash_command(draft)
+        append_system_prompt(draft)
+        options, policy = draft.spec.native_options, draft.spec.permission_policy
+        if not isinstance(options, QoderOptions) or options.permission_mode is None:
+            return
+        mode = ("--permission-mode", options.permission_mode)
+        if policy == "upstream":
+            draft.args += mode
+        elif mode != self.permissions[policy]:
+            invalid("native_options.permission_mode", f"conflicts with the {policy} policy")
+
+    def plan(self, draft: Draft) -> None:
+        # As an argument, a prompt is taken for a flag even after `--`, or for a subcommand such as `update`.
+        draft.send_prompt(stdin=())
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt(f"--prompt-interactive={draft.prompt}")

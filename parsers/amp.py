@@ -1,0 +1,20 @@
+"""Amp's `--stream-json`: Claude Code's, with another place for an error's message."""
+
+from __future__ import annotations
+
+from harness.contract.failure import Failure
+from harness.parsers._fields import Record, text
+from harness.parsers.claude import ClaudeParser
+
+
+class AmpParser(ClaudeParser):
+    def on_line(self, line: str) -> None:
+        if "Starting login flow" in line:
+            self.failed(Failure("auth", "not logged in: Amp waits for a login code"))
+            self.fatal = True
+        elif not self.fatal:  # What follows is a login link that holds a token.
+            super().on_line(line)
+
+    def failure_of(self, result: Record) -> Failure | None:
+        error = text(result.get("error"))
+        return super().failure_of(result | {"result": error} if error else result)

@@ -1,0 +1,43 @@
+"""Kiro's `stream-json`: Agent Client Protocol updates in an envelope of its own."""
+
+from __future__ import annotations
+
+from harness.contract.failure import Failure
+from harness.parsers._failures import classify
+from harness.parsers._fields import Record, table, text
+from harness.parsers.acp import AcpParser
+
+
+class KiroParser(AcpParser):
+    def on_record(self, record: Record) -> None:
+        data = table(record, "data")
+        if text(data.get("sessionId")):
+            self.started(data["sessionId"])
+        match record.get("type"):
+            case "sessionUpdate":
+                self.on_update(table(data, "update"))
+            case "runFinished":
+                self._on_finish(data)
+            case "runError":
+                self.failed(classify(text(data.get("message")) or "it reported an error without a message"))
+                self.finished()
+
+    def on_line(self, line: str) -> None:
+        super().on_line(line)
+        self.on_stderr(line)
+
+    def on_stderr(self, line: str) -> None:
+        if self.session_id is None and "Opening browser..." in line:
+            # The notice is a spinner, whose line may end only with a timeout: `retrying` then explains that.
+            self.retrying = Failure("auth", "not logged in: Kiro waits for a login in the browser")
+            self.failed(self.retrying)
+            self.fatal = True
+
+    def tool_name(self, call: Record) -> str | None:
+        return text(table(call, "_meta", "kiro").get("toolName")) or super().tool_name(call)
+
+    def _on_finish(self, data: Record) -> None:
+        # `finalText` joins the run's messages and may be cut short, so the chunks are the better source.
+        self.on_stop(data.get("stopReason"), self.answer or data.get("finalText"))
+        if self.failure is None and data.get("status") != "success":
+            self.failed(Failure("agent", f"it finished with the status {text(data.get('status')) or 'unknown'}"))

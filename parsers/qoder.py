@@ -1,0 +1,15 @@
+"""Qoder's `stream-json`: Claude Code's, with every token count and price blanked to 0."""
+
+from __future__ import annotations
+
+from harness.contract.usage import Spend
+from harness.parsers._fields import Record
+from harness.parsers.claude import ClaudeParser
+
+
+class QoderParser(ClaudeParser):
+    def count_call(self, message: Record, spent: Spend) -> None:
+        pass
+
+    def totals_of(self, result: Record) -> dict[str | None, Spend]:
+        return {}

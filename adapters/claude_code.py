@@ -8,12 +8,13 @@ import orjson
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft, fits_in_argv
 from harness.adapters._models import without_provider
+from harness.adapters._schemas import ask_for_schema
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
-from harness.parsers.claude import ClaudeParser
+from harness.parsers.claude_code import ClaudeCodeParser
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -27,7 +28,7 @@ class ClaudeCodeOptions(NativeOptions):
 class ClaudeCode(Adapter):
     name = "claude-code"
     executable = "claude"
-    parser = ClaudeParser
+    parser = ClaudeCodeParser
     version = "2.1.358"
     observed = True
     package = Package("npm", "@anthropic-ai/claude-code", oldest_runtime="18")
@@ -58,26 +59,34 @@ class ClaudeCode(Adapter):
     )
     session_markers = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT")
     expands_mentions = True
+    notes = (
+        "It refuses `bypass` to root.",
+        "A headless run trusts its workdir, so the project's hooks run under every policy.",
+        "It waits for the commands and subagents that it put in the background.",
+    )
 
     rehearsal_model = "claude-sonnet-4-6"
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
 
     def configure(self, draft: Draft) -> None:
         options = draft.spec.native_options
-        if isinstance(options, ClaudeCodeOptions) and options.effort:
-            if draft.spec.effort not in (None, options.effort):
+        if isinstance(options, ClaudeCodeOptions) and options.effort not in (None, draft.spec.effort):
+            if draft.spec.effort:
                 invalid("native_options.effort", "conflicts with effort")
-            draft.args += ["--effort", options.effort]
-        if draft.instructions and draft.for_host and fits_in_argv(draft.instructions):
-            draft.args += ["--append-system-prompt", draft.instructions]
-        elif draft.instructions:
-            draft.args += ["--append-system-prompt-file", draft.private_file("instructions.md", draft.instructions)]
+            draft.args += ["--effort", str(options.effort)]
+        if draft.instructions:
+            _append_to_system_prompt(draft, draft.instructions)
         if draft.prompt.startswith("/"):  # A known command would run locally; after a space it is text.
             draft.prompt = f" {draft.prompt}"
 
     def plan(self, draft: Draft) -> None:
         if draft.schema is not None:
-            draft.args += ["--json-schema", orjson.dumps(draft.schema).decode()]
+            # The schema becomes a tool's input, which must be an object, and the flag takes no file.
+            schema = orjson.dumps(draft.schema).decode()
+            if draft.schema.get("type") == "object" and fits_in_argv(schema):
+                draft.args += ["--json-schema", schema]
+            else:
+                ask_for_schema(draft)
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
 
     def plan_interactive(self, draft: Draft) -> None:
@@ -92,3 +101,12 @@ class ClaudeCode(Adapter):
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("Bash", {"command": step.command})
+
+
+def _append_to_system_prompt(draft: Draft, instructions: str) -> None:
+    if draft.for_host and fits_in_argv(instructions):
+        draft.args += ["--append-system-prompt", instructions]
+    else:
+        draft.args += ["--append-system-prompt-file", draft.private_file("instructions.md", instructions)]
+    if draft.spec.resume:  # It would send the session's first system prompt again.
+        draft.args += ["--system-prompt-snapshot", "off"]

@@ -1,106 +1,180 @@
-"""Claude Code's `stream-json`."""
+"""Claude Code's `stream-json`, which several other CLIs print too.
+
+For one that differs, override the `on_...` method of the record concerned, `totals_of` or `failure_of`.
+"""
 
 from __future__ import annotations
 
-from harness.contract.failure import Failure
+from collections.abc import Mapping
+from dataclasses import replace
+
+from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import classify
+from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
 from harness.parsers._fields import Record, content_text, spend, table, tables, text
 
 # The "model" of a message that the CLI wrote itself, to report an error.
 _SYNTHETIC = "<synthetic>"
+_ENDINGS: Mapping[str, FailureKind] = {
+    "error_max_turns": "limit",
+    "error_max_budget_usd": "limit",
+    "error_max_structured_output_retries": "invalid-output",
+}
 
 
 class ClaudeParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._totals: dict[str | None, Spend] = {}
+        self._streamed: Record = {}
+        """The opening of the latest message to arrive in pieces. Each of its blocks comes again, whole."""
+        self._uncounted: Record | None = None
+        """That message's opening usage, until its closing usage is known."""
+        self._denied_calls: set[str | None] = set()
+        self._has_background_tasks = False
+        self._is_between_turns = False
 
     def on_record(self, record: Record) -> None:
         match record.get("type"):
+            case "stream_event":
+                self.on_stream_event(table(record, "event"), text(record.get("parent_tool_use_id")))
             case "assistant":
-                self._on_assistant(table(record, "message"), text(record.get("parent_tool_use_id")))
+                self.on_assistant(table(record, "message"), text(record.get("parent_tool_use_id")))
             case "user":
-                self._on_user(table(record, "message"), text(record.get("parent_tool_use_id")))
+                self.on_user(table(record, "message"), text(record.get("parent_tool_use_id")))
             case "system":
-                self._on_system(record)
+                self.on_system(record)
             case "result":
-                self._on_result(record)
+                self.on_result(record)
 
-    def _on_system(self, record: Record) -> None:
+    def on_exit(self, exit_code: int) -> None:
+        self._count_interrupted_call()
+        if self._is_between_turns and exit_code == 0:  # It has given up waiting for its background tasks.
+            self.completed = True
+
+    def on_system(self, record: Record) -> None:
         match record.get("subtype"):
-            case "init":
-                self.completed = False
+            case "init":  # It opens every turn, such as the one that a finished background task sets off.
+                self.completed = self._is_between_turns = False
                 self.started(record.get("session_id"), record.get("model"))
             case "api_retry":
-                self.is_retrying(classify(text(record.get("error")) or "", status=record.get("error_status")))
+                error = text(record.get("error")) or "an API error"
+                self.is_retrying(classify(error, status=record.get("error_status"), otherwise="provider"))
+            case "permission_denied":
+                self._denied_calls.add(text(record.get("tool_use_id")))
+                self.denied(record.get("tool_name"))
+            case "background_tasks_changed":
+                self._has_background_tasks = bool(tables(record.get("tasks")))
 
-    def _on_assistant(self, message: Record, subagent: str | None) -> None:
+    def on_stream_event(self, event: Record, subagent: str | None) -> None:
+        if subagent is not None:  # Subagents run side by side, so their pieces interleave. Take them whole.
+            return
+        match event.get("type"):
+            case "content_block_delta":
+                delta = table(event, "delta")
+                if "text" in delta:
+                    self.said(delta["text"], delta=True)
+                elif "thinking" in delta:
+                    self.thought(delta["thinking"], delta=True)
+            case "message_start":
+                self._count_interrupted_call()
+                self._streamed, self._uncounted = table(event, "message"), table(event, "message", "usage")
+                self.retrying, self._answer_is_open = None, False
+            case "message_delta":
+                closing = {name: value for name, value in table(event, "usage").items() if value is not None}
+                self.count_call(self._streamed, call_spend(table(self._streamed, "usage") | closing))
+                self._uncounted = None
+
+    def on_assistant(self, message: Record, subagent: str | None) -> None:
         if message.get("model") == _SYNTHETIC:
             return
+        is_news = not self._streamed or message.get("id") != self._streamed.get("id")
         for block in tables(message.get("content")):
             match block.get("type"):
-                case "text":
+                case "text" if is_news:
                     self.said(block.get("text"), subagent=subagent)
-                case "thinking":
+                case "thinking" if is_news:
                     self.thought(block.get("thinking"), subagent=subagent)
                 case "tool_use":
                     self.called_tool(block.get("id"), block.get("name"), block.get("input"), subagent=subagent)
-        if usage := table(message, "usage"):
-            self.spent(_spend_of(usage), model=message.get("model"), key=message.get("id"))
+        if is_news and (usage := table(message, "usage")):
+            self.count_call(message, call_spend(usage))
 
-    def _on_user(self, message: Record, subagent: str | None) -> None:
+    def on_user(self, message: Record, subagent: str | None) -> None:
         for block in tables(message.get("content")):
             if block.get("type") == "tool_result":
-                output, is_error = content_text(block.get("content")), block.get("is_error") is True
-                self.tool_returned(block.get("tool_use_id"), output, is_error=is_error, subagent=subagent)
+                call_id, output = text(block.get("tool_use_id")), content_text(block.get("content"))
+                is_error, denied = block.get("is_error") is True, call_id in self._denied_calls
+                self._denied_calls.discard(call_id)
+                self.tool_returned(call_id, output, is_error=is_error, denied=denied, subagent=subagent)
 
-    def _on_result(self, record: Record) -> None:
-        self.session_id = text(record.get("session_id")) or self.session_id
-        self.data = record.get("structured_output")
-        self._count(record)
-        for denial in tables(record.get("permission_denials")):
+    def on_result(self, result: Record) -> None:
+        self._count_interrupted_call()
+        self.spent_in_total(self.totals_of(result))
+        for denial in tables(result.get("permission_denials")):
             self.denied(denial.get("tool_name"))
-        # An API error has the subtype "success" too, with its message in place of the answer.
-        if record.get("is_error") is True or record.get("subtype") != "success":
-            self.failed(_failure_of(record))
+        if failure := self.failure_of(result):
+            self.failed(failure)
             self.finished()
-        else:
-            self.finished(record.get("result"))
+            return
+        self.session_id = text(result.get("session_id")) or self.session_id
+        self.data = result.get("structured_output", self.data)
+        self.finished(result.get("result"))
+        self.completed, self._is_between_turns = not self._has_background_tasks, True
 
-    def _count(self, result: Record) -> None:
-        """`usage` leaves out subagents, and `modelUsage` includes the runs before a resume."""
+    def totals_of(self, result: Record) -> dict[str | None, Spend]:
+        """This run's totals so far. `usage` leaves out subagents; `modelUsage` includes the runs before a resume."""
         if "model_usage_since_last_result" in result:
             for model, usage in table(result, "model_usage_since_last_result").items():
-                self._totals[model] = self._totals.get(model, Spend()) + _model_spend_of(table(usage))
-        elif by_model := table(result, "modelUsage"):
-            self._totals = {model: _model_spend_of(table(usage)) for model, usage in by_model.items()}
-        elif usage := table(result, "usage"):
-            self._totals = {None: _spend_of(usage, result.get("total_cost_usd"))}
-        self.spent_in_total(dict(self._totals))
+                self._totals[model] = self._totals.get(model, Spend()) + _model_spend(table(usage))
+            return dict(self._totals)
+        is_fresh = self.context.spec.resume is None
+        if is_fresh and (by_model := table(result, "modelUsage")):
+            return {model: _model_spend(table(usage)) for model, usage in by_model.items()}
+        usage = table(result, "usage")
+        return {None: call_spend(usage, result.get("total_cost_usd") if is_fresh else None)} if usage else {}
+
+    def failure_of(self, result: Record) -> Failure | None:
+        """An API error has the subtype "success" too, with its message in place of the answer."""
+        subtype = text(result.get("subtype")) or "no outcome was given"
+        if subtype == "success" and result.get("is_error") is not True:
+            return None
+        errors = result.get("errors")
+        listed = "\n".join(filter(None, map(text, errors))) if isinstance(errors, list) else None
+        message = text(result.get("result")) or listed or subtype
+        if subtype in _ENDINGS:
+            return Failure(_ENDINGS[subtype], message[:MAX_MESSAGE_CHARACTERS])
+        return classify(message, status=result.get("api_error_status"))
+
+    def count_call(self, message: Record, spent: Spend) -> None:
+        self.spent(spent, model=message.get("model"), key=message.get("id"))
+
+    def _count_interrupted_call(self) -> None:
+        """Its input was billed. Its output is unknown, since a message opens with a placeholder for that."""
+        if self._uncounted:
+            self.count_call(self._streamed, replace(call_spend(self._uncounted), tokens_out=None))
+            self._uncounted = None
 
 
-def _failure_of(result: Record) -> Failure:
-    message = text(result.get("result")) or str(result.get("errors") or result.get("subtype"))
-    return classify(message, status=result.get("api_error_status"))
-
-
-def _spend_of(usage: Record, cost_usd: object = None) -> Spend:
+def call_spend(usage: Record, cost_usd: object = None) -> Spend:
+    """A `usage` in the form of Anthropic's Messages API."""
     return spend(
         input_without_cache=usage.get("input_tokens"),
         cache_read=usage.get("cache_read_input_tokens"),
         cache_write=usage.get("cache_creation_input_tokens"),
         output_with_reasoning=usage.get("output_tokens"),
+        reasoning=table(usage, "output_tokens_details").get("thinking_tokens"),
         cost_usd=cost_usd,
     )
 
 
-def _model_spend_of(usage: Record) -> Spend:
+def _model_spend(usage: Record) -> Spend:
     return spend(
         input_without_cache=usage.get("inputTokens"),
         cache_read=usage.get("cacheReadInputTokens"),
         cache_write=usage.get("cacheCreationInputTokens"),
         output_with_reasoning=usage.get("outputTokens"),
-        cost_usd=None if usage.get("costBasis") == "unknown" else usage.get("costUSD"),
+        reasoning=usage.get("thinkingTokens"),
+        cost_usd=None if usage.get("costBasis") == "unknown" else usage.get("costUSD"),  # It makes up a price.
     )

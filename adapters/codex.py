@@ -1,0 +1,141 @@
+"""OpenAI's Codex."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters._models import without_provider
+from harness.adapters._schemas import ask_for_schema, strict_schema
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Shell, Step
+from harness.contract.spec import NativeOptions
+from harness.parsers.codex import CodexParser
+
+MAX_PROMPT_CHARACTERS = 1 << 20
+# Codex cuts project instructions at 32 KiB. Beside leased ones, the repository's own get this much room.
+_PROJECT_DOC_BYTES = 1 << 20
+_SANDBOXES = {"read-only": "read-only", "edit": "workspace-write"}
+_THREAD_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+_REHEARSAL_CONFIG = """\
+model_provider = "rehearsal"
+check_for_update_on_startup = false
+
+[analytics]
+enabled = false
+
+[model_providers.rehearsal]
+name = "rehearsal"
+base_url = "{url}/v1"
+env_key = "REHEARSAL_API_KEY"
+wire_api = "responses"
+"""
+
+
+@dataclass(frozen=True)
+class CodexOptions(NativeOptions):
+    kind = "codex"
+    sandbox: Literal["read-only", "workspace-write", "danger-full-access"] | None = None
+
+
+class Codex(Adapter):
+    name = "codex"
+    executable = "codex"
+    parser = CodexParser
+    version = "0.177.3"
+    observed = True
+    package = Package("npm", "@openai/codex", oldest_runtime="16")
+    login_hint = "run `codex login`, or set CODEX_API_KEY"
+    login_check = ("login", "status")
+
+    headless_args = ("exec", "--json")
+    interactive_args = ("--no-daemon",)  # A shared server would do the work outside our process tree.
+    flags = {"model": ("--model", "{}")}
+    variables = {"config_home": "CODEX_HOME"}
+    permissions = {
+        # With any other approval policy, a reviewer could let a command out of the sandbox.
+        **{policy: ("--sandbox", _SANDBOXES[policy], "-c", 'approval_policy="never"') for policy in _SANDBOXES},
+        "bypass": ("--dangerously-bypass-approvals-and-sandbox",),
+    }
+    options = CodexOptions
+    instruction_files = ("AGENTS.override.md", "AGENTS.md")
+    new_instruction_file = "AGENTS.md"
+    features = {
+        **dict.fromkeys(["effort", "resume", "instructions", "output_schema", "large_prompt", "stdin"], "native"),
+        **dict.fromkeys(["events", "tokens", "budget"], "native"),
+        "cost": "emulated",
+    }
+    notes = (
+        "Outside a git repository it needs `trust_workdir`.",
+        "`read-only` and `edit` are its sandboxes: shell commands run in them, and your own allow rules outside.",
+        "`instructions` take the place of any `developer_instructions` in its config.toml.",
+        "A schema that OpenAI's strict mode rejects, such as one with optional fields, is asked for in the prompt.",
+    )
+
+    rehearsal_model = "gpt-5.4"
+
+    def configure(self, draft: Draft) -> None:
+        spec = draft.spec
+        if isinstance(spec.native_options, CodexOptions) and (sandbox := spec.native_options.sandbox):
+            if spec.permission_policy == "upstream":
+                draft.args += ["--sandbox", sandbox]
+            elif _SANDBOXES.get(spec.permission_policy) != sandbox:
+                invalid("native_options.sandbox", f"conflicts with permission_policy={spec.permission_policy!r}")
+        if spec.effort:
+            draft.args += ["-c", f"model_reasoning_effort={_toml(spec.effort)}"]
+        if spec.instructions:
+            _add_instructions(draft, spec.instructions)
+        if spec.resume:
+            if not re.fullmatch(_THREAD_ID, spec.resume):  # It would start a new thread.
+                invalid("resume", f"expected the session_id of a codex run, which is a UUID, got {spec.resume!r}")
+            draft.last_args += ["resume", spec.resume]
+
+    def plan(self, draft: Draft) -> None:
+        if draft.trusted:  # Its own --trust would be saved for good.
+            draft.args.append("--skip-git-repo-check")
+        if draft.schema is not None and (strict := strict_schema(draft.schema)):
+            draft.args += ["--output-schema", draft.private_file("schema.json", orjson.dumps(strict).decode())]
+        elif draft.schema is not None:
+            ask_for_schema(draft)
+        if len(draft.prompt) > MAX_PROMPT_CHARACTERS:
+            draft.refuse("prompt", f"takes at most {MAX_PROMPT_CHARACTERS} characters")
+        if draft.spec.resume and draft.stdin is not None:
+            draft.refuse("stdin", "does not read it beside a prompt when it resumes")
+        draft.send_prompt(stdin=("-",), argv=None if draft.prompt == "-" else ("--", draft.prompt))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        if draft.trusted:
+            draft.args += ["-c", f'projects={{{_toml(str(draft.workdir))}={{trust_level="trusted"}}}}']
+        draft.open_with_prompt("--", draft.prompt)
+
+    def resolve_model(self, model: str) -> str:
+        return without_provider(model, "openai", "openai-codex")
+
+    def stage(self, stage: Stage) -> Staging:
+        config = _REHEARSAL_CONFIG.format(url=stage.url)
+        env = {"CODEX_HOME": str(stage.home / ".codex"), "REHEARSAL_API_KEY": DUMMY_KEY}
+        return Staging(env=env, files={".codex/config.toml": config})
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("exec_command", {"cmd": step.command})
+
+
+def _add_instructions(draft: Draft, instructions: str) -> None:
+    if not draft.leases_instructions:
+        setting = f"developer_instructions={_toml(instructions)}"
+        if fits_in_argv(setting) and not draft.spec.resume:  # A resumed thread keeps its first ones.
+            draft.args += ["-c", setting]
+            return
+        draft.lease_instructions(instructions)
+    draft.args += ["-c", f"project_doc_max_bytes={len(instructions.encode()) + _PROJECT_DOC_BYTES}"]
+
+
+def _toml(text: str) -> str:
+    """A TOML string is a JSON string in which DEL is escaped too."""
+    return orjson.dumps(text).decode().replace("\x7f", r"\u007f")

@@ -1,0 +1,109 @@
+"""Google's Gemini CLI."""
+
+import os
+import re
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import without_provider
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.gemini import GeminiParser
+
+# It cuts a longer stdin short, and goes on.
+MAX_STDIN_BYTES = 8 << 20
+
+# A headless run may enter and leave plan mode unasked, and leaves it with everything approved.
+_PLAN_MODE = ["enter_plan_mode", "exit_plan_mode"]
+_DENIED_TOOLS = {
+    "read-only": [*_PLAN_MODE, "write_file", "replace", "run_shell_command", "save_memory", "mcp_*"],
+    "edit": _PLAN_MODE,
+}
+_REHEARSAL_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+}
+
+
+class Gemini(Adapter):
+    name = "gemini"
+    executable = "gemini"
+    parser = GeminiParser
+    version = "0.72.0"
+    observed = True
+    package = Package("npm", "@google/gemini-cli", oldest_runtime="20")
+    login_hint = "run `gemini` once and sign in, or set GEMINI_API_KEY"
+
+    headless_args = ("--output-format", "stream-json")
+    interactive_args = ()
+    flags = {"model": ("--model", "{}"), "resume": ("--resume", "{}")}
+    variables = {"config_home": "GEMINI_CLI_HOME", "config_file": "GEMINI_CLI_SYSTEM_SETTINGS_PATH"}
+    permissions = {
+        "read-only": ("--approval-mode", "default"),
+        "edit": ("--approval-mode", "auto_edit"),
+        "bypass": ("--approval-mode", "yolo"),
+    }
+    trust_args = ("--skip-trust",)
+    instruction_files = ("GEMINI.md",)
+    features = {
+        **dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "budget"], "native"),
+        "cost": "emulated",
+    }
+    expands_mentions = True
+    notes = (
+        "In a folder that it has not been told to trust, it needs `trust_workdir`.",
+        "`config_home` is the folder that holds `.gemini`.",
+        "A session resumes only in its own workdir.",
+        "Helper calls, such as its choice of a model, are counted only when the run ends, so a budget sees them late.",
+    )
+
+    rehearsal_model = "gemini-2.5-pro"
+
+    def configure(self, draft: Draft) -> None:
+        resume = draft.spec.resume
+        if resume and re.fullmatch(r"latest|\d+", resume):
+            invalid("resume", f"expected the session_id of a gemini run, got {resume!r}")
+        if tools := _DENIED_TOOLS.get(draft.spec.permission_policy):
+            rule = f'[[rule]]\ntoolName = {orjson.dumps(tools).decode()}\ndecision = "deny"\npriority = 999\n'
+            draft.args.append(f"--admin-policy={draft.private_file('policy.toml', rule)}")
+        if draft.instructions:
+            path = draft.private_file("instructions/GEMINI.md", draft.instructions)
+            draft.args.append(f"--include-directories={os.path.dirname(path)}")
+        draft.prompt = _as_text(draft.prompt)
+
+    def plan(self, draft: Draft) -> None:
+        option = "prompt" if draft.stdin is None else "stdin"
+        if draft.stdin is not None:  # It goes in front of the prompt.
+            draft.stdin = _as_text(draft.stdin)
+        draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))
+        if len((draft.stdin or "").encode()) > MAX_STDIN_BYTES:
+            draft.refuse(option, f"reads at most {MAX_STDIN_BYTES} bytes")
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt(f"--prompt-interactive={draft.prompt}")
+
+    def resolve_model(self, model: str) -> str:
+        return without_provider(model, "google", "gemini")
+
+    def stage(self, stage: Stage) -> Staging:
+        env = {
+            "GOOGLE_GEMINI_BASE_URL": stage.url,
+            "GEMINI_API_KEY": DUMMY_KEY,
+            "GEMINI_CLI_HOME": str(stage.home),
+            "GEMINI_CLI_NO_RELAUNCH": "true",  # It would start Node a second time, for a larger heap.
+        }
+        return Staging(env=env, files={".gemini/settings.json": orjson.dumps(_REHEARSAL_SETTINGS).decode()})
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("run_shell_command", {"command": step.command})
+
+
+def _as_text(words: str) -> str:
+    """A command such as `/init` would run; after a space it is text."""
+    return f" {words}" if words.startswith("/") else words

@@ -1,0 +1,49 @@
+"""Kilo Code's CLI, which is built on opencode."""
+
+from dataclasses import replace
+from typing import Any
+
+from harness.adapters._draft import Draft
+from harness.adapters._sources import Package
+from harness.adapters._stage import Stage, Staging
+from harness.adapters.opencode import Opencode
+from harness.parsers.opencode import KiloParser
+
+
+class Kilo(Opencode):
+    name = "kilo"
+    executable = "kilo"
+    parser = KiloParser
+    version = "7.7.7"
+    package = Package("npm", "@kilocode/cli")
+    login_hint = "run `kilo auth login`, or set your provider's API key"
+
+    variables = {"config_home": "KILO_CONFIG_DIR", "config_file": "KILO_CONFIG"}
+    approves_everything = False
+    notes = (
+        "It reports a call's usage only after that call's tools have ended.",
+        "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
+        "It ignores an `effort` that the model has no variant for.",
+        "It writes its project id to `.git/kilo`, and a `.gitignore` into an existing `.kilo` folder.",
+    )
+
+    prefix = "KILO"
+
+    def configure(self, draft: Draft) -> None:
+        super().configure(draft)
+        draft.env["KILO_NO_DAEMON"] = "1"  # A running daemon would do the work outside our process tree.
+
+    def settings(self, draft: Draft) -> dict[str, Any]:
+        settings = super().settings(draft)
+        if draft.model:
+            settings["small_model"] = draft.model
+        if not draft.interactive:  # Snapshots serve its undo command, and leave refs in the user's repository.
+            settings["snapshot"] = False
+        return settings
+
+    def plan(self, draft: Draft) -> None:
+        draft.send_prompt(stdin=(), argv=("--", draft.prompt))
+
+    def stage(self, stage: Stage) -> Staging:
+        staging = super().stage(stage)
+        return replace(staging, env={**staging.env, "KILO_TELEMETRY_LEVEL": "off", "KILO_DISABLE_SESSION_INGEST": "1"})

@@ -1,0 +1,90 @@
+"""opencode."""
+
+from typing import Any
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import with_provider
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.opencode import OpencodeParser
+
+# Each policy is an agent, since an agent's rules outrank all others in the user's and the project's configuration.
+# A subagent would have rules of its own, and an MCP tool is named `server_tool`.
+_NO_COMMANDS = {"bash": "deny", "task": "deny", "*_*": "deny"}
+_RULES = {"read-only": {"edit": "deny", **_NO_COMMANDS}, "edit": {"edit": "allow", **_NO_COMMANDS}}
+
+
+class Opencode(Adapter):
+    name = "opencode"
+    executable = "opencode"
+    parser = OpencodeParser
+    version = "1.19.5"
+    observed = True
+    package = Package("npm", "opencode-ai")
+    login_hint = "run `opencode auth login`, or set your provider's API key"
+
+    # Without a title it asks a model for one, and does not report that call. Only its log shows a retry.
+    headless_args = ("run", "--format", "json", "--thinking", "--title", "harness", "--print-logs", "--log-level=ERROR")
+    interactive_args = ()
+    headless_only = ("effort",)
+    flags = {"model": ("--model", "{}"), "effort": ("--variant", "{}"), "resume": ("--session", "{}")}
+    variables = {"config_home": "OPENCODE_CONFIG_DIR", "config_file": "OPENCODE_CONFIG"}
+    permissions = {
+        "read-only": ("--agent", "harness-read-only"),
+        "edit": ("--agent", "harness-edit"),
+        "bypass": ("--auto",),
+    }
+    instruction_files = ("AGENTS.md", "CLAUDE.md")
+    features = dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost", "budget"], "native")
+    approves_everything = True
+    notes: tuple[str, ...] = (
+        "It reports a call's usage only after that call's tools have ended.",
+        "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
+        "It ignores an `effort` that the model has no variant for.",
+        "It writes its project id to `.git/opencode`, and a `.gitignore` into an existing `.opencode` folder.",
+    )
+
+    rehearsal_model = "anthropic/claude-sonnet-4-6"
+
+    prefix = "OPENCODE"
+    """How its variables begin."""
+
+    def configure(self, draft: Draft) -> None:
+        if settings := self.settings(draft):
+            draft.merge_json_env(f"{self.prefix}_CONFIG_CONTENT", settings)
+
+    def settings(self, draft: Draft) -> dict[str, Any]:
+        """What this run adds to the user's configuration."""
+        settings: dict[str, Any] = {}
+        policy = draft.spec.permission_policy
+        if policy in _RULES:
+            settings["agent"] = {f"harness-{policy}": {"mode": "primary", "permission": _RULES[policy]}}
+        if draft.instructions:
+            settings["instructions"] = [draft.private_file("instructions.md", draft.instructions)]
+        return settings
+
+    def plan(self, draft: Draft) -> None:
+        draft.send_prompt(stdin=())  # In argv it would be put in quotes.
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt(f"--prompt={draft.prompt}")
+
+    def resolve_model(self, model: str) -> str:
+        return with_provider(model)
+
+    def stage(self, stage: Stage) -> Staging:
+        endpoints = {"anthropic": "v1", "openai": "v1", "google": "v1beta"}
+        providers = {
+            provider: {"options": {"baseURL": f"{stage.url}/{path}", "apiKey": DUMMY_KEY}}
+            for provider, path in endpoints.items()
+        }
+        config = orjson.dumps({"enabled_providers": list(providers), "provider": providers}).decode()
+        quiet = {f"{self.prefix}_DISABLE_{traffic}": "1" for traffic in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")}
+        return Staging(env={f"{self.prefix}_CONFIG_CONTENT": config, "npm_config_offline": "true", **quiet})
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("bash", {"command": step.command, "description": "Run a scripted command"})

@@ -1,0 +1,154 @@
+"""Codex's `exec --json`, and the rollout files that hold each call's model and usage."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Iterator
+
+from harness.contract.failure import Failure
+from harness.contract.usage import Spend
+from harness.parsers._base import ParseContext, Parser
+from harness.parsers._failures import classify
+from harness.parsers._fields import Record, content_text, spend, table, text
+from harness.parsers._logs import LogFollower
+
+# For each kind of item that is a tool call, the fields that make up its input.
+_TOOL_INPUTS = {
+    "command_execution": ("command",),
+    "file_change": ("changes",),
+    "web_search": ("query",),
+    "collab_tool_call": ("prompt",),
+    "mcp_tool_call": (),
+}
+
+
+class CodexParser(Parser):
+    def __init__(self, context: ParseContext) -> None:
+        super().__init__(context)
+        self._rollouts: dict[str, LogFollower] = {}
+        """By thread: this run's own first, then its subagents'."""
+        self._own_turns: set[str | None] = set()
+        self._at_own_calls = context.spec.resume is None
+        """Whether the thread's rollout has been read past the calls of earlier runs."""
+        self._open_items: set[str | None] = set()
+
+    def before_launch(self) -> None:
+        if thread := self.context.spec.resume:
+            for _ in self._calls_in(thread):
+                pass
+            self._at_own_calls = True
+
+    def on_record(self, record: Record) -> None:
+        match record.get("type"):
+            case "item.started":
+                self._open_tool(table(record, "item"))
+            case "item.completed":
+                self._on_item(table(record, "item"))
+            case "thread.started":
+                self.started(record.get("thread_id"))
+            case "error":  # It gives up only with `turn.failed`.
+                self.is_retrying(classify(text(record.get("message")) or "an error"))
+            case "turn.failed":
+                self.failed(_failure_of(text(table(record, "error").get("message")) or "the turn failed"))
+                self.finished()
+            case "turn.completed":
+                self._count_turn(table(record, "usage"))
+                self.finished()
+
+    def follow(self) -> None:
+        if self.session_id is None or not self._at_own_calls:
+            return
+        for call in self._calls_in(self.session_id):
+            self.model = text(call.get("model")) or self.model
+            self._own_turns.add(text(call.get("turn_id")))
+            self._count_call(call)
+        if not self._own_turns:
+            return
+        for thread in [thread for thread in self._rollouts if thread != self.session_id]:
+            for call in self._calls_in(thread):
+                if text(call.get("root_turn_id")) in self._own_turns:
+                    self._count_call(call)
+
+    def explain_exit(self, exit_code: int) -> Failure:
+        if any(line.startswith("Not inside a trusted directory") for line in self.stderr_tail):
+            return Failure("permission", "codex refuses a workdir outside a git repository unless trust_workdir is set")
+        return super().explain_exit(exit_code)
+
+    def _on_item(self, item: Record) -> None:
+        match item.get("type"):
+            case "agent_message":
+                self.said(item.get("text"))
+            case "reasoning":
+                self.thought(item.get("text"))
+            case "error":
+                self.warned(item.get("message"))
+            case str(kind) if kind in _TOOL_INPUTS:
+                self._close_tool(item)
+
+    def _open_tool(self, item: Record) -> None:
+        kind, item_id = text(item.get("type")), text(item.get("id"))
+        if kind in _TOOL_INPUTS and item_id not in self._open_items:
+            self._open_items.add(item_id)
+            arguments = {name: item.get(name) for name in _TOOL_INPUTS[kind]} or item.get("arguments")
+            self.called_tool(item_id, text(item.get("tool")) or kind, arguments)
+
+    def _close_tool(self, item: Record) -> None:
+        self._open_tool(item)  # Some items are reported only when they are over.
+        self._open_items.discard(text(item.get("id")))
+        output = (
+            text(item.get("aggregated_output"))
+            or text(table(item, "error").get("message"))
+            or content_text(table(item, "result").get("content"))
+        )
+        status = item.get("status")
+        self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=status == "declined")
+        if isinstance(subagents := item.get("receiver_thread_ids"), list):
+            for thread in filter(None, map(text, subagents)):
+                self._rollout(thread)
+
+    def _count_turn(self, thread_usage: Record) -> None:
+        """The stream's only usage leaves out subagents, and includes the runs before a resume."""
+        if self.context.spec.resume is None:
+            self.follow()
+            self.spent_in_total({None: _spend_of(thread_usage)})
+        elif self.session_id and not self._at_own_calls:  # A host ran it. Its turn is the one with this total.
+            for call in self._calls_in(self.session_id):
+                if _spend_of(table(call, "thread_token_usage")) == _spend_of(thread_usage):
+                    self.spent_in_total({text(call.get("model")): _spend_of(table(call, "turn_token_usage"))})
+
+    def _count_call(self, call: Record) -> None:
+        self.spent(_spend_of(table(call, "usage")), model=call.get("model"), key=call.get("response_id"))
+
+    def _calls_in(self, thread: str) -> Iterator[Record]:
+        """The calls that are new in a thread's rollout, less those that it copied from its parent."""
+        for record in self._rollout(thread).new_records():
+            call = table(record, "payload")
+            if record.get("type") == "token_usage_record" and call.get("thread_id") == thread:
+                yield call
+
+    def _rollout(self, thread: str) -> LogFollower:
+        home = self.context.folder("CODEX_HOME", ".codex")
+        pattern = f"sessions/*/*/*/rollout-*-{glob.escape(thread)}.jsonl"
+        return self._rollouts.setdefault(thread, LogFollower(lambda: next(home.glob(pattern), None)))
+
+
+def _failure_of(message: str) -> Failure:
+    """Where Codex knows the provider's error, it words it for a person and drops the status."""
+    failure = classify(message)
+    if "hit your usage limit" in message or message.startswith("Quota exceeded"):
+        return Failure("rate-limit", failure.message)
+    if "experiencing high demand" in message or "model is at capacity" in message:
+        return Failure("provider", failure.message, retryable=True)
+    if "ran out of room in the model's context window" in message:
+        return Failure("limit", failure.message)
+    return failure
+
+
+def _spend_of(usage: Record) -> Spend:
+    return spend(
+        input_with_cache=usage.get("input_tokens"),
+        cache_read=usage.get("cached_input_tokens"),
+        cache_write=usage.get("cache_write_input_tokens"),
+        output_with_reasoning=usage.get("output_tokens"),
+        reasoning=usage.get("reasoning_output_tokens"),
+    )

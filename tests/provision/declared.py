@@ -1,0 +1,64 @@
+"""What the `real` tests need of a machine: the sum of the files in needs/, one for each feature.
+
+packages = ["ray>=2.40"]                        # From PyPI, into the checkout's virtualenv.
+
+[programs]                                      # On the tests' PATH. The machine's own is used if it will do.
+tmux = { debian = "tmux" }                      # `.ci/run` installs these; anyone else is told to.
+go = { oldest = "1.24", conda = "go", version_args = ["version"] }
+
+[virtualenvs]                                   # In $HARNESS_TEST_CACHE/virtualenvs/NAME.
+sdk = ["claude-agent-sdk==0.2.1"]
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+FOLDER = Path(__file__).with_name("needs")
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    debian: str | None = None
+    conda: str | None = None
+    oldest: str | None = None
+    version_args: tuple[str, ...] = ("--version",)
+
+    def on_this_machine(self):
+        """Its path, if it is there and new enough."""
+        found = shutil.which(self.name, path=f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}")
+        if found is None or self.oldest is None:
+            return found
+        answer = subprocess.run([found, *self.version_args], capture_output=True, text=True, timeout=60)
+        return found if answer.returncode == 0 and _version(answer.stdout) >= _version(self.oldest) else None
+
+
+@dataclass
+class Needs:
+    programs: list[Program] = field(default_factory=list)
+    packages: list[str] = field(default_factory=list)
+    virtualenvs: dict[str, list[str]] = field(default_factory=dict)
+
+
+def read_needs(folder=FOLDER):
+    needs = Needs()
+    for file in sorted(folder.glob("*.toml")):
+        declared = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        needs.programs += [Program(name, **source) for name, source in declared.pop("programs", {}).items()]
+        needs.packages += declared.pop("packages", [])
+        for name, packages in declared.pop("virtualenvs", {}).items():
+            needs.virtualenvs.setdefault(name, []).extend(packages)
+        if declared:
+            raise SystemExit(f"{file}: {', '.join(declared)} is none of packages, programs and virtualenvs")
+    return needs
+
+
+def _version(text):
+    found = re.search(r"\d+(\.\d+)*", text)
+    return [int(number) for number in found[0].split(".")] if found else []

@@ -1,0 +1,46 @@
+"""`bin/record-fixtures`: starts the recorder with a new home, a bare environment and no network but loopback."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+
+from harness import HarnessError, get_adapter, list_adapters
+from harness.process.places import DATA_VARIABLE, data_folder
+from harness.rehearsal.verify import why_not_rehearsed
+from tests.provision.declared import SYSTEM_PATH
+from tests.provision.isolation import isolated, require_isolation
+
+
+def chosen_names():
+    parser = argparse.ArgumentParser(prog="bin/record-fixtures", description="Record real CLIs' output in fixtures/.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every CLI that can be rehearsed")
+    names = parser.parse_args().names or [name for name in list_adapters() if get_adapter(name).rehearsal_model]
+    try:
+        obstacles = [f"{name}: {reason}" for name in names if (reason := why_not_rehearsed(get_adapter(name)))]
+    except HarnessError as error:
+        obstacles = [error.message]
+    if obstacles:
+        parser.error("\n".join(obstacles))
+    return names
+
+
+def main():
+    names = chosen_names()
+    require_isolation()
+    with tempfile.TemporaryDirectory(prefix="harness-record-") as folder:
+        root = os.path.realpath(folder)
+        os.mkdir(home := f"{root}/home")
+        bare = {
+            "PATH": f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}",
+            "HOME": home,
+            "TMPDIR": root,
+            "LANG": "C.UTF-8",
+            DATA_VARIABLE: str(data_folder()),
+        }
+        return subprocess.call(isolated([sys.executable, "-m", "tests.recording.recorder", *names]), env=bare)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

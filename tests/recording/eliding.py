@@ -1,0 +1,76 @@
+"""Taking the vendors' prose out of a recording, and keeping it small."""
+
+import itertools
+import json
+
+ELIDED = "[elided]"
+_LONGEST_STRING = 300
+_LONGEST_LIST_OF_NAMES = 12
+_PHRASE_WORDS = 6
+_STDERR_HEAD_LINES, _STDERR_TAIL_LINES = 20, 40
+
+
+class Elider:
+    """Prose is whatever shares a phrase with what the CLI `sent` to the model, unless the phrase is in `ours`."""
+
+    def __init__(self, *, sent, ours):
+        self._ours = ours
+        self._prose = set().union(*map(_phrases, sent)).difference(*map(_phrases, ours))
+
+    def text(self, text):
+        """JSON, JSON Lines or plain text. What needs no change keeps its bytes."""
+        if (document := self._json(text)) is not None:
+            return document
+        lines = (self._json(line) or (ELIDED if self._is_prose(line) else line) for line in text.split("\n"))
+        return "\n".join(_without_repeated_marks(lines))
+
+    def stderr(self, text):
+        lines = self.text(text).split("\n")
+        if len(lines) > _STDERR_HEAD_LINES + _STDERR_TAIL_LINES:
+            lines[_STDERR_HEAD_LINES:-_STDERR_TAIL_LINES] = [ELIDED]
+        return "\n".join(lines)
+
+    def _json(self, text):
+        """None unless `text` is one object or list."""
+        try:
+            value = json.loads(text)
+        except ValueError:
+            return None
+        if not isinstance(value, dict | list):
+            return None
+        if (kept := self._value(value)) == value:
+            return text
+        return json.dumps(kept, ensure_ascii=False, separators=(",", ":")) + text[len(text.rstrip()) :]
+
+    def _value(self, value):
+        match value:
+            case dict():
+                return {key: self._value(item) for key, item in value.items()}
+            case [*names] if len(names) > _LONGEST_LIST_OF_NAMES and all(isinstance(name, str) for name in names):
+                return [ELIDED]
+            case list():
+                return [self._value(item) for item in value]
+            case str():
+                return self._json(value) or self._string(value)
+        return value
+
+    def _string(self, string):
+        if self._is_prose(string):
+            return ELIDED
+        if len(string) <= _LONGEST_STRING:
+            return string
+        # An error's cause comes first, and its stack trace after.
+        return string[:_LONGEST_STRING] + ELIDED if any(text in string for text in self._ours) else ELIDED
+
+    def _is_prose(self, text):
+        return not self._prose.isdisjoint(_phrases(text))
+
+
+def _phrases(text):
+    words = text.split()
+    return {tuple(words[start : start + _PHRASE_WORDS]) for start in range(len(words) - _PHRASE_WORDS + 1)}
+
+
+def _without_repeated_marks(lines):
+    for line, repeats in itertools.groupby(lines):
+        yield from [line] if line == ELIDED else repeats

@@ -1,13 +1,109 @@
 """Aider."""
 
+import os
+
 from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import with_provider
 from harness.adapters._sources import Package
-from harness.parsers import Parser
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.script import Say, Shell, Step
+from harness.parsers.aider import ANALYTICS_LOG, CHAT_LOG, MODEL_LOG, AiderParser
+
+_LEAVE_NO_TRACE = (
+    "--no-auto-commits",
+    "--no-dirty-commits",
+    "--no-gitignore",
+    "--map-tokens=0",  # The map's cache can only be in the workdir.
+    f"--input-history-file={os.devnull}",
+)
+# With nobody to ask, it takes yes for the answer to each of these offers.
+_OFFER_NOTHING = (
+    "--no-analytics",
+    "--no-check-update",
+    "--no-show-release-notes",
+    "--no-show-model-warnings",
+    "--no-detect-urls",
+)
+_COUNT_EVERY_CALL = (
+    "--no-stream",  # Streamed replies get local estimates.
+    "--max-chat-history-tokens=100000000",  # Summaries of the history are not counted.
+)
 
 
 class Aider(Adapter):
     name = "aider"
     executable = "aider"
-    parser = Parser
+    parser = AiderParser
     version = "0.86.2"
+    observed = True
     package = Package("pypi", "aider-chat", oldest_runtime="3.10", newest_runtime="3.12")
+    login_hint = "set your provider's key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY"
+
+    headless_args = ("--no-pretty", "--no-fancy-input", *_LEAVE_NO_TRACE, *_OFFER_NOTHING, *_COUNT_EVERY_CALL)
+    interactive_args = (*_LEAVE_NO_TRACE, f"--chat-history-file={os.devnull}")
+    headless_only = ("bypass",)  # On a terminal, no flag approves shell commands.
+    flags = {
+        "model": ("--model", "{}"),
+        "effort": ("--reasoning-effort", "{}", "--no-check-model-accepts-settings"),
+        "config_file": ("--config", "{}"),
+    }
+    # The end of input answers every question with yes. `--yes-always` is stricter: it declines shell commands.
+    permissions = {"read-only": ("--chat-mode=ask",), "edit": ("--yes-always",), "bypass": ()}
+    features = dict.fromkeys(["instructions", "large_prompt", "tokens", "cost", "budget"], "native")
+    approves_everything = True
+    notes = (
+        "It sees only the files that the prompt names by their path in a git repository, and none outside one. "
+        "Add others with `extra_args=['--file', PATH]`.",
+        "Its repository map is off, because the map's cache would stay in the workdir. `--map-tokens=N` restores it.",
+        "It makes no commit, but it does `git add` the files that it creates.",
+        "`edit` runs no shell command of the model's, but does not confine edits to the workdir.",
+        "With `--cache-prompts` it rounds large cache writes, so `tokens_in` is then marked partial.",
+    )
+
+    rehearsal_model = "gpt-5.2"
+
+    def configure(self, draft: Draft) -> None:
+        # No flag means "use git only if there is a repository": where there is none, it runs `git init`.
+        workdir = draft.workdir.resolve()
+        if not any(os.path.exists(folder / ".git") for folder in (workdir, *workdir.parents)):
+            draft.args.append("--no-git")
+        elif not draft.for_host:
+            # If `git config` finds no identity, it saves a made-up one in the repository. Only that command reads this.
+            draft.env["GIT_CONFIG"] = draft.private_file("gitconfig", "[user]\nname = aider\nemail = aider@invalid\n")
+        if draft.instructions:  # `--read` would replace the files that the repository's own settings list.
+            instructions = draft.private_file("instructions.md", draft.instructions)
+            draft.args += ["--load", draft.private_file("commands.txt", f'/read-only "{instructions}"\n')]
+
+    def plan(self, draft: Draft) -> None:
+        draft.env["BROWSER"] = "true"  # It opens any address that it finds in an error.
+        draft.args += ["--analytics-log", draft.private_path(ANALYTICS_LOG)]
+        draft.args += ["--chat-history-file", draft.private_path(CHAT_LOG)]
+        draft.args += ["--llm-history-file", draft.private_path(MODEL_LOG)]
+        if draft.prompt.startswith(("/", "!")):  # It would run as a command; on the second line it is text.
+            draft.prompt = f"\n{draft.prompt}"
+        draft.send_prompt(
+            file=lambda: ("--message-file", draft.private_file("prompt.txt", draft.prompt)),
+            argv=(f"--message={draft.prompt}",),
+        )
+
+    def resolve_model(self, model: str) -> str:
+        is_own_alias = model in ("sonnet", "opus", "haiku", "gemini", "deepseek", "grok3")
+        return model if is_own_alias else with_provider(model, google="gemini")
+
+    def stage(self, stage: Stage) -> Staging:
+        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": DUMMY_KEY}
+        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY}
+        return Staging(
+            env={**env, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+            # Any fresh price list that is not empty keeps it from fetching one.
+            files={".aider/caches/model_prices_and_context_window.json": '{"none": {}}'},
+            # The workdir's `.env` outranks the environment, and these outrank that.
+            extra_args=tuple(f"--set-env={name}={value}" for name, value in env.items()),
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return Say(f"```bash\n{step.command}\n```")
+
+    def is_side_call(self, tools: object, text: str) -> bool:
+        return False  # It never offers tools.

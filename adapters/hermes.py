@@ -1,13 +1,88 @@
 """Hermes Agent."""
 
+import os
+
+import orjson
+
 from harness.adapters._base import Adapter
+from harness.adapters._draft import MAX_ARGUMENT_BYTES, Draft, fits_in_argv
 from harness.adapters._sources import Package
-from harness.parsers import Parser
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.hermes import HermesParser, source_tag
+
+_INSTRUCTIONS_VARIABLE = "HERMES_EPHEMERAL_SYSTEM_PROMPT"
+_WRITABLE_VARIABLE = "HERMES_WRITE_SAFE_ROOT"
+# It cuts the middle out of a longer instruction file, unless the model's context is large.
+_MAX_FILE_CHARACTERS = 20_000
 
 
 class Hermes(Adapter):
     name = "hermes"
     executable = "hermes"
-    parser = Parser
+    parser = HermesParser
     version = "0.19.0"
-    package = Package("pypi", "hermes-agent", oldest_runtime="3.11", newest_runtime="3.13", companions=("hermes-agent[acp]",))
+    observed = True
+    package = Package(
+        "pypi", "hermes-agent", oldest_runtime="3.11", newest_runtime="3.13", companions=("hermes-agent[acp]",)
+    )
+    login_hint = "run `hermes setup`"
+
+    # Not `--oneshot`, which always bypasses approvals, ignores `--resume`, and exits 0 after a failure.
+    headless_args = ("chat", "--cli", "--quiet")
+    interactive_args = ("chat", "--cli")
+    flags = {"model": ("--model", "{}"), "resume": ("--resume", "{}", "--no-restore-cwd")}
+    variables = {"config_home": "HERMES_HOME"}
+    permissions = {"read-only": ("--toolsets=file",), "edit": ("--toolsets=file",), "bypass": ("--yolo",)}
+    # It reads only the first that exists, so a new one must be the last.
+    instruction_files = (".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules")
+    new_instruction_file = ".cursorrules"
+    features = {"instructions": "native", "tokens": "native", "cost": "emulated", "budget": "native"}
+    session_markers = ("HERMES_YOLO_MODE", "HERMES_SESSION_ID", "HERMES_SESSION_SOURCE")
+    resume_keeps_id = False  # Compressing a session gives it a new id. An unknown id fails by itself.
+    approves_everything = True
+    notes = (
+        "It asks only about commands that it finds dangerous. Unanswered, they are denied after 60 s.",
+        "`instructions` take the place of `agent.system_prompt` in its settings.",
+        "A run's session is tagged, so that its usage can be found. It then takes `verify_on_stop: auto` for off.",
+        "Its background review of memory and skills records no usage.",
+    )
+
+    rehearsal_model = "gpt-5.4"
+
+    def configure(self, draft: Draft) -> None:
+        self._confine_writes(draft)
+        if draft.leases_instructions and len(draft.spec.instructions or "") > _MAX_FILE_CHARACTERS:
+            draft.refuse("instructions", f"cuts an instruction file at {_MAX_FILE_CHARACTERS} characters")
+        if draft.instructions:
+            instructions = "\n\n".join(filter(None, [draft.inherited(_INSTRUCTIONS_VARIABLE), draft.instructions]))
+            if not fits_in_argv(instructions):
+                draft.refuse("instructions", f"takes them only in a variable, so at most {MAX_ARGUMENT_BYTES} bytes")
+            draft.merged_env[_INSTRUCTIONS_VARIABLE] = instructions
+
+    def _confine_writes(self, draft: Draft) -> None:
+        """Under these policies it has only its file tools, which write nowhere but below one root."""
+        roots = {"read-only": os.devnull, "edit": str(draft.workdir)}
+        if root := roots.get(draft.spec.permission_policy):
+            if os.pathsep in root:
+                draft.refuse("permission_policy", f"cannot confine edits to a path that contains {os.pathsep!r}")
+            draft.merged_env[_WRITABLE_VARIABLE] = root
+
+    def plan(self, draft: Draft) -> None:
+        draft.args += ["--source", source_tag(draft.run_id)]
+        draft.send_prompt(argv=(f"--query={draft.prompt}",))
+
+    def stage(self, stage: Stage) -> Staging:
+        endpoint = {"provider": "custom", "base_url": f"{stage.url}/v1", "api_key": DUMMY_KEY}
+        settings = {
+            "model": {**endpoint, "default": stage.model, "context_length": 400_000},
+            "security": {"allow_lazy_installs": False, "tirith_enabled": False},
+            "model_catalog": {"enabled": False},
+        }
+        return Staging(
+            env={"HERMES_HOME": str(stage.home / ".hermes")},
+            files={".hermes/config.yaml": orjson.dumps(settings).decode(), ".hermes/.no-bundled-skills": ""},
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("terminal", {"command": step.command})

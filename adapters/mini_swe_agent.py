@@ -1,13 +1,92 @@
 """mini-swe-agent."""
 
+import os
+
 from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters._models import with_provider
 from harness.adapters._sources import Package
-from harness.parsers import Parser
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Say, Shell, Step
+from harness.parsers.mini_swe_agent import TRAJECTORY, MiniSweAgentParser
+
+_CONFIG_VARIABLE = "MSWEA_MINI_CONFIG_PATH"
+# Relative to its own folder of settings. It would look for a plain `mini.yaml` in the workdir first.
+_STOCK_CONFIG = "../../minisweagent/config/mini.yaml"
+_SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 
 class MiniSweAgent(Adapter):
     name = "mini-swe-agent"
     executable = "mini"
-    parser = Parser
+    parser = MiniSweAgentParser
     version = "2.4.6"
+    observed = True
+    # With the newest litellm it can price no call, and fails after the first.
     package = Package("pypi", "mini-swe-agent", oldest_runtime="3.10", companions=("litellm==1.81.10",))
+    login_hint = "run `mini-extra config setup`, or name a model and set its key, such as OPENAI_API_KEY"
+    version_args = ("--help",)  # It has no flag for it, but the banner gives the version.
+
+    headless_args = ("--exit-immediately",)
+    interactive_args = ()
+    flags = {"model": ("--model", "{}")}
+    variables = {"config_home": "MSWEA_GLOBAL_CONFIG_DIR", "config_file": _CONFIG_VARIABLE}
+    permissions = {"bypass": ("--yolo",)}
+    features = dict.fromkeys(["effort", "large_prompt", "tokens", "cost", "budget"], "native")
+    graceful_signal = "SIGINT"  # After SIGTERM, the step in progress is missing from the trajectory.
+    notes = (
+        "It asks before every command, so a headless run needs `bypass`, or a config file that approves commands.",
+        "It stops by itself at $3 (a `limit` failure), and refuses a model that it cannot price. "
+        "`max_cost_usd` takes the place of both.",
+    )
+
+    rehearsal_model = "gpt-5.2"
+
+    def configure(self, draft: Draft) -> None:
+        config = os.fspath(draft.spec.config_file or "mini.yaml")
+        if not config.endswith(".yaml") or "=" in config:
+            invalid("config_file", f"mini-swe-agent needs a path that ends in .yaml and has no '=', got {config!r}")
+        settings = [f"model.model_kwargs.reasoning_effort={draft.spec.effort}"] if draft.spec.effort else []
+        if fits_in_argv(draft.prompt):
+            draft.last_args += [f"--task={draft.prompt}"] if draft.prompt else []
+        else:
+            settings.append(draft.private_file("task.yaml", _task_settings(draft.prompt)))
+        # Any `--config` drops the usual settings, and only the CLI can tell whether its `.env` names others.
+        if settings:
+            usual = draft.env.get(_CONFIG_VARIABLE) or draft.inherited(_CONFIG_VARIABLE) or _STOCK_CONFIG
+            draft.args += (f"--config={setting}" for setting in (usual, *settings))
+
+    def plan(self, draft: Draft) -> None:
+        draft.env["MSWEA_CONFIGURED"] = "true"  # Or else a new home starts a wizard.
+        draft.args += ["--output", draft.private_path(TRAJECTORY)]
+        if draft.spec.max_cost_usd is not None:
+            draft.args.append("--cost-limit=0")
+            draft.env["MSWEA_COST_TRACKING"] = "ignore_errors"
+
+    def plan_interactive(self, draft: Draft) -> None:
+        """The task is given as in a headless run."""
+
+    def resolve_model(self, model: str) -> str:
+        return with_provider(model, google="gemini")
+
+    def stage(self, stage: Stage) -> Staging:
+        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": DUMMY_KEY}
+        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY}
+        env |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
+        env |= {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}  # Its offline price list is old.
+        # Even answering takes a command, which a script's `Say` must be free to run.
+        settings = (_STOCK_CONFIG, f'agent.whitelist_actions=["{_SUBMIT}$"]')
+        return Staging(env=env, extra_args=tuple(f"--config={setting}" for setting in settings))
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("bash", {"command": step.command})
+
+    def answer_step(self, step: Say) -> Step:
+        return CallTool("bash", {"command": _SUBMIT}, step.text)
+
+
+def _task_settings(task: str) -> str:
+    import yaml
+
+    return yaml.safe_dump({"run": {"task": task}}, default_style='"')

@@ -1,13 +1,99 @@
 """Mistral Vibe."""
 
+import os
+from dataclasses import dataclass
+
+import orjson
+
 from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import without_provider
 from harness.adapters._sources import Package
-from harness.parsers import Parser
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Shell, Step
+from harness.contract.spec import NativeOptions
+from harness.parsers.vibe import OUTPUT_FOLDER, VibeParser
+
+
+@dataclass(frozen=True)
+class VibeOptions(NativeOptions):
+    kind = "mistral-vibe"
+    trust: bool | None = None
+    """Load the workdir's AGENTS.md, settings and hooks, for this run only. The same as `trust_workdir`."""
 
 
 class MistralVibe(Adapter):
     name = "mistral-vibe"
     executable = "vibe"
-    parser = Parser
+    parser = VibeParser
     version = "3.0.2"
+    observed = True
     package = Package("pypi", "mistral-vibe", oldest_runtime="3.12")
+    login_hint = "run `vibe --setup`, or set MISTRAL_API_KEY"
+
+    headless_args = ("--output", "streaming")
+    interactive_args = ()
+    headless_only = ("read-only",)  # Only there does enabling some tools disable the rest.
+    flags = {"resume": ("--resume", "{}")}
+    variables = {"model": "VIBE_ACTIVE_MODEL", "config_home": "VIBE_HOME"}
+    permissions = {
+        "read-only": ("--agent=ask", "--enabled-tools=read_file", "--enabled-tools=grep"),
+        "edit": ("--agent=accept-edits",),
+        "bypass": ("--auto-approve",),
+    }
+    trust_args = ("--trust",)
+    options = VibeOptions
+    instruction_files = ("AGENTS.md",)
+    features = {
+        **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "budget"], "native"),
+        "cost": "emulated",
+    }
+    expands_mentions = True
+    notes = (
+        "`model` is the alias of a model in its settings. Given another, it runs its default, and the result fails.",
+        "It approves edits by default, and reads the workdir's AGENTS.md only if the folder is trusted.",
+        "A subagent's usage is known only at the end, so a budget does not stop it.",
+    )
+
+    rehearsal_model = "gpt-5.4"
+
+    def configure(self, draft: Draft) -> None:
+        options = draft.spec.native_options
+        trust = options.trust if isinstance(options, VibeOptions) else None
+        if trust is False and draft.trusted:
+            invalid("native_options.trust", "conflicts with trust_workdir, which the bypass policy implies")
+        if trust and not draft.trusted:
+            draft.args += self.trust_args
+        if draft.leases_instructions and not (trust or draft.trusted):
+            draft.refuse("instructions_via", "reads AGENTS.md only in a trusted folder; set trust_workdir")
+        if draft.instructions:  # It reads the AGENTS.md of an added folder, whether or not the workdir is trusted.
+            path = draft.private_file("instructions/AGENTS.md", draft.instructions)
+            draft.args += ["--add-dir", os.path.dirname(path)]
+
+    def plan(self, draft: Draft) -> None:
+        draft.args += ["--output-dir", draft.private_path(OUTPUT_FOLDER)]
+        draft.send_prompt(stdin=("--prompt",), argv=(f"--prompt={draft.prompt}",))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt("--", draft.prompt)
+
+    def resolve_model(self, model: str) -> str:
+        return without_provider(model, "mistral")
+
+    def stage(self, stage: Stage) -> Staging:
+        provider = {"name": "rehearsal", "api_base": f"{stage.url}/v1", "api_key_env_var": "REHEARSAL_API_KEY"}
+        model = {"name": stage.model, "alias": self.resolve_model(stage.model), "provider": "rehearsal"}
+        quiet = ["VIBE_ENABLE_TELEMETRY", "VIBE_ENABLE_UPDATE_CHECKS", "VIBE_EXPERIMENTS__ENABLE"]
+        return Staging(
+            env={
+                "VIBE_PROVIDERS": orjson.dumps([provider]).decode(),
+                "VIBE_MODELS": orjson.dumps([model]).decode(),
+                "REHEARSAL_API_KEY": DUMMY_KEY,
+                "VIBE_TEST_DISABLE_KEYRING": "1",  # The user's real key is there, whatever HOME is.
+                **dict.fromkeys(quiet, "false"),
+            }
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("bash", {"command": step.command})

@@ -1,0 +1,101 @@
+"""mini-swe-agent's trajectory, which it rewrites after each step. Its stdout is only for people."""
+
+from __future__ import annotations
+
+import re
+
+from harness.contract.failure import Failure
+from harness.parsers._base import ParseContext, Parser
+from harness.parsers._fields import Record, amount, content_text, spend, table, tables, text
+from harness.parsers._logs import read_json
+from harness.parsers.litellm_errors import litellm_failure
+
+TRAJECTORY = "trajectory.json"
+
+
+class MiniSweAgentParser(Parser):
+    stdout_is_json = False
+    type_key = "role"
+
+    def __init__(self, context: ParseContext) -> None:
+        super().__init__(context)
+        self._bytes_read = 0
+        self._messages_read = 0
+        self._retried: Failure | None = None
+        self._ending: Record | None = None
+
+    def on_line(self, line: str) -> None:
+        if line.startswith("mini-swe-agent (step "):
+            self._retried = None
+
+    def on_stderr(self, line: str) -> None:
+        if retry := re.match(r"Retrying .* as it raised \w+: (.*)", line):
+            self._retried = litellm_failure(retry[1])
+            self.is_retrying(self._retried)
+
+    def follow(self) -> None:
+        path = self.context.private_path(TRAJECTORY)
+        size = path.stat().st_size if path.is_file() else 0
+        if size == self._bytes_read or not (trajectory := read_json(path)):
+            return
+        self._bytes_read = size
+        self.started(model=table(trajectory, "info", "config", "model").get("model_name"))
+        for message in tables(trajectory.get("messages"))[self._messages_read :]:
+            self._messages_read += 1
+            self.record = message
+            self._on_message(message, table(message, "extra"))
+        self.record = None
+
+    def on_exit(self, exit_code: int) -> None:
+        self.retrying = self._retried  # Earlier steps, read only now, are no sign that a retry has succeeded.
+        if self._ending is None or exit_code == -1 and self._ending.get("exit_status") != "Submitted":
+            return
+        self.closing_record = self._ending
+        if self._ending.get("exit_status") != "Submitted":
+            self.failed(self._failure_of(self._ending))
+        # The stock prompt asks for an empty submission, which leaves the last message as the answer.
+        self.finished((text(self._ending.get("submission")) or "").strip() or None)
+
+    def explain_exit(self, exit_code: int) -> Failure:
+        """The cause is the last line, below a long traceback."""
+        return litellm_failure(self.stderr_tail[-1]) if self.stderr_tail else super().explain_exit(exit_code)
+
+    def _on_message(self, message: Record, extra: Record) -> None:
+        match message.get("role"):
+            case "assistant":
+                self.thought(message.get("reasoning_content"))
+                self.said(content_text(message.get("content")))
+                for action in tables(extra.get("actions")):
+                    self.called_tool(action.get("tool_call_id"), "bash", {"command": action.get("command")})
+            case "tool":
+                is_error = extra.get("returncode") != 0
+                self.tool_returned(message.get("tool_call_id"), extra.get("raw_output"), is_error=is_error)
+            case "exit":
+                self._ending = extra
+        # A reply without a command is stored with the complaint about it, whose role is "user".
+        if usage := table(extra, "response", "usage"):
+            self._count(usage, amount(extra.get("cost")) or None)
+
+    def _count(self, usage: Record, cost_usd: float | None) -> None:
+        self.spent(
+            spend(
+                input_with_cache=usage.get("prompt_tokens"),
+                output_with_reasoning=usage.get("completion_tokens"),
+                cache_read=table(usage, "prompt_tokens_details").get("cached_tokens"),
+                cache_write=usage.get("cache_creation_input_tokens"),
+                reasoning=table(usage, "completion_tokens_details").get("reasoning_tokens"),
+                cost_usd=cost_usd,
+            )
+        )
+
+    def _failure_of(self, ending: Record) -> Failure:
+        status, message = text(ending.get("exit_status")), text(ending.get("exception_str")) or ""
+        if status in ("LimitsExceeded", "TimeExceeded"):
+            return Failure("limit", f"it reached its own limit of cost, steps or time ({status})")
+        if status == "RepeatedFormatError":
+            return Failure("agent", "the model kept replying without a command")
+        if status == "EOFError":
+            self.denied("bash")
+            return Failure("permission", 'it asked before running a command; permission_policy="bypass" approves all')
+        self.partial |= message.startswith("Error calculating cost")  # That call was billed, and not saved.
+        return litellm_failure(message or status or "it gave no reason for ending")

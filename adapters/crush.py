@@ -1,0 +1,73 @@
+"""Crush."""
+
+from __future__ import annotations
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import without_provider
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.crush import DATA_FOLDER, CrushParser
+
+
+class Crush(Adapter):
+    name = "crush"
+    executable = "crush"
+    parser = CrushParser
+    version = "0.46.1"
+    observed = True
+    package = Package("conda-forge", "crush")
+    login_hint = "run `crush` and choose a provider, or set its key, such as ANTHROPIC_API_KEY"
+
+    headless_args = ("run", "--verbose")  # Only then does it name its session.
+    interactive_args = ()
+    headless_only = ("model",)
+    flags = {"model": ("--model", "{}", "--small-model", "{}")}
+    variables = {"config_home": "CRUSH_GLOBAL_CONFIG"}
+    permissions = {"bypass": ()}
+    instruction_files = ("AGENTS.md",)
+    features = dict.fromkeys(["large_prompt", "stdin", "cost"], "native")
+    graceful_signal = "SIGINT"  # SIGTERM ends it without ending its tools.
+    approves_everything = True
+    notes = (
+        "No tokens: it stores only those of its last model call.",
+        "A cost only with the `anthropic` provider: with OpenAI's API it charges cached input twice. "
+        "The cost is `partial`, as it may exit before its request for a session title is counted.",
+        "It retries a 429 in silence, so a run that times out meanwhile is a `timeout`.",
+    )
+
+    rehearsal_model = "claude-sonnet-4-6"
+
+    def configure(self, draft: Draft) -> None:
+        draft.args += ["--data-dir", draft.private_path(DATA_FOLDER)]  # By default it is in the workdir.
+
+    def plan(self, draft: Draft) -> None:
+        draft.send_prompt(stdin=(), argv=("--", draft.prompt))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        if draft.spec.permission_policy == "bypass":
+            draft.args.append("--yolo")
+        draft.open_with_prompt()
+
+    def stage(self, stage: Stage) -> Staging:
+        name = without_provider(stage.model, "anthropic")
+        model = {"id": name, "name": name, "context_window": 1_000_000, "default_max_tokens": 8000}
+        prices = {
+            "cost_per_1m_in": 3,
+            "cost_per_1m_out": 15,
+            "cost_per_1m_in_cached": 3.75,
+            "cost_per_1m_out_cached": 0.3,
+        }
+        provider = {"type": "anthropic", "base_url": stage.url, "api_key": DUMMY_KEY, "models": [model | prices]}
+        quiet = {"disable_provider_auto_update": True, "disable_default_providers": True, "disable_metrics": True}
+        config = {"options": quiet, "providers": {"anthropic": provider}}
+        return Staging(
+            env={"CRUSH_GLOBAL_CONFIG": str(stage.home / "crush"), "CRUSH_GLOBAL_DATA": str(stage.home / "crush-data")},
+            files={"crush/crush.json": orjson.dumps(config).decode()},
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("bash", {"command": step.command, "description": "Run the scripted command"})

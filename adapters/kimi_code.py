@@ -1,0 +1,109 @@
+"""Kimi Code CLI."""
+
+from __future__ import annotations
+
+import re
+
+import orjson
+
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._sources import Package
+from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.contract.checks import invalid
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.kimi import KimiParser, profile_name
+
+_READING_TOOLS = "Read, ReadMediaFile, Grep, Glob"
+
+
+class KimiCode(Adapter):
+    name = "kimi-code"
+    executable = "kimi"
+    parser = KimiParser
+    version = "2.1.0"
+    observed = True
+    package = Package("npm", "@moonshot-ai/kimi-code", oldest_runtime="22.19")
+    login_hint = "run `kimi login`, or set KIMI_MODEL_NAME and KIMI_MODEL_API_KEY"
+
+    headless_args = ("--output-format", "stream-json")
+    interactive_args = ()
+    flags = {"model": ("--model", "{}"), "resume": ("--session", "{}")}
+    variables = {"config_home": "KIMI_CODE_HOME"}
+    permissions = {"read-only": (), "bypass": ()}
+    instruction_files = ("AGENTS.md", "agents.md")
+    features = {**dict.fromkeys(["instructions", "events", "tokens", "budget"], "native"), "cost": "emulated"}
+    approves_everything = True
+    notes = (
+        "`model` is an alias from its config.toml.",
+        "Instructions, `read-only` and budgets use an agent file, in place of any customised default agent.",
+        "A resumed session keeps its first tools and system prompt: `read-only` is refused, and instructions "
+        "go in front of the prompt.",
+        "It has no way to trust a folder for one run, so project MCP servers load only if `kimi` already trusts it.",
+    )
+
+    rehearsal_model = "claude-sonnet-4-6"
+
+    def configure(self, draft: Draft) -> None:
+        if draft.spec.resume:
+            _configure_resumed(draft)
+        else:
+            _configure_new(draft)
+
+    def plan(self, draft: Draft) -> None:
+        if re.match(r"\s*/goal(\s|$)", draft.prompt):
+            draft.refuse("prompt", "would take a leading /goal for its own command")
+        draft.send_prompt(argv=(f"--prompt={draft.prompt}",))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        if draft.spec.permission_policy == "bypass":
+            draft.args.append("--auto")
+        draft.open_with_prompt()
+
+    def stage(self, stage: Stage) -> Staging:
+        model = orjson.dumps(stage.model).decode()  # A JSON string is also a TOML string.
+        config = f"""\
+[providers.rehearsal]
+type = "anthropic"
+base_url = "{stage.url}"
+api_key = "{DUMMY_KEY}"
+
+[models.{model}]
+provider = "rehearsal"
+model = {model}
+max_context_size = 1000000
+"""
+        quiet = {"KIMI_DISABLE_TELEMETRY": "1", "KIMI_CODE_NO_AUTO_UPDATE": "1"}
+        home = {"KIMI_CODE_HOME": str(stage.home / ".kimi-code")}
+        return Staging(env=home | quiet, files={".kimi-code/config.toml": config})
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("Bash", {"command": step.command})
+
+
+def _configure_new(draft: Draft) -> None:
+    spec, instructions = draft.spec, draft.instructions or ""
+    if "${" in instructions:  # An agent file is a template, and has no escape.
+        draft.lease_instructions(instructions)
+        instructions = ""
+    read_only = spec.permission_policy == "read-only"
+    # A budget needs the file for its name alone, which is how the parser knows this run's session from the start.
+    if not (instructions or read_only or spec.max_tokens is not None or spec.max_cost_usd is not None):
+        return
+    if any(argument.partition("=")[0] in ("--agent", "--agent-file") for argument in spec.extra_args):
+        invalid("extra_args", "another agent would displace this run's instructions, 'read-only' or budget")
+    header = f"name: {profile_name(draft.run_id)}\ndescription: The default agent\n"
+    tools = f"tools: {_READING_TOOLS}\n" if read_only else ""
+    profile = f"---\n{header}{tools}---\n${{base_prompt}}\n\n{instructions}"
+    draft.args += ["--agent-file", draft.private_file("agent.md", profile)]
+
+
+def _configure_resumed(draft: Draft) -> None:
+    if draft.spec.permission_policy == "read-only":
+        draft.refuse("permission_policy", "cannot make a resumed session 'read-only'")
+    if draft.leases_instructions:
+        draft.refuse("instructions_via", "reads no instruction file when it resumes a session")
+    if draft.instructions and draft.interactive:
+        draft.refuse("instructions", "takes none when it resumes a session interactively")
+    if draft.instructions:
+        draft.prompt = f"{draft.instructions}\n\n{draft.prompt}"

@@ -1,0 +1,115 @@
+"""GitHub Copilot CLI's JSON events. Tokens are not among them, but are in the session's log."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from harness.contract.failure import Failure, FailureKind
+from harness.parsers._base import ParseContext, Parser
+from harness.parsers._failures import classify
+from harness.parsers._fields import Record, count, spend, table, text
+from harness.parsers._logs import LogFollower
+
+_ERROR_KINDS: dict[str | None, FailureKind] = {
+    "authentication": "auth",
+    "authorization": "auth",
+    "rate_limit": "rate-limit",
+    "quota": "limit",
+    "context_limit": "limit",
+}
+
+
+class CopilotParser(Parser):
+    def __init__(self, context: ParseContext) -> None:
+        super().__init__(context)
+        self._log = LogFollower(self._find_log)
+        self._log_is_ours = not context.spec.resume
+        self._error: Failure | None = None
+
+    def before_launch(self) -> None:
+        for _earlier in self._log.new_records():
+            pass
+        self._log_is_ours = True
+
+    def on_record(self, record: Record) -> None:
+        data, subagent = table(record, "data"), text(record.get("agentId"))
+        match record.get("type"):
+            case "model.call_start" if subagent is None:
+                self.started(self._session(), data.get("model"))
+            case "assistant.message":
+                self._on_message(data, subagent)
+            case "assistant.reasoning":
+                self.thought(data.get("content"), subagent=subagent)
+            case "tool.execution_start":
+                self.called_tool(data.get("toolCallId"), data.get("toolName"), data.get("arguments"), subagent=subagent)
+            case "tool.execution_complete":
+                self._on_tool_result(data, subagent)
+            case "model.call_failure":
+                self.is_retrying(classify(text(data.get("errorMessage")) or "", status=data.get("statusCode")))
+            case "session.warning":
+                self.warned(data.get("message"))
+            case "session.error" if subagent is None:
+                self._error = self._error or _failure_of(data)
+            case "abort" if subagent is None:  # The result that follows says exit code 0.
+                self.failed(Failure("agent", f"it aborted its turn ({text(data.get('reason')) or 'no reason given'})"))
+            case "result":
+                self._on_result(record)
+
+    def follow(self) -> None:
+        for record in self._log.new_records() if self._log_is_ours else ():
+            if record.get("type") == "session.usage_record":
+                self._count(table(record, "data", "usage"))
+
+    def explain_exit(self, exit_code: int) -> Failure:
+        failure = self._error or super().explain_exit(exit_code)
+        return Failure("auth", failure.message) if "No authentication information" in failure.message else failure
+
+    def _session(self) -> str:
+        """Only the last record names the session, but the adapter chose its id."""
+        return self.session_id or self.context.spec.resume or self.context.command.run_id
+
+    def _find_log(self) -> Path:
+        return self.context.folder("COPILOT_HOME", ".copilot") / "session-state" / self._session() / "events.jsonl"
+
+    def _on_message(self, data: Record, subagent: str | None) -> None:
+        self.retrying = None
+        if subagent is None and self._error:  # It got over the error.
+            self.warned(self._error.message)
+            self._error = None
+        self.said(data.get("content"), subagent=subagent)
+        self.follow()
+
+    def _on_tool_result(self, data: Record, subagent: str | None) -> None:
+        error = table(data, "error")
+        self.tool_returned(
+            data.get("toolCallId"),
+            error.get("message") or table(data, "result").get("content"),
+            is_error=data.get("success") is False,
+            denied=error.get("code") == "denied",
+            subagent=subagent,
+        )
+
+    def _on_result(self, record: Record) -> None:
+        self.started(record.get("sessionId"))
+        if self._error:
+            self.failed(self._error)
+        elif exit_code := count(record.get("exitCode")):
+            self.failed(self.retrying or Failure("agent", f"it reported exit code {exit_code}"))
+        self.finished()
+
+    def _count(self, usage: Record) -> None:
+        call = spend(
+            input_with_cache=usage.get("inputTokens"),
+            cache_read=usage.get("cacheReadTokens"),
+            cache_write=usage.get("cacheWriteTokens"),
+            output_with_reasoning=usage.get("outputTokens"),
+            reasoning=usage.get("reasoningTokens"),
+        )
+        self.spent(call, model=usage.get("model"))
+
+
+def _failure_of(error: Record) -> Failure:
+    kind = _ERROR_KINDS.get(text(error.get("errorType")))
+    message = text(error.get("message")) or "it reported an error"
+    failure = classify(message, status=error.get("statusCode"))
+    return Failure(kind, failure.message, retryable=kind == "rate-limit") if kind else failure

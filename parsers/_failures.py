@@ -9,7 +9,11 @@ from harness.contract.failure import Failure, FailureKind
 MAX_MESSAGE_CHARACTERS = 2000
 
 # A bare number could be anything, such as a line in a stack trace. It is a status only in these settings.
-_STATUS = r"(?i)(?:\b(?:status|status_?code|http|code|error)[\"':= \[(]{1,4}|^\W{0,3})([45]\d\d)\b(?![.,:/-]\d)"
+_STATUS = r"""(?mx)
+    (?: (?i: \b(?:status|status_?code|http|code|error) ) ["':=\ \[(]{1,4}
+      | ^\W{0,3} (?= 401 | 403 | 429 | \d+\ (?:[{A-Z]|status) )
+    ) ([45]\d\d) \b (?! [.,:/-]\d )
+"""
 _WORDINGS: tuple[tuple[FailureKind, str], ...] = (
     (
         "auth",
@@ -32,7 +36,7 @@ def classify(message: str, *, status: object = None, otherwise: FailureKind = "a
     """
     message = message.strip()[:MAX_MESSAGE_CHARACTERS]
     if type(status) is not int or status < 400:
-        found = re.search(_STATUS, message, re.MULTILINE)
+        found = re.search(_STATUS, message)
         status = int(found[1]) if found else None
     if status in (401, 403):
         return Failure("auth", message)

@@ -2,7 +2,6 @@
 
 import collections.abc
 import dataclasses
-import difflib
 import math
 import os
 import reprlib
@@ -35,7 +34,10 @@ def invalid(name: str, problem: str) -> NoReturn:
 
 def suggestion(word: object, known: Collection[str]) -> str:
     """A sentence that proposes the nearest of `known`, or lists them all."""
-    near = difflib.get_close_matches(str(word).lower(), known, n=1)
+    import difflib
+
+    typed = str(word).lower()
+    near = [name for name in known if typed and name.startswith(typed)] or difflib.get_close_matches(typed, known)
     return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
 
 

@@ -1,7 +1,5 @@
 """Tokens and dollars, with one meaning for every harness. Unknown is None, never 0."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -24,7 +22,7 @@ class Spend:
     reasoning: int | None = None
     cost_usd: float | None = None
 
-    def __add__(self, other: Spend) -> Spend:
+    def __add__(self, other: "Spend") -> "Spend":
         return Spend(
             _add(self.tokens_in, other.tokens_in),
             _add(self.tokens_out, other.tokens_out),
@@ -34,7 +32,7 @@ class Spend:
             _add(self.cost_usd, other.cost_usd),
         )
 
-    def __sub__(self, earlier: Spend) -> Spend:
+    def __sub__(self, earlier: "Spend") -> "Spend":
         """What was spent since `earlier`, for CLIs that report a whole session's total."""
         return Spend(
             _subtract(self.tokens_in, earlier.tokens_in),

@@ -37,8 +37,9 @@ Step = Wait | Await | Offload
 Steps = Generator[Step, None, T]
 
 
-def drive(steps: Steps[T], interruption: BaseException | None = None) -> T:
+def drive(steps: Steps[T]) -> T:
     """Do the steps in this thread."""
+    interruption: BaseException | None = None
     while True:
         try:
             step = steps.send(None) if interruption is None else steps.throw(interruption)

@@ -8,7 +8,7 @@ from typing import Generic
 import anyio
 import anyio.to_thread
 
-from harness.process.steps import Await, Offload, Step, Steps, T, drive
+from harness.process.steps import Await, Offload, Step, Steps, T, Wait
 
 
 async def drive_async(steps: Steps[T]) -> T:
@@ -49,12 +49,9 @@ class AsyncDriver(Generic[T]):
                 return
             interruption = None
             try:
-                if not (may_pause and until() and not isinstance(step, Await | Offload)):
+                # A wait may end early at any time, so one that would hold up the consumer is skipped.
+                if not (isinstance(step, Wait) and may_pause and until()):
                     await _perform(step)
-            except GeneratorExit as abandoned:  # The coroutine is being destroyed, and may not await again.
-                self.is_done = True
-                drive(self._steps, abandoned)
-                raise
             except BaseException as error:
                 interruption, may_pause = error, False
 

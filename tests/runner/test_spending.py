@@ -1,0 +1,99 @@
+"""Prices and budgets."""
+
+import pytest
+
+from harness import HarnessError, Price, Spend, run
+from harness.parsers._meter import Meter
+from harness.runner.pricing import make_bill
+from tests.support.agents import FINISH, MODEL, START, message, result, say
+
+# gpt-5.4 lists at $2.50 in, $0.25 cached and $15 out per million tokens, and dearer for a call over 272,000.
+TIERED = "gpt-5.4"
+
+
+def bill_of(*calls, model=TIERED, totals=None, prices=None):
+    meter = Meter()
+    for call in calls:
+        meter.add_call(call, None, None)
+    if totals is not None:
+        meter.set_totals(totals)
+    return make_bill(meter.charges(), model, prices)
+
+
+def call(number, tokens_in, model=MODEL):
+    return say(message("Working.", id=f"call-{number}", tokens_in=tokens_in, tokens_out=10, model=model))
+
+
+@pytest.mark.parametrize("model", [TIERED, f"openai/{TIERED}", f"openai-codex/{TIERED}"])
+def test_estimate_is_labelled_and_has_the_cache_discount(model):
+    bill = bill_of(Spend(100_000, 1000, cache_read=80_000), model=model)
+
+    assert (bill.total.cost_usd, bill.source) == (pytest.approx(0.05 + 0.02 + 0.015), "estimated")
+
+
+def test_long_context_tier_applies_to_a_call_and_not_to_a_sum():
+    small_calls = [Spend(100_000, 0)] * 3
+
+    assert bill_of(*small_calls).total.cost_usd == pytest.approx(0.75)
+    assert bill_of(totals={None: Spend(300_000, 0)}).total.cost_usd == pytest.approx(0.75)
+    assert bill_of(Spend(300_000, 0)).total.cost_usd == pytest.approx(1.5)
+    assert bill_of(Spend(300_000, 0), totals={None: Spend(400_000, 0)}).total.cost_usd == pytest.approx(1.75)
+
+
+def test_many_calls_are_priced_exactly_in_bounded_memory():
+    meter = Meter()
+    for number in range(20_000):
+        meter.add_call(Spend(272_000 + number % 2, 1), TIERED, str(number))
+    one_of_each = bill_of(Spend(272_000, 1), Spend(272_001, 1)).total.cost_usd
+
+    assert len(meter.charges()) < 300
+    assert make_bill(meter.charges(), None, None).total.cost_usd == pytest.approx(10_000 * one_of_each)
+
+
+def test_repeated_report_of_a_call_replaces_it():
+    meter = Meter()
+    meter.add_call(Spend(100, 1), TIERED, "a")
+
+    assert meter.add_call(Spend(100, 40), TIERED, "a") == Spend(0, 39)
+    assert meter.total() == Spend(100, 40)
+
+
+def test_one_unpriced_model_makes_the_total_unknown():
+    bill = bill_of(totals={TIERED: Spend(1000, 0), "in-house": Spend(1000, 0)})
+
+    assert (bill.total, bill.source) == (Spend(2000, 0), None)
+    assert [spend.cost_usd for spend in bill.by_model.values()] == [0.0025, None]
+
+
+def test_own_prices_outrank_the_list_and_the_report(stub):
+    assert bill_of(Spend(3000, 1000, 1000, 1000), prices={TIERED: Price(1, 10, cache_read=0)}).total.cost_usd == 0.012
+
+    outcome = run(stub.spec(START, FINISH, prices={f"anthropic/{MODEL}": Price(1000, 0)}))
+    assert (outcome.cost_usd, outcome.cost_source) == (0.1, "estimated")
+
+
+@pytest.mark.parametrize("budget", [{"max_tokens": 1500}, {"max_cost_usd": 0.005}])
+def test_budget_ends_the_run_and_keeps_the_usage(budget, stub, census):
+    outcome = run(stub.spec(census.sign_in, START, call(1, 1000), call(2, 1000), "exec sleep 60", **budget))
+
+    assert (outcome.failure.kind, outcome.termination) == ("budget", "over-limit")
+    assert (outcome.tokens_in, outcome.usage.partial, outcome.cost_source) == (2000, True, "estimated")
+    assert not census.survivors()
+
+
+def test_run_within_its_budget_is_left_alone(stub):
+    assert run(stub.spec(START, FINISH, max_tokens=120, max_cost_usd=0.25)).ok
+
+
+def test_last_call_over_the_budget_fails_the_run_but_keeps_the_answer(stub):
+    outcome = run(stub.spec(START, say(result(cost=2)), max_cost_usd=1))
+
+    assert (outcome.failure.kind, outcome.text) == ("budget", "Done.")
+
+
+def test_unpriced_model_never_runs_uncapped(stub):
+    outcome = run(stub.spec(START, call(1, 5, model="in-house"), "exec sleep 60", max_cost_usd=100))
+
+    assert outcome.failure.kind == "budget" and "in-house" in outcome.failure.message
+    with pytest.raises(HarnessError, match="no price is known for in-house"):
+        run(stub.spec(harness="codex", model="in-house", max_cost_usd=100))

@@ -36,7 +36,7 @@ def to_command(name: str, function: Callable[..., int | None]) -> Any:
     app = typer.Typer(add_completion=False)
     app.command(name, cls=_Command)(function)
     command: Any = get_command(app)
-    declared = inspect.signature(function).parameters
+    declared = inspect.signature(function, eval_str=True).parameters
     for parameter in command.params:
         if _needs_no_conversion(declared[parameter.name].annotation):
             parameter.get_runtime_param = _AsTyped

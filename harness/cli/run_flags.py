@@ -140,7 +140,11 @@ def with_run_flags(*, without: Collection[str] = ()) -> Callable[[CommandFunctio
             flags = RunFlags({parameter.name: arguments.pop(parameter.name) for parameter in added})
             return function(**arguments, flags=flags)
 
-        own = [parameter for name, parameter in inspect.signature(function).parameters.items() if name != "flags"]
+        own = [
+            parameter
+            for name, parameter in inspect.signature(function, eval_str=True).parameters.items()
+            if name != "flags"
+        ]
         command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         return command
 

@@ -1,0 +1,33 @@
+from harness.cli.exits import FAILED, OK
+from harness.cli.flags import Json, Names
+from harness.cli.output import print_json
+from harness.cli.tables import print_table
+from harness.cli.text import Styled
+from harness.rehearsal.doctor import Diagnosis, doctor
+
+_SIGNED_IN = {True: Styled("yes", "green"), False: Styled("no", "red"), None: Styled("unknown", "dim")}
+
+
+def command(names: Names = None, as_json: Json = False) -> int:
+    """Say what would stop each harness here, and the fix. Nothing is spent.
+
+    Exits 1 if a harness that you named has a problem or, when you name none, if every harness has.
+    """
+    diagnoses = doctor(names)
+    is_ready = [diagnosis.problem is None for diagnosis in diagnoses]
+    ok = all(is_ready) if names else any(is_ready)
+    if as_json:
+        print_json({"ok": ok, "harnesses": [diagnosis.to_dict() for diagnosis in diagnoses]})
+    else:
+        installed_first = sorted(diagnoses, key=lambda diagnosis: not diagnosis.installed)
+        print_table(["harness", "version", "verified", "signed in", "state"], map(_row, installed_first))
+    return OK if ok else FAILED
+
+
+def _row(found: Diagnosis) -> list[str | Styled]:
+    name, verified = Styled(found.harness, "bold"), found.verified_version or ""
+    if not found.installed:
+        return [name, Styled("-", "dim"), verified, "", Styled(f"Not installed. {found.fix or ''}", "dim")]
+    version = Styled(found.version or "unknown", "" if found.version == verified else "yellow")
+    state = Styled(f"{found.problem} {found.fix or ''}", "red") if found.problem else Styled("ok", "green")
+    return [name, version, verified, _SIGNED_IN[found.signed_in], state]

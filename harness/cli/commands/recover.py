@@ -1,0 +1,25 @@
+from harness.cli.exits import FAILED, OK
+from harness.cli.flags import Json
+from harness.cli.output import STDOUT, print_json
+from harness.cli.text import Styled
+from harness.contract.plain import plain_fields
+from harness.process.recovery import recover
+
+
+def command(as_json: Json = False) -> int:
+    """Put back the files of runs that a power cut interrupted.
+
+    Live runs are left alone. Exits 1 if a file needs a person to choose between its versions.
+    """
+    recovered = recover()
+    if as_json:
+        print_json({"ok": not recovered.conflicts, **plain_fields(recovered)})
+    else:
+        lines = [
+            *((Styled("restored  ", "green"), path) for path in recovered.restored),
+            *((Styled("removed   ", "dim"), path) for path in recovered.removed),
+            *((Styled("conflict  ", "bold red"), conflict) for conflict in recovered.conflicts),
+        ]
+        for label, text in lines or [(Styled(""), "Nothing to recover.")]:
+            STDOUT.line(label, text)
+    return FAILED if recovered.conflicts else OK

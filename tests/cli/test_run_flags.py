@@ -1,0 +1,153 @@
+"""The flags are parsed by the real command class, in this process: there are too many cases for a process each."""
+
+import json
+from dataclasses import dataclass, fields
+
+import pytest
+
+from harness import ClaudeCodeOptions, HarnessError, Price, RunSpec
+from harness.cli import files, values
+from harness.cli.lean_typer import to_command
+from harness.cli.run_flags import FLAGS, Prompt, RunFlags, with_run_flags
+from harness.runner.spec_data import DATA_FIELDS
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(workdir, monkeypatch):
+    monkeypatch.chdir(workdir)
+
+
+def parse(*arguments):
+    @with_run_flags()
+    def describe(prompt: Prompt = None, *, flags: RunFlags):
+        return flags.spec(prompt)
+
+    command = to_command("describe", describe)
+    with command.make_context("describe", list(arguments)) as context:
+        return command.invoke(context)
+
+
+def refusal(*arguments):
+    with pytest.raises(HarnessError) as caught:
+        parse("Go.", "-h", "claude-code", *arguments)
+    return caught.value.message
+
+
+def test_every_field_that_is_data_has_a_flag():
+    assert {*FLAGS, "prompt"} == {*DATA_FIELDS, "spec"}
+    assert {field.name for field in fields(RunSpec)} - set(DATA_FIELDS) == {"cancel", "on_output", "on_event"}
+
+
+def test_what_no_flag_sets_keeps_its_default():
+    assert parse("Go.", "-h", "codex") == RunSpec("codex", "Go.", ".")
+
+
+def test_each_flag_sets_its_field(workdir, monkeypatch):
+    monkeypatch.setenv("PASSED", "on")
+    (workdir / "rules").write_bytes(b"\xef\xbb\xbfOne.\r\nTwo.\r\n")
+    (workdir / "input").write_bytes(b"a\r\n")
+    (workdir / "schema").write_bytes(b'\xef\xbb\xbf{\r\n"type": "object"}')
+    (workdir / "prices").write_text('{"m": {"input": 1, "output": 2}}')
+    line = """Go. -h claude-code -d there -m m --model-no-resolve --effort low -i rules --instructions-via file
+        --resume id --output-schema schema --stdin input --permission-policy edit --trust-workdir -t none
+        --inactivity-timeout 1.5m --grace 0 --max-cost-usd 0.5 --max-tokens 9 --max-memory 2G --max-processes 7
+        --max-output 1kib --prices prices --env A=b=c --env PASSED --no-inherit-env --executable exe
+        --config-home home --config-file file --native effort=max --extra-arg --one --extra-arg=2 --backend rpc"""
+    assert parse(*line.split()) == RunSpec(
+        "claude-code",
+        "Go.",
+        "there",
+        model="m",
+        model_no_resolve=True,
+        effort="low",
+        instructions="One.\nTwo.\n",
+        instructions_via="file",
+        resume="id",
+        output_schema={"type": "object"},
+        stdin="a\r\n",
+        permission_policy="edit",
+        trust_workdir=True,
+        timeout_seconds=None,
+        inactivity_timeout_seconds=90,
+        grace_seconds=0,
+        max_cost_usd=0.5,
+        max_tokens=9,
+        max_memory_bytes=2 << 30,
+        max_processes=7,
+        max_output_bytes=1024,
+        prices={"m": Price(1, 2)},
+        env={"A": "b=c", "PASSED": "on"},
+        inherit_env=False,
+        executable="exe",
+        config_home="home",
+        config_file="file",
+        native_options=ClaudeCodeOptions("max"),
+        extra_args=("--one", "2"),
+        backend="rpc",
+    )
+
+
+def test_flags_override_a_spec_and_leave_the_rest(workdir):
+    spec = {"harness": "x", "prompt": "Old.", "model": "m", "trust_workdir": True, "env": {"A": "1", "B": "1"}}
+    (workdir / "spec").write_text(json.dumps(spec | {"timeout_seconds": 5, "inherit_env": False}))
+    assert parse("New.", "--spec", "spec", "-h", "y", "--no-trust-workdir", "--env", "B=2", "-t", "none") == RunSpec(
+        "y", "New.", ".", model="m", env={"A": "1", "B": "2"}, timeout_seconds=None, inherit_env=False
+    )
+
+
+def test_native_options_take_the_types_of_their_fields():
+    @dataclass
+    class Options:
+        auto_approve: bool | None
+        tools: tuple[str, ...] | None
+        turns: int
+        mode: str
+
+    typed = ["auto-approve=False", "tools=a,b", "tools=c", "turns=3", "mode=true"]
+    expected = {"auto_approve": False, "tools": ["a,b", "c"], "turns": 3, "mode": "true"}
+    assert values.field_values("--native", typed, Options) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-t soon", "--timeout: expected a time such as"),
+        ("-t 1,5", "--timeout: expected a time such as"),
+        ("--grace none", "--grace: expected a time such as"),
+        ("--max-memory 2X", "--max-memory: expected a size such as"),
+        ("--max-tokens 1.5", "--max-tokens: expected a whole number, got '1.5'"),
+        ("--max-cost-usd $1", "--max-cost-usd: expected a number, got '$1'"),
+        ("--native effort", "--native: expected NAME=VALUE"),
+        ("--native efort=low", "Did you mean 'effort'?"),
+        ("-i missing", "--instructions: cannot read 'missing': No such file or directory"),
+        ("-i .", "--instructions: cannot read '.': Is a directory"),
+    ],
+)
+def test_a_bad_value_is_refused_by_its_flag(arguments, message):
+    assert message in refusal(*arguments.split())
+
+
+def test_a_secret_without_its_name_is_not_repeated():
+    message = refusal("--env", "A=1", "--env", "sk-secret")
+    assert message.startswith("--env: number 2 is neither") and "secret" not in message
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'{\n"prompt": "caf\xe9"}', "is not UTF-8 text (see line 2)"),
+        ("{}".encode("utf-16"), "is not UTF-8 text"),
+        (b'{"env": {"A": "1", "A": "2"}}', "the key 'A' is repeated"),
+        (b'{"timeout_seconds": NaN}', "NaN is not a number"),
+        (b"", "is not valid JSON"),
+        (b"[]", "must hold a JSON object"),
+        pytest.param(b"[" * 100_000, "is nested too deeply", id="deep"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(workdir, content, message):
+    (workdir / "file").write_bytes(content)
+    assert message in refusal("--spec", "file")
+
+
+def test_an_endless_file_is_refused():
+    assert refusal("--stdin", "/dev/zero").endswith(f"over the limit of {files.MAX_FILE_BYTES >> 20} MiB")

@@ -1,0 +1,52 @@
+import os
+import signal
+from signal import SIGHUP, SIGINT, SIGTERM
+
+import pytest
+
+from tests.support.agents import FINISH, START, message, say
+from tests.support.cli import agent_flags, finish, started
+from tests.support.processes import wait_until
+
+
+@pytest.mark.parametrize(
+    ("number", "senders"),
+    [(SIGINT, [os.killpg]), (SIGHUP, [os.kill]), (SIGTERM, [os.kill, os.killpg])],
+    ids=["ctrl-c", "hangup", "process-then-group"],
+)
+def test_a_signal_ends_the_tree_and_the_result_is_still_printed(stub, census, number, senders):
+    flags = agent_flags(stub, START, say(message("So far.", tokens_in=7)), f"{census.sleeper} &", census.sleeper)
+    with started("run", "Go.", *flags, "--json", preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as process:
+        census.wait_for(2)
+        for send in senders:
+            send(process.pid, number)
+        done = finish(process)
+    assert (done.status, done.json["failure"]["kind"], done.json["tokens_in"]) == (128 + number, "cancelled", 7)
+    assert not census.survivors()
+
+
+def test_a_signal_before_the_run_is_one_object_too(tmp_path):
+    os.mkfifo(fifo := tmp_path / "spec")
+    with started("run", "--spec", fifo, "--json") as process, open(fifo, "w"):
+        process.terminate()
+        done = finish(process)
+    assert (done.status, done.json["error"]) == (143, {"code": "interrupted", "message": "interrupted by SIGTERM"})
+
+
+def test_a_signal_that_was_ignored_stays_so(stub, census, workdir):
+    agent = census.shell("for _ in $(seq 3000); do [ -e go ] && break; sleep 0.01; done")
+    flags = agent_flags(stub, agent, FINISH)
+    with started("run", "Go.", *flags, preexec_fn=lambda: signal.signal(SIGHUP, signal.SIG_IGN)) as process:
+        census.wait_for(1)
+        process.send_signal(SIGHUP)
+        (workdir / "go").touch()
+        assert finish(process).status == 0
+
+
+def test_a_later_signal_ends_a_command_whose_output_nobody_reads(stub, census):
+    flags = agent_flags(stub, "yes | head -c 500000 >&2", census.sleeper)
+    with started("run", "Go.", *flags, "--json") as process:
+        census.wait_for(1)
+        wait_until(lambda: process.terminate() or process.poll())
+        assert process.returncode == -SIGTERM
+    assert not census.survivors()

@@ -11,7 +11,7 @@ from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
-from harness.parsers import Parser as ClineParser
+from harness.parsers.cline import ClineParser
 
 _LEAD_IN = "The task follows."
 
@@ -46,6 +46,11 @@ class Cline(Adapter):
     features = dict.fromkeys(["large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
     expands_mentions = True
+    notes = (
+        "It cannot resume without a terminal, and prints no session id.",
+        "It retries silently and drops the HTTP status, so a 429 or 5xx is known only by the provider's wording.",
+        "Its checkpoints leave unreferenced objects in `.git` when the workdir has uncommitted files.",
+    )
 
     rehearsal_model = "claude-sonnet-4-6"
 
@@ -85,5 +90,7 @@ class Cline(Adapter):
 
 
 def _as_arguments(prompt: str) -> tuple[str, str]:
-    """A single word is taken for an unknown subcommand."""
+    """A leading `/` may name one of its commands, and a single word is taken for an unknown subcommand."""
+    if prompt.lstrip().startswith("/"):
+        return "--", f"{_LEAD_IN}\n\n{prompt}"
     return "--", prompt if any(map(str.isspace, prompt)) else f"{prompt}\n"

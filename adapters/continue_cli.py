@@ -2,12 +2,28 @@
 
 import orjson
 
-from harness.adapters._base import Adapter
+from harness.adapters._base import Adapter, Args
 from harness.adapters._draft import Draft
+from harness.adapters._models import provider_of
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.script import CallTool, Shell, Step
-from harness.parsers import Parser as ContinueParser
+from harness.parsers.continue_cli import SESSION_VARIABLE, ContinueParser
+
+_EDIT_TOOLS = ("Write", "Edit", "MultiEdit")
+# Continue's name for each maker, and how the maker's variables start.
+_PROVIDERS = {
+    "anthropic": ("anthropic", "ANTHROPIC"),
+    "openai": ("openai", "OPENAI"),
+    "google": ("gemini", "GEMINI"),
+    "mistral": ("mistral", "MISTRAL"),
+    "deepseek": ("deepseek", "DEEPSEEK"),
+    "xai": ("xAI", "XAI"),
+}
+
+
+def _each(flag: str, *tools: str) -> Args:
+    return tuple(f"{flag}={tool}" for tool in tools)
 
 
 class ContinueCli(Adapter):
@@ -17,19 +33,84 @@ class ContinueCli(Adapter):
     version = "1.5.47"
     observed = True
     package = Package("npm", "@continuedev/cli", oldest_runtime="18")
-    flags = {"resume": ("--fork", "{}")}
-    permissions = {"bypass": ("--auto",)}
-    stdin_is_file = True
+    login_hint = (
+        "add a model to ~/.continue/config.yaml, or name a model and set its maker's key, such as OPENAI_API_KEY"
+    )
+
+    interactive_args = ()
+    flags = {"resume": ("--fork", "{}"), "config_file": ("--config", "{}")}  # `--resume` takes the newest session.
+    variables = {"config_home": "CONTINUE_GLOBAL_DIR"}
+    permissions = {
+        "read-only": _each("--exclude", "Bash", *_EDIT_TOOLS),  # `--readonly` still runs Bash.
+        "edit": (*_each("--exclude", "Bash"), *_each("--allow", *_EDIT_TOOLS)),
+        "bypass": ("--auto",),
+    }
+    instruction_files = ("AGENTS.md", "AGENT.md", "CLAUDE.md", "CODEX.md")
+    features = {**dict.fromkeys(["model", "instructions", "large_prompt", "tokens"], "native"), "cost": "emulated"}
+    stdin_is_file = True  # It reads a pipe only as far as it has been filled.
+    session_markers = (SESSION_VARIABLE,)
+    resume_keeps_id = False
+    notes = (
+        "By default it runs shell commands unasked, but offers no edit tools. No policy limits the user's MCP tools.",
+        "A bare model name replaces the user's config.yaml with that model and its maker's key from the environment.",
+        "Tool calls and usage are known only when it ends. A resumed session gets a new id.",
+    )
+
     rehearsal_model = "claude-sonnet-4-6"
 
+    def configure(self, draft: Draft) -> None:
+        if draft.model and "/" in draft.model:
+            draft.args += ["--model", draft.model]
+        elif draft.model:  # `--model` ignores any name but `owner/package`.
+            draft.args += ["--config", draft.private_file("config.yaml", _config_for(draft.model, draft))]
+        if draft.instructions:
+            draft.args += ["--rule", draft.private_file("instructions.md", draft.instructions)]
+
     def plan(self, draft: Draft) -> None:
-        draft.env["CONTINUE_CLI_TEST_SESSION_ID"] = draft.run_id
-        draft.send_prompt(stdin=("-p",), argv=("-p", "--", draft.prompt))
+        if draft.prompt.strip() == "/compact":
+            draft.refuse("prompt", "would take it for its own command")
+        draft.env[SESSION_VARIABLE] = draft.run_id
+        # `-p` comes last, since any value after it makes the CLI skip stdin.
+        draft.send_prompt(stdin=("-p",) if _reads_stdin(draft) else None, argv=("-p", *_as_arguments(draft.prompt)))
+
+    def plan_interactive(self, draft: Draft) -> None:
+        draft.open_with_prompt(*_as_arguments(draft.prompt))
 
     def stage(self, stage: Stage) -> Staging:
-        model = {"name": stage.model, "provider": "anthropic", "model": stage.model, "apiBase": f"{stage.url}/v1"}
-        config = {"name": "rehearsal", "version": "1.0.0", "schema": "v1", "models": [model | {"apiKey": DUMMY_KEY}]}
-        return Staging(files={".continue/config.yaml": orjson.dumps(config).decode()})
+        env = {
+            "CONTINUE_METRICS_ENABLED": "0",
+            "CONTINUE_CLI_ENABLE_TELEMETRY": "0",
+            "CONTINUE_CLI_AUTO_UPDATED": "true",
+        }
+        for _, prefix in _PROVIDERS.values():
+            env |= {f"{prefix}_API_KEY": DUMMY_KEY, f"{prefix}_BASE_URL": stage.url}
+        env["OPENAI_BASE_URL"] = f"{stage.url}/v1"
+        # An `owner/package` would be fetched from Continue's hub.
+        return Staging(env=env, model=stage.model.rpartition("/")[2])
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("Bash", {"command": step.command})
+
+
+def _config_for(model: str, draft: Draft) -> str:
+    maker = provider_of(model)
+    if draft.spec.config_file:
+        draft.refuse("model", "takes a bare name only in place of config_file. Name the model in that file.")
+    if maker not in _PROVIDERS:
+        draft.refuse("model", f"needs a provider for {model!r}. Describe it in a config_file, or give owner/package.")
+    provider, prefix = _PROVIDERS[maker]
+    entry = {"name": model, "model": model, "provider": provider, "apiKey": f"${{{{ secrets.{prefix}_API_KEY }}}}"}
+    if url := draft.inherited(f"{prefix}_BASE_URL"):
+        entry["apiBase"] = f"{url.rstrip('/')}/v1" if maker == "anthropic" else url
+    return orjson.dumps({"name": "harness", "version": "1.0.0", "schema": "v1", "models": [entry]}).decode()
+
+
+def _reads_stdin(draft: Draft) -> bool:
+    """It does not when it believes that its own tests are running."""
+    in_test_runner = draft.inherited("VITEST") or draft.inherited("JEST_WORKER_ID")
+    return not in_test_runner and draft.inherited("NODE_ENV") != "test"
+
+
+def _as_arguments(prompt: str) -> tuple[str, str]:
+    """A single word could name a subcommand, even after `--`."""
+    return "--", f"{prompt} " if prompt.isalpha() else prompt

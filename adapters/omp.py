@@ -1,57 +1,55 @@
-"""Oh My Pi."""
+"""Oh My Pi, a fork of pi that takes its prompt and instructions in the same way."""
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
 from harness.adapters._models import with_provider
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
-from harness.contract.script import CallTool, Shell, Step
+from harness.adapters.pi import Pi
 from harness.parsers.omp import OmpParser
 
 
-class Omp(Adapter):
+class Omp(Pi):
     name = "omp"
     executable = "omp"
     parser = OmpParser
     version = "18.2.3"
-    observed = True
     package = Package("npm", "@oh-my-pi/pi-coding-agent", companions=("bun@1.5.0",), companion_executables=("bun",))
     login_hint = "run `omp` and enter /login, or set the provider's key, such as ANTHROPIC_API_KEY"
 
-    headless_args = ("-p", "--mode", "json")
-    interactive_args = ()
+    # Without `--allow-home`, a workdir that is the user's home is swapped for a temporary folder.
+    headless_args = ("-p", "--mode", "json", "--allow-home")
+    interactive_args = ("--allow-home",)
     flags = {
         "model": ("--model", "{}"),
         "effort": ("--thinking", "{}"),
         "resume": ("--resume", "{}"),
         "config_file": ("--config", "{}"),
     }
-    variables = {"config_home": "PI_CODING_AGENT_DIR"}
     permissions = {
         "read-only": ("--approval-mode", "always-ask"),
         "edit": ("--approval-mode", "write"),
         "bypass": ("--auto-approve",),
     }
-    efforts = ("off", "minimal", "low", "medium", "high", "xhigh", "max", "auto")
-    instruction_files = (".omp/AGENTS.md", "AGENTS.md", "CLAUDE.md")
-    new_instruction_file = "AGENTS.md"
-    features = dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
-    approves_everything = True
+    trust_args = ()
+    efforts = (*Pi.efforts, "auto")
+    instruction_files = (  # In a folder, each hides the ones after it.
+        ".omp/AGENTS.md",
+        ".claude/CLAUDE.md",
+        ".agent/AGENTS.md",
+        ".agents/AGENTS.md",
+        ".gemini/GEMINI.md",
+        ".github/copilot-instructions.md",
+        "AGENTS.md",
+        "CLAUDE.md",
+    )
     expands_mentions = True
-
-    rehearsal_model = "claude-sonnet-4-6"
-
-    def configure(self, draft: Draft) -> None:
-        if draft.instructions:
-            draft.args += ["--append-system-prompt", draft.private_file("instructions.md", draft.instructions)]
-
-    def plan(self, draft: Draft) -> None:
-        draft.send_prompt(stdin=(), argv=("--", draft.prompt))
-
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt("--", draft.prompt)
+    notes = (
+        *Pi.notes,
+        "A command that takes over 60 s is moved to the background, and the run may end without waiting for it.",
+        "Subagents in the background report no usage, so a run that starts one is marked `partial`.",
+        "A tool that the user's `tools.approval` setting allows is allowed under every policy.",
+    )
 
     def resolve_model(self, model: str) -> str:
         return with_provider(model)
@@ -70,6 +68,3 @@ class Omp(Adapter):
                 ".omp/agent/config.yml": orjson.dumps(quiet).decode(),
             },
         )
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("bash", {"command": step.command})

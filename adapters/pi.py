@@ -2,7 +2,7 @@
 
 import orjson
 
-from harness.adapters._base import Adapter
+from harness.adapters._base import Adapter, Args
 from harness.adapters._draft import Draft
 from harness.adapters._models import with_provider
 from harness.adapters._sources import Package
@@ -11,9 +11,8 @@ from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.pi import PiParser
 
 # `--append-system-prompt` would hide the repository's and the user's APPEND_SYSTEM.md. An extension adds to them.
-_INSTRUCTING_EXTENSION = """\
-export default (pi) => pi.on("before_agent_start", (event) => ({ systemPrompt: event.systemPrompt + "\\n\\n" + %s }));
-"""
+# The system prompt is a string in pi and a list in omp, and `concat` suits both.
+_EXTENSION = 'export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt.concat(%s) }))'
 
 
 class Pi(Adapter):
@@ -25,24 +24,24 @@ class Pi(Adapter):
     package = Package("npm", "@earendil-works/pi-coding-agent", oldest_runtime="22.19")
     login_hint = "run `pi` and enter /login, or set the provider's key, such as ANTHROPIC_API_KEY"
 
-    headless_args = ("-p", "--mode", "json")
-    interactive_args = ()
+    headless_args: Args = ("-p", "--mode", "json")
+    interactive_args: Args = ()
     flags = {"model": ("--model", "{}"), "effort": ("--thinking", "{}"), "resume": ("--session", "{}")}
     variables = {"config_home": "PI_CODING_AGENT_DIR"}
     permissions = {"read-only": ("--tools", "read,grep,find,ls", "--no-mcp"), "bypass": ()}
-    trust_args = ("--approve",)
-    efforts = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
-    instruction_files = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+    trust_args: Args = ("--approve",)
+    efforts: tuple[str, ...] = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+    instruction_files: tuple[str, ...] = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
     new_instruction_file = "AGENTS.md"
     features = dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
-    notes = ("Model names are matched loosely; `usage.by_model` names the model that ran.",)
+    notes: tuple[str, ...] = ("Model names are matched loosely; `usage.by_model` names the model that ran.",)
 
     rehearsal_model = "claude-sonnet-4-6"
 
     def configure(self, draft: Draft) -> None:
         if draft.instructions:
-            extension = _INSTRUCTING_EXTENSION % orjson.dumps(draft.instructions).decode()
+            extension = _EXTENSION % orjson.dumps(f"\n\n{draft.instructions}").decode()
             draft.args += ["--extension", draft.private_file("instructions.js", extension)]
 
     def plan(self, draft: Draft) -> None:

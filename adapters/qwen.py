@@ -7,11 +7,9 @@ from harness.adapters._draft import Draft, fits_in_argv
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.script import CallTool, Shell, Step
-from harness.parsers import Parser as QwenParser
+from harness.parsers.qwen import QwenParser
 
-_DEFAULTS_VARIABLE = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
-# Each of these starts another agent, which has a shell, after the answer.
-_NO_MEMORY_AGENTS = {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False}
+_MAX_STDIN_BYTES = 8 << 20  # It drops the rest without a word.
 
 
 class Qwen(Adapter):
@@ -39,21 +37,34 @@ class Qwen(Adapter):
         "cost": "emulated",
     }
     expands_mentions = True
+    notes = (
+        "Effort has no flag: set `model.reasoningEffort` in its settings.",
+        "After an answer it may call the model to extract memories. That is counted; its `memory` settings stop it.",
+        "A session can be resumed only in the workdir where it began.",
+    )
 
     rehearsal_model = "gpt-5.4"
+    schema_tool = "structured_output"
 
     def configure(self, draft: Draft) -> None:
         if draft.instructions and fits_in_argv(draft.instructions):
             draft.args.append(f"--append-system-prompt={draft.instructions}")
         elif draft.instructions:
             draft.lease_instructions(draft.instructions)
-        if draft.prompt.startswith("/"):  # A known command would run locally; after a space it is text.
-            draft.prompt = f" {draft.prompt}"
+        if draft.spec.trust_workdir or (draft.trusted and not draft.for_host):
+            trust = orjson.dumps({str(draft.workdir): "TRUST_FOLDER"}).decode()
+            draft.env["QWEN_CODE_TRUSTED_FOLDERS_PATH"] = draft.private_file("trusted-folders.json", trust)
+        draft.prompt = _as_text(draft.prompt)
 
     def plan(self, draft: Draft) -> None:
         if draft.schema is not None:
-            draft.args += ["--json-schema", orjson.dumps(draft.schema).decode()]
+            schema = orjson.dumps(draft.schema).decode()
+            in_argv = schema if fits_in_argv(schema) else f"@{draft.private_file('schema.json', schema)}"
+            draft.args += ["--json-schema", in_argv]
+        draft.stdin = draft.stdin and _as_text(draft.stdin)  # It goes in front of the prompt.
         draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))  # A prompt after `--` is dropped.
+        if len((draft.stdin or "").encode()) > _MAX_STDIN_BYTES:
+            draft.refuse("stdin" if draft.spec.stdin else "prompt", f"reads at most {_MAX_STDIN_BYTES} bytes of it")
 
     def plan_interactive(self, draft: Draft) -> None:
         draft.open_with_prompt(f"--prompt-interactive={draft.prompt}")
@@ -63,11 +74,17 @@ class Qwen(Adapter):
             "security": {"auth": {"selectedType": "openai"}},
             "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
-            "memory": _NO_MEMORY_AGENTS,
+            # Each of these starts another agent after the answer, which would take steps of the script.
+            "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
         }
-        # Without its relaunch, which only raises Node's heap limit, it starts in half the time.
+        # Without its relaunch, which only raises Node's heap limit, it starts sooner.
         env = {"OPENAI_BASE_URL": f"{stage.url}/v1", "OPENAI_API_KEY": DUMMY_KEY, "QWEN_CODE_NO_RELAUNCH": "true"}
         return Staging(env=env, files={".qwen/settings.json": orjson.dumps(settings).decode()})
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("run_shell_command", {"command": step.command})
+
+
+def _as_text(message: str) -> str:
+    """A known command would run locally; after a space it is text."""
+    return f" {message}" if message.startswith("/") else message

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from harness.parsers._fields import Record
+import re
+
+from harness.parsers._fields import Record, table
 from harness.parsers.pi import PiParser
 
 
@@ -11,4 +13,11 @@ class OmpParser(PiParser):
         return record.get("type") == "agent_end" and record.get("isTerminal") is not False
 
     def _is_denial(self, error: str) -> bool:
-        return "requires approval" in error
+        return re.match(r'Tool "[^"]+" (requires approval|is blocked by \w+ policy)', error) is not None
+
+    def _on_tool_end(self, record: Record) -> None:
+        super()._on_tool_end(record)
+        if record.get("toolName") == "task":
+            subagents = table(record, "result", "details")
+            self._count(table(subagents, "usage"), None)
+            self.partial |= "async" in subagents

@@ -12,7 +12,6 @@ from unittest import mock
 from harness import RunSpec, SubprocOutcome, run
 from harness.process.places import scratch_folder
 from harness.rehearsal.scenarios.trial import perform
-from harness.runner.launching import run_environment
 from harness.runner.plan import make_plan
 from harness.runner.reading import Reading
 from tests.recording.cases import DATABASE_SUFFIX, FILE_ROOTS, placeholders
@@ -36,6 +35,8 @@ class Replay:
         env = description["spec"].get("env", {}) | {"HOME": str(self._roots["home"])}
         fields = description["spec"] | {"env": env, "inherit_env": False, "timeout_seconds": 60}
         self.spec = RunSpec(case.harness, workdir=self._roots["workdir"], **fields)
+        with _fixed_run_id():
+            self._plan = make_plan(self.spec, for_host=False)
 
     def run(self):
         """The result and the Events of a real process that prints the case's output and writes its files."""
@@ -50,9 +51,7 @@ class Replay:
 
     def parse(self, contents, split=lambda data: [data]):
         """The result and the Events of these contents, with no process. `split` cuts a stream into chunks."""
-        with _fixed_run_id():
-            plan = make_plan(self.spec, for_host=False)
-        reading = Reading(plan, run_environment(plan), listening=True)
+        reading = Reading(self._plan, self._plan.command.env, listening=True)
         _write_files(contents, self._roots)
         for stream in STREAMS:
             for chunk in split(contents[stream].encode()):

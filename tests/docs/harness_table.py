@@ -1,0 +1,86 @@
+"""Writes docs/harnesses.md from the adapters: `.venv/bin/python -m tests.docs.harness_table`."""
+
+import re
+from pathlib import Path
+
+from harness import get_adapter, list_adapters
+from harness.contract.capabilities import FEATURES
+
+PAGE = Path(__file__).parents[2] / "docs" / "harnesses.md"
+MARKS = {"native": "yes", "emulated": "emulated", "unsupported": "-"}
+TABLES = {
+    "What it reports": ("events", "tokens", "cost", "budget"),
+    "What it takes": ("instructions", "instructions_file", "large_prompt", "stdin", "resume", "output_schema"),
+    "What it may do": ("read-only", "edit", "bypass"),
+    "How it is set up": ("model", "effort", "config_home", "config_file", "interactive"),
+}
+INTRODUCTION = """\
+<!-- Generated from the adapters by `.venv/bin/python -m tests.docs.harness_table`. -->
+# Harnesses
+
+What each CLI can do through harness. `harness list NAME` and `get_capabilities(name)` give the same facts.
+
+**yes**: the CLI does it itself. **emulated**: harness does it for the CLI. **-**: an option that needs it is refused
+before launch, and a figure is `None` or marked `partial`.
+
+An **observed** harness was proved on the real binary of that version, against the scripted model; `harness verify`
+repeats the proof on yours. A **documented** one was built from its documentation, and no test runs it to an answer.
+"""
+
+
+def render():
+    adapters = [get_adapter(name) for name in list_adapters()]
+    sections = [
+        INTRODUCTION,
+        _table(["Harness", "Command", "Evidence", "Version"], map(_identity, adapters)),
+        *(_features(title, features, adapters) for title, features in TABLES.items()),
+        _cautions(adapters),
+        _inexact_tokens(adapters),
+        "## Notes\n",
+        *(f"### {adapter.name}\n\n{_bullets(map(_text, adapter.notes))}" for adapter in adapters if adapter.notes),
+    ]
+    return "\n".join(sections)
+
+
+def _identity(adapter):
+    return [adapter.name, f"`{adapter.executable}`", adapter.capabilities().evidence, adapter.version or "-"]
+
+
+def _features(title, features, adapters):
+    legend = _bullets(f"`{feature}`: {FEATURES[feature]}" for feature in features)
+    rows = ([a.name, *(MARKS[a.capabilities().features[feature]] for feature in features)] for a in adapters)
+    return f"## {title}\n\n{legend}\n{_table(['Harness', *(f'`{feature}`' for feature in features)], rows)}"
+
+
+def _cautions(adapters):
+    approving = ", ".join(adapter.name for adapter in adapters if adapter.approves_everything)
+    expanding = ", ".join(adapter.name for adapter in adapters if adapter.expands_mentions)
+    return (
+        "## Before you run untrusted text\n\n"
+        f"These run tools unasked, even under the default `upstream` policy: {approving}.\n\n"
+        f"These send a file's content to the model wherever the prompt says `@file`: {expanding}.\n"
+    )
+
+
+def _inexact_tokens(adapters):
+    inexact = [adapter for adapter in adapters if adapter.capabilities().features["tokens"] != "native"]
+    reasons = {adapter.name: [note for note in adapter.notes if "token" in note.lower()] for adapter in inexact}
+    lines = (f"**{name}**: {_text(' '.join(notes))}" for name, notes in reasons.items())
+    return f"## Where tokens cannot be exact\n\n{_bullets(lines)}"
+
+
+def _table(heading, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in [heading, ["---"] * len(heading), *rows])
+
+
+def _bullets(lines):
+    return "".join(f"- {line}\n" for line in lines)
+
+
+def _text(note):
+    """Outside backticks, what Markdown would take for markup is escaped."""
+    return re.sub(r"(`[^`]*`)|([<*])", lambda found: found[1] or f"\\{found[2]}", note)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

@@ -1,0 +1,45 @@
+"""The scenarios of `harness verify`, on every real CLI that can be rehearsed."""
+
+import json
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from harness import Failure, RunResult, Usage, get_adapter, list_adapters
+from harness.contract.plain import plain
+from harness.rehearsal.scenarios import SCENARIOS
+from harness.rehearsal.scenarios.trial import TIMEOUT_SECONDS, perform
+from harness.rehearsal.verify import check_scenario
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
+
+CLAIMED = [
+    (adapter.name, name)
+    for name, scenario in SCENARIOS.items()
+    for adapter in map(get_adapter, list_adapters())
+    if adapter.rehearsal_model and scenario.applies_to(adapter)
+]
+
+
+def through_the_command_line(spec):
+    given = {
+        field.name: plain(value) for field in fields(spec) if (value := getattr(spec, field.name)) != field.default
+    }
+    argv = [Path(sys.executable).with_name("harness"), "run", "--json", "--spec", "-"]
+    done = subprocess.run(argv, input=json.dumps(given), capture_output=True, text=True, timeout=2 * TIMEOUT_SECONDS)
+    printed = json.loads(done.stdout)
+    assert done.returncode == (0 if printed.pop("ok") else 1), printed
+    failure = printed["failure"] and Failure(**printed["failure"])
+    return RunResult(**printed | {"failure": failure, "usage": Usage(**printed["usage"])}), None
+
+
+@pytest.mark.parametrize(("harness", "scenario"), CLAIMED)
+def test_scenario(harness, scenario):
+    performer = through_the_command_line if scenario == "write" else perform
+
+    check = check_scenario(get_adapter(harness), scenario, performer)
+
+    assert check.status == "passed", check.detail

@@ -11,6 +11,7 @@ from harness.adapters._draft import Draft
 
 _PLAIN_KEYWORDS = {"type", "title", "description", "enum", "const", "required", "additionalProperties", "$ref"}
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"}
+_OTHER_DRAFT_7_KEYWORDS = {"default", "examples", "format", "pattern", "minLength", "maxLength", "uniqueItems"}
 
 
 class _NotStrict(Exception):
@@ -23,6 +24,23 @@ def ask_for_schema(draft: Draft) -> None:
         "\n\nYour final message must be one JSON value and nothing else. It must fit this JSON Schema:\n"
         + orjson.dumps(draft.schema).decode()
     )
+
+
+def is_plain_draft_7(schema: object) -> bool:
+    """Whether a schema keeps to common keywords, which a strict validator of draft 7 reads as later drafts do."""
+    if not isinstance(schema, Mapping):
+        return isinstance(schema, bool)
+    return all(_is_plain_value(keyword, value) for keyword, value in schema.items())
+
+
+def _is_plain_value(keyword: str, value: Any) -> bool:
+    if keyword in ("properties", "$defs", "definitions"):
+        return isinstance(value, Mapping) and all(map(is_plain_draft_7, value.values()))
+    if keyword in ("anyOf", "oneOf", "allOf"):
+        return all(map(is_plain_draft_7, value))
+    if keyword in ("items", "additionalProperties"):
+        return is_plain_draft_7(value)
+    return keyword in _PLAIN_KEYWORDS | _BOUNDS | _OTHER_DRAFT_7_KEYWORDS
 
 
 def strict_schema(schema: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -1,14 +1,15 @@
 """Claude Code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import orjson
 
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft, fits_in_argv
 from harness.adapters._models import without_provider
-from harness.adapters._schemas import ask_for_schema
+from harness.adapters._schemas import ask_for_schema, is_plain_draft_7
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
 from harness.contract.checks import invalid
@@ -63,10 +64,12 @@ class ClaudeCode(Adapter):
         "It refuses `bypass` to root.",
         "A headless run trusts its workdir, so the project's hooks run under every policy.",
         "It waits for the commands and subagents that it put in the background.",
+        "A schema that its option cannot take, such as one for an array, is asked for in the prompt.",
     )
 
     rehearsal_model = "claude-sonnet-4-6"
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
+    schema_tool = "StructuredOutput"
 
     def configure(self, draft: Draft) -> None:
         options = draft.spec.native_options
@@ -81,12 +84,7 @@ class ClaudeCode(Adapter):
 
     def plan(self, draft: Draft) -> None:
         if draft.schema is not None:
-            # The schema becomes a tool's input, which must be an object, and the flag takes no file.
-            schema = orjson.dumps(draft.schema).decode()
-            if draft.schema.get("type") == "object" and fits_in_argv(schema):
-                draft.args += ["--json-schema", schema]
-            else:
-                ask_for_schema(draft)
+            _add_schema(draft, draft.schema)
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
 
     def plan_interactive(self, draft: Draft) -> None:
@@ -110,3 +108,13 @@ def _append_to_system_prompt(draft: Draft, instructions: str) -> None:
         draft.args += ["--append-system-prompt-file", draft.private_file("instructions.md", instructions)]
     if draft.spec.resume:  # It would send the session's first system prompt again.
         draft.args += ["--system-prompt-snapshot", "off"]
+
+
+def _add_schema(draft: Draft, schema: Mapping[str, Any]) -> None:
+    """The flag takes no file, only an object, and no keyword or `$schema` that is newer than draft 7."""
+    bare = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
+    encoded = orjson.dumps(bare).decode()
+    if bare.get("type") == "object" and fits_in_argv(encoded) and is_plain_draft_7(bare):
+        draft.args += ["--json-schema", encoded]
+    else:
+        ask_for_schema(draft)

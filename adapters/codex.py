@@ -75,6 +75,7 @@ class Codex(Adapter):
         "Outside a git repository it needs `trust_workdir`.",
         "`read-only` and `edit` are its sandboxes: shell commands run in them, and your own allow rules outside.",
         "`instructions` take the place of any `developer_instructions` in its config.toml.",
+        "If it exits while a subagent's command runs under `edit`, its sandbox leaves empty folders such as `.codex`.",
         "A schema that OpenAI's strict mode rejects, such as one with optional fields, is asked for in the prompt.",
     )
 

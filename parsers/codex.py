@@ -47,7 +47,7 @@ class CodexParser(Parser):
             case "thread.started":
                 self.started(record.get("thread_id"))
             case "error":  # It gives up only with `turn.failed`.
-                self.is_retrying(classify(text(record.get("message")) or "an error"))
+                self.is_retrying(_failure_of(text(record.get("message")) or "an error"))
             case "turn.failed":
                 self.failed(_failure_of(text(table(record, "error").get("message")) or "the turn failed"))
                 self.finished()

@@ -54,7 +54,8 @@ class GeminiParser(Parser):
         elif status := re.fullmatch(r"\s+status: ([45]\d\d),?", line):
             self._status = int(status[1])
         elif "Ignoring --admin-policy" in line and self.context.spec.permission_policy in ("read-only", "edit"):
-            self.failed(Failure("permission", f"permission_policy was not enforced: {line}"))
+            self.failed(Failure("permission", f"permission_policy cannot be enforced: {line}"))
+            self.fatal = True
 
     def follow(self) -> None:
         """A call is logged again with each change to its tools, and a resumed log starts with earlier runs."""

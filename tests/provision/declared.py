@@ -35,7 +35,8 @@ class Program:
         found = shutil.which(self.name, path=f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}")
         if found is None or self.oldest is None:
             return found
-        answer = subprocess.run([found, *self.version_args], capture_output=True, text=True, timeout=60)
+        bare = {"PATH": SYSTEM_PATH}  # As in the tests, where a version manager's shim may not work.
+        answer = subprocess.run([found, *self.version_args], env=bare, capture_output=True, text=True, timeout=60)
         return found if answer.returncode == 0 and _version(answer.stdout) >= _version(self.oldest) else None
 
 

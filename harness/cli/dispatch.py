@@ -30,9 +30,9 @@ def dispatch(arguments: list[str]) -> int:
     except typer.Exit as stop:
         return stop.exit_code
     except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        advice = f" See `{context.command_path} --help`." if context else ""
-        raise HarnessError("invalid-options", error.format_message() + advice) from None
+        misused = getattr(error, "ctx", None)
+        advice = f" See `{misused.command_path} --help`." if misused else ""
+        raise HarnessError("invalid-options", _as_sentence(error.format_message()) + advice) from None
 
 
 class Folder(Group):
@@ -55,3 +55,7 @@ class Folder(Group):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, ["--help"] if args in ([], ["-h"]) else args)
+
+
+def _as_sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."

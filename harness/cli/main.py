@@ -1,13 +1,21 @@
 """The entry point. It does first what cannot wait for the imports of the rest."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
 
 from harness.cli import signals
 
+# More objects than the imports make. They all stay in use, so looking for garbage among them only delays the start.
+_COLLECTION_THRESHOLD = 100_000
+# An agent's record may be nested 1024 deep, and must still be printed.
+_RECURSION_LIMIT = 3000
+
 
 def main() -> int:
+    gc.set_threshold(_COLLECTION_THRESHOLD)
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     arguments = sys.argv[1:]
     _open_closed_streams()
     try:
@@ -23,6 +31,7 @@ def main() -> int:
 
         status = report_error(error, arguments)
     signals.defer()
+    gc.freeze()  # Spares the collections that Python makes as it exits.
     return signals.exit_status() or status
 
 

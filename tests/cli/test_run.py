@@ -39,6 +39,12 @@ def test_a_spec_comes_from_stdin_and_events_end_with_the_result(stub, workdir):
     assert (done.status, last["ok"], last["exit_code"]) == (1, False, 3)
 
 
+def test_the_deepest_record_that_can_be_read_is_printed(stub):
+    nested = "[" * 1020 + "]" * 1020
+    done = harness("run", "Go.", *agent_flags(stub, f'''echo '{{"type": "odd", "x": {nested}}}'''', FINISH), "--events")
+    assert done.status == 0 and nested in done.stdout
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

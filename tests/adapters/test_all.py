@@ -21,11 +21,11 @@ LARGE = "All work and no play. " * 14_000
 ASKING_FOR = {
     "model": {"model": "openai/gpt-4o"},
     "instructions": {"instructions": "Be brief."},
-    "instructions_file": {"instructions": "Be brief.", "instructions_via": "file"},
+    "instructions_file": {"instructions": "Be brief.", "instructions_via": "file", "trust_workdir": True},
     "large_prompt": {"prompt": LARGE},
     "stdin": {"stdin": "Some input."},
     "config_home": {"config_home": "/absent/home"},
-    "config_file": {"config_file": "/absent/settings.json", "model": None},
+    "config_file": {"config_file": "/absent/settings.yaml", "model": None},
     "resume": {"resume": "0f8fad5b-d9cb-469f-a165-70867728950e"},
     "output_schema": {"output_schema": {"type": "object"}},
     "effort": {"effort": "high"},
@@ -41,7 +41,7 @@ def adapter(request):
 def spec(adapter, monkeypatch):
     monkeypatch.setattr("harness.runner.plan._new_uuid", lambda: "00000000-0000-4000-8000-000000000001")
     model = adapter.rehearsal_model or ("gpt-5.4" if adapter.capabilities().supports("model") else None)
-    return RunSpec(adapter.name, PROMPT, "/absent/project", model=model, trust_workdir=True, inherit_env=False)
+    return RunSpec(adapter.name, PROMPT, "/absent/project", model=model, inherit_env=False)
 
 
 def command_of(spec, **changes):
@@ -80,7 +80,7 @@ def test_an_option_changes_the_command_if_it_is_claimed_and_is_refused_if_not(ad
     fields = ASKING_FOR[feature] | ({"effort": adapter.efforts[0]} if feature == "effort" and adapter.efforts else {})
 
     if adapter.capabilities().supports(feature):
-        assert command_of(spec, **fields) != command_of(spec)
+        assert command_of(spec, **fields) != command_of(spec, trust_workdir="trust_workdir" in fields)
     else:
         with pytest.raises(HarnessError) as refusal:
             command_of(spec, **fields)
@@ -98,7 +98,7 @@ def test_each_policy_is_planned_if_it_is_claimed_and_refused_if_not(adapter, spe
 
 
 def test_nothing_is_bypassed_or_trusted_unasked(adapter, spec):
-    plain = "\0".join(command_of(spec, trust_workdir=False).args)
+    plain = "\0".join(command_of(spec).args)
 
     for grant in filter(None, [adapter.permissions.get("bypass"), adapter.trust_args]):
         assert "\0".join(grant) not in plain

@@ -1,14 +1,15 @@
-"""Whatever is done to a CLI's output, a parser gives a sound result. Each case is damaged in the same ways every time."""
+"""Whatever is done to a CLI's output, a parser gives a sound result. The damage is the same every time."""
 
 import math
 import random
+import re
 from itertools import pairwise
 
 import orjson
 import pytest
 
 from tests.recording.cases import DATABASE_SUFFIX, all_cases
-from tests.recording.replaying import STREAMS, Replay
+from tests.recording.replaying import Replay
 
 TRIES = 8
 WRONG_VALUES = [None, True, -7, 1.5, 1e308, 2**63, "", "seven", [], [None], [[]], {}, {"type": []}]
@@ -55,12 +56,14 @@ def test_any_truncation_gives_a_sound_result(replay, chance):
 def test_a_field_of_the_wrong_type_gives_a_sound_result(replay, chance):
     """Every field that there is gets a wrong value, in all the records that have it."""
     for name, text in replay.contents.items():
-        documents = [_parsed(text)] if name not in STREAMS and _parsed(text) else [*map(_parsed, text.split("\n"))]
+        pieces = _pieces(name, text)
+        documents = [_parsed(piece) for piece in pieces]
         for path in sorted({path for document in documents for path in _paths(document)}):
             wrong = chance.choice(WRONG_VALUES)
-            damaged = b"".join(
-                orjson.dumps(_replaced(item, path, wrong)) + b"\n" for item in documents if item
-            ).decode()
+            damaged = "".join(
+                orjson.dumps(_replaced(document, path, wrong)).decode() if document else piece
+                for piece, document in zip(pieces, documents, strict=True)
+            )
             assert_sound(replay, {name: damaged}, f"{name} with {'.'.join(path)} = {wrong!r}")
 
 
@@ -75,6 +78,13 @@ def assert_sound(replay, damaged, damage):
     assert all(type(count) is int and count >= 0 for count in counts if count is not None), damage
     costs = [result.cost_usd, *(spend.cost_usd for spend in spends)]
     assert all(0 <= cost < math.inf for cost in costs if cost is not None), damage
+
+
+def _pieces(name, text):
+    """The text, cut so that each JSON document is a piece: the whole file, a line, or a database's cell."""
+    if name.endswith(DATABASE_SUFFIX):
+        return re.split(r"(?<=[( ]')([{\[](?:[^']|'')*)(?='[,)])", text)
+    return [text.rstrip(), "\n"] if _parsed(text) else re.split(r"(\n)", text)
 
 
 def _ends_of_statements(sql):

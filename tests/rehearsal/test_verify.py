@@ -137,7 +137,7 @@ def test_a_cli_that_keeps_retrying_a_401_is_timed_out_at_its_first_retry(stub):
 
     outcome, _ = perform(stub.spec(START, say(retry), "exec sleep 60", timeout_seconds=None))
 
-    assert (outcome.termination, outcome.failure.kind) == ("timed-out", "auth")
+    assert (outcome.timed_out, outcome.failure.kind) == (True, "auth")
 
 
 def test_what_cannot_be_checked_is_skipped_with_the_reason(pocket):

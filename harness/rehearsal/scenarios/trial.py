@@ -42,7 +42,7 @@ def perform(spec: RunSpec) -> tuple[RunResult, list[Event]]:
     def listen(event: Event) -> None:
         events.append(event)
         if event.kind == "warning" and (event.text or "").startswith("retrying after auth"):
-            run.process.stop("timed-out", "it ran out of time")
+            run.process.stop("wall", "it ran out of time")
 
     run = Run(make_plan(spec, for_host=False), [listen])
     return drive(run.steps()), events

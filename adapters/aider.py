@@ -1,6 +1,7 @@
 """Aider."""
 
 import os
+from pathlib import Path
 
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft
@@ -65,8 +66,7 @@ class Aider(Adapter):
 
     def configure(self, draft: Draft) -> None:
         # No flag means "use git only if there is a repository": where there is none, it runs `git init`.
-        workdir = draft.workdir.resolve()
-        if not any(os.path.exists(folder / ".git") for folder in (workdir, *workdir.parents)):
+        if not _is_in_repository(draft.workdir.resolve()):
             draft.args.append("--no-git")
         elif not draft.for_host:
             # If `git config` finds no identity, it saves a made-up one in the repository. Only that command reads this.
@@ -107,3 +107,9 @@ class Aider(Adapter):
 
     def is_side_call(self, tools: object, text: str) -> bool:
         return False  # It never offers tools.
+
+
+def _is_in_repository(workdir: Path) -> bool:
+    """In a worktree or a submodule, `.git` is a file."""
+    markers = (folder / name for folder in (workdir, *workdir.parents) for name in (".git/HEAD", ".git"))
+    return any(map(os.path.isfile, markers))

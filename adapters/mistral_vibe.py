@@ -51,7 +51,7 @@ class MistralVibe(Adapter):
     }
     expands_mentions = True
     notes = (
-        "`model` is the alias of a model in its settings. Given another, it runs its default, and the result fails.",
+        "`model` is the alias of a model in its settings. Given another it takes its default, so the run is ended.",
         "It approves edits by default, and reads the workdir's AGENTS.md only if the folder is trusted.",
         "A subagent's usage is known only at the end, so a budget does not stop it.",
     )

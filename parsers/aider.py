@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
@@ -19,7 +20,6 @@ MODEL_LOG = "model.txt"
 _MODEL = r"(?:Main model|Model): (\S+) with .*"
 _TOKENS = r"Tokens: \S+ sent(?:, (\d+(?:\.\d)?k?) cache write)?(?:, (\d+) cache hit)?.*"
 _ERROR = r"litellm\.\w+: .*"
-_NO_KEY = r"No LLM model was specified and no API keys .*|The specified model .* requires an OpenRouter API key.*"
 _LIMIT = r"(Only \d+ reflections allowed, stopping\.|Model \S+ has hit a token limit!)  "
 _DECLINED = r"Run shell commands?\? .*: n  "
 
@@ -32,10 +32,17 @@ class AiderParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._analytics = LogFollower(lambda: context.private_path(ANALYTICS_LOG))
+        self._has_greeted = False
         self._calls = 0
         self._awaits_reply = False
         self._has_exited = False
         self._crash: str | None = None
+
+    def on_line(self, line: str) -> None:
+        self._has_greeted |= line.startswith("Aider v")
+        if not self._has_greeted and line.startswith("OpenRouter provides free and paid access"):
+            self.failed(Failure("auth", "it has no API key, and began a login in the browser"))
+            self.fatal = True
 
     def follow(self) -> None:
         for entry in self._analytics.new_records():
@@ -72,8 +79,6 @@ class AiderParser(Parser):
             return litellm_failure(self._crash)
         if self._awaits_reply and (errors := self._notices(_ERROR, after=_TOKENS)):
             return litellm_failure(errors[-1])
-        if not self._calls and (complaints := self._notices(_NO_KEY)):
-            return Failure("auth", complaints[0].strip())
         return None
 
     def _count(self, call: Record) -> None:
@@ -92,8 +97,8 @@ class AiderParser(Parser):
         self.partial |= written.endswith("k")
         self.spent(replace(used, cache_write=int(written)) if written.isdigit() else used)
 
-    def _notices(self, pattern: str, *, after: str | None = None) -> list[str]:
-        """The notices that match, perhaps only those since the last to match `after`."""
+    def _notices(self, pattern: str, *, after: str | None = None) -> list[Any]:
+        """What `pattern` captures in each notice, perhaps only in those since the last to match `after`."""
         chat = self._read(CHAT_LOG)
         if after is not None:
             chat = re.split(f"^> {after}$", chat, flags=re.MULTILINE)[-1]

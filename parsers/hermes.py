@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections import deque
+import io
 from pathlib import Path
 
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
-from harness.parsers._base import ParseContext, Parser
+from harness.parsers._base import MAX_ANSWER_CHARACTERS, ParseContext, Parser
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
 from harness.parsers._fields import Record, spend, table, tables, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
 
-_STDOUT_TAIL_LINES = 40
+_CLOSING = "session_id: "
+_OUT_OF_TURNS = "Reached maximum iterations ("
 _DENIALS = ("BLOCKED", "Write denied")
 
-# The session that has this run's tag or was resumed, with its subagents and its continuations after compression.
+# The session that has this run's tag or id, with its subagents and its continuations after compression.
 _FAMILY = """
     WITH RECURSIVE family AS (
         SELECT id, model, parent_session_id, started_at FROM sessions WHERE source = ?1 OR ?2 IN (id, title)
@@ -40,11 +41,10 @@ class HermesParser(Parser):
 
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
-        self._identity = (source_tag(context.command.run_id), context.spec.resume)
         self._database: Path | None = None
         self._spent_before: dict[str | None, Spend] = {}
         self._last_message = 0
-        self._stdout: deque[str] = deque(maxlen=_STDOUT_TAIL_LINES)
+        self._stdout = io.StringIO()
         self._closing_id: str | None = None
 
     def before_launch(self) -> None:
@@ -53,12 +53,11 @@ class HermesParser(Parser):
             self._last_message = max((row["id"] for row in self._select(_MESSAGES, 0)), default=0)
 
     def on_line(self, line: str) -> None:
-        if line.strip():
-            self._stdout.append(line[:MAX_MESSAGE_CHARACTERS])
+        self._stdout.write(f"{line}\n"[: MAX_ANSWER_CHARACTERS - self._stdout.tell()])
 
     def on_stderr(self, line: str) -> None:
-        if line.startswith("session_id: "):
-            self._closing_id = line.removeprefix("session_id: ")
+        if line.startswith(_CLOSING):
+            self._closing_id = line.removeprefix(_CLOSING)
 
     def follow(self) -> None:
         if not (session := self._find_session()):
@@ -74,20 +73,25 @@ class HermesParser(Parser):
         if self._closing_id is None or exit_code == -1:
             return
         self.started(self._closing_id)
-        if exit_code == 0 and self.answer is None:
-            self.failed(self._printed_failure())
-        if any(line.startswith("⚠️  Reached maximum iterations") for line in self._stdout):
+        printed = self._stdout.getvalue().strip()
+        if exit_code != 0 or not printed:  # With no answer, it may have given up and still exit 0.
+            self.failed(self.explain_exit(exit_code))
+        elif _OUT_OF_TURNS in printed and _OUT_OF_TURNS not in (self.answer or ""):
             self.partial = True  # The call for a closing summary is not recorded.
             self.failed(Failure("limit", "it reached its own limit of turns"))
-        self.finished()
+        # Notices can precede the printed answer, so the stored one is better.
+        self.finished(printed if self.answer is None and self.failure is None else None)
 
     def explain_exit(self, exit_code: int) -> Failure:
-        return self._printed_failure()
+        complaints = (line for line in self.stderr_tail if not line.startswith(_CLOSING))
+        message = "\n".join([self._stdout.getvalue(), *complaints]).strip()[-MAX_MESSAGE_CHARACTERS:]
+        if "hermes setup" in message:
+            return Failure("auth", message)
+        return classify(message or "it ended without an answer")
 
-    def _printed_failure(self) -> Failure:
-        complaints = [line for line in (*self._stdout, *self.stderr_tail) if not line.startswith("session_id: ")]
-        message = "\n".join(complaints)[-MAX_MESSAGE_CHARACTERS:] or "it ended without an answer"
-        return Failure("auth", message.strip()) if "hermes setup" in message else classify(message)
+    @property
+    def _identity(self) -> tuple[str, str | None]:
+        return source_tag(self.context.command.run_id), self.context.spec.resume or self._closing_id
 
     def _on_message(self, row: Record, subagent: str | None) -> None:
         if row["role"] == "assistant":

@@ -48,10 +48,12 @@ class MiniSweAgentParser(Parser):
 
     def on_exit(self, exit_code: int) -> None:
         self.retrying = self._retried  # Earlier steps, read only now, are no sign that a retry has succeeded.
-        if self._ending is None or exit_code == -1 and self._ending.get("exit_status") != "Submitted":
+        if self._ending is None:
             return
         self.closing_record = self._ending
         if self._ending.get("exit_status") != "Submitted":
+            if exit_code == -1:  # It takes our signal for a user who wants to speak, and fails to hear one.
+                return
             self.failed(self._failure_of(self._ending))
         # The stock prompt asks for an empty submission, which leaves the last message as the answer.
         self.finished((text(self._ending.get("submission")) or "").strip() or None)
@@ -67,7 +69,7 @@ class MiniSweAgentParser(Parser):
                 self.said(content_text(message.get("content")))
                 for action in tables(extra.get("actions")):
                     self.called_tool(action.get("tool_call_id"), "bash", {"command": action.get("command")})
-            case "tool":
+            case "tool" if extra.get("exception_info") != "action was not executed":  # Also said of the submission.
                 is_error = extra.get("returncode") != 0
                 self.tool_returned(message.get("tool_call_id"), extra.get("raw_output"), is_error=is_error)
             case "exit":

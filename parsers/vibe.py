@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, amount, content_text, spend, table, tables, text
+from harness.parsers._fields import Record, amount, content_text, count, spend, table, tables, text
 from harness.parsers._logs import LogFollower, read_json
 
 OUTPUT_FOLDER = "output"
@@ -21,7 +23,11 @@ _STATUSES = {"invalid_api_key": 401, "rate_limit": 429}
 class VibeParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
-        self._sessions = context.folder("VIBE_HOME", ".vibe") / "logs/session/unified"
+        self._logs = context.folder("VIBE_HOME", ".vibe") / "logs"
+        self._sessions = self._logs / "session/unified"
+        self._alias = context.environment.get("VIBE_ACTIVE_MODEL") if context.spec.model else None
+        self._server_pid: int | None = None
+        self._last_update_ms = 0
         self._segments: dict[Path, LogFollower] = {}
 
     def before_launch(self) -> None:
@@ -31,7 +37,8 @@ class VibeParser(Parser):
 
     def on_record(self, record: Record) -> None:
         if self.session_id is None and (session := text(record.get("sessionId"))):
-            self.started(session, self._model_of(session))
+            self._on_start(session)
+        self._last_update_ms = count(record.get("updatedAt")) or self._last_update_ms
         match record.get("type"):
             case "message" if record.get("role") == "assistant":
                 self.said(content_text(record.get("content")))
@@ -49,17 +56,29 @@ class VibeParser(Parser):
                 self.spent(_spend_of(usage))
 
     def on_exit(self, exit_code: int) -> None:
-        export = read_json(self.context.private_path(OUTPUT_FOLDER) / "export.json")
-        if not export:
-            return
+        if exit_code == -1:
+            self.retrying = self._unanswered_retry()
+        if export := read_json(self.context.private_path(OUTPUT_FOLDER) / "export.json"):
+            self._on_export(export)
+
+    def _on_export(self, export: Record) -> None:
         self.session_id = self.session_id or text(export.get("session_id"))
         self._count(export)
         for warning in tables(export.get("warnings")):
             self.warned(warning.get("message"))
-        if failure := self._wrong_model(table(export, "config")) or _failure_of(export):
+        if self._alias and table(export, "config").get("active_model") == "":  # In case its log is switched off.
+            self.failure = self.failure or _unknown_alias(self._alias)
+        if failure := _failure_of(export):
             self.failed(failure)
         self.closing_record = {key: value for key, value in export.items() if key != "config"}
         self.finished()
+
+    def _on_start(self, session: str) -> None:
+        self.started(session, self._model_of(session))
+        self._server_pid = count(read_json(self._logs / f"session/active/{session}.lock.json").get("process_id"))
+        if self._alias and self._logged(f"Model '{re.escape(self._alias)}' is not available"):
+            self.failed(_unknown_alias(self._alias))
+            self.fatal = True
 
     def _on_effect(self, call_id: object, detail: Record, state: Record) -> None:
         """A tool call and its result, which come together."""
@@ -67,7 +86,7 @@ class VibeParser(Parser):
         self.called_tool(call_id, detail.get("toolName"), detail.get("input"))
         self.tool_returned(
             call_id,
-            state.get("outputText") or error.get("message"),
+            state.get("outputText") or error.get("message") or table(state, "output").get("content"),
             is_error=state.get("status") != "completed",
             denied=error.get("code") == "tool_denied",
         )
@@ -86,13 +105,20 @@ class VibeParser(Parser):
         if totals:
             self.spent_in_total(totals)
 
-    def _wrong_model(self, config: Record) -> Failure | None:
-        """It takes an unknown alias for no choice at all."""
-        wanted = self.context.environment.get("VIBE_ACTIVE_MODEL")
-        if not (self.context.spec.model and wanted) or config.get("active_model") != "":
+    def _unanswered_retry(self) -> Failure | None:
+        """The error behind a retry that was logged after the last thing that it streamed."""
+        retries = self._logged(r"Retrying model completion .*")
+        if not retries or datetime.fromisoformat(retries[-1][0]).timestamp() * 1000 < self._last_update_ms:
             return None
-        known = ", ".join(table(config, "models"))
-        return Failure("agent", f"model: mistral-vibe knows no alias {wanted!r} and took its default. It has: {known}")
+        return classify(retries[-1][1], otherwise="provider")
+
+    def _logged(self, warning: str) -> list[tuple[str, str]]:
+        """The time and text of this run's warnings of one kind. Every run writes to the same log, under its pid."""
+        log = self._logs / "vibe.log"
+        if self._server_pid is None or not log.is_file():
+            return []
+        pattern = rf"^(\S+) \d+ {self._server_pid} WARNING ({warning})"
+        return re.findall(pattern, log.read_text("utf-8", errors="replace"), re.MULTILINE)
 
     def _model_of(self, session: str) -> str | None:
         return text(table(read_json(self._sessions / session / "meta.json"), "config").get("model_name"))
@@ -100,6 +126,10 @@ class VibeParser(Parser):
     def _new_in_journal(self, session: str) -> Iterator[Record]:
         for segment in sorted((self._sessions / session / "journal").glob("*.jsonl")):
             yield from self._segments.setdefault(segment, LogFollower(segment.absolute)).new_records()
+
+
+def _unknown_alias(alias: str) -> Failure:
+    return Failure("agent", f"model: {alias!r} is not an alias in mistral-vibe's settings, so it took its default")
 
 
 def _failure_of(export: Record) -> Failure | None:

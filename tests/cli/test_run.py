@@ -41,7 +41,8 @@ def test_a_spec_comes_from_stdin_and_events_end_with_the_result(stub, workdir):
 
 def test_the_deepest_record_that_can_be_read_is_printed(stub):
     nested = "[" * 1020 + "]" * 1020
-    done = harness("run", "Go.", *agent_flags(stub, f'''echo '{{"type": "odd", "x": {nested}}}'''', FINISH), "--events")
+    record = shlex.quote(f'{{"type": "odd", "x": {nested}}}')
+    done = harness("run", "Go.", *agent_flags(stub, f"echo {record}", FINISH), "--events")
     assert done.status == 0 and nested in done.stdout
 
 

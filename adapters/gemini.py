@@ -2,6 +2,7 @@
 
 import os
 import re
+from urllib.parse import quote
 
 import orjson
 
@@ -16,6 +17,12 @@ from harness.parsers.gemini import GeminiParser
 
 # It cuts a longer stdin short, and goes on.
 MAX_STDIN_BYTES = 8 << 20
+
+# It exits without waiting for a full pipe to drain, and so loses the end of a large output. This makes its writes
+# wait. In the process that does the work it then takes itself out of NODE_OPTIONS, so that no tool inherits it.
+_BLOCKING_STDOUT = r"""process.stdout._handle?.setBlocking?.(true);
+const { env } = process;
+if (env.GEMINI_CLI_NO_RELAUNCH) env.NODE_OPTIONS = env.NODE_OPTIONS?.replace(/ ?--import=data:\S+$/, "") ?? "";"""
 
 # A headless run may enter and leave plan mode unasked, and leaves it with everything approved.
 _PLAN_MODE = ["enter_plan_mode", "exit_plan_mode"]
@@ -43,7 +50,8 @@ class Gemini(Adapter):
     headless_args = ("--output-format", "stream-json")
     interactive_args = ()
     flags = {"model": ("--model", "{}"), "resume": ("--resume", "{}")}
-    variables = {"config_home": "GEMINI_CLI_HOME", "config_file": "GEMINI_CLI_SYSTEM_SETTINGS_PATH"}
+    # No `config_file`: it skips a system settings file that fails its checks of ownership, and goes on.
+    variables = {"config_home": "GEMINI_CLI_HOME"}
     permissions = {
         "read-only": ("--approval-mode", "default"),
         "edit": ("--approval-mode", "auto_edit"),
@@ -78,6 +86,8 @@ class Gemini(Adapter):
         draft.prompt = _as_text(draft.prompt)
 
     def plan(self, draft: Draft) -> None:
+        preload = f"--import=data:text/javascript,{quote(_BLOCKING_STDOUT)}"
+        draft.merged_env["NODE_OPTIONS"] = f"{draft.inherited('NODE_OPTIONS') or ''} {preload}".lstrip()
         option = "prompt" if draft.stdin is None else "stdin"
         if draft.stdin is not None:  # It goes in front of the prompt.
             draft.stdin = _as_text(draft.stdin)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
 from harness.parsers._fields import Record, table, text
 from harness.parsers._meter import Meter
 
-MAX_ANSWER_CHARACTERS = 8 << 20
+MAX_ANSWER_CHARACTERS = 2 << 20
 _MAX_LISTED = 100
 _MAX_OPEN_CALLS = 1000
 _STDERR_TAIL_LINES = 40
@@ -83,7 +82,8 @@ class Parser:
         self.record: Record | None = None
         """The record being read, which becomes the `raw` of its Events."""
         self._has_started = False
-        self._answer: str | io.StringIO | None = None
+        self._answer: list[str] = []
+        self._answer_room = 0
         self._answer_is_open = False
         self._open_calls: dict[str | None, str | None] = {}
 
@@ -129,12 +129,20 @@ class Parser:
         if not isinstance(words, str) or not words:
             return
         self.retrying = None
-        if subagent is None and delta:
-            self._extend_answer(words)
+        if subagent is None and delta and self._answer_is_open:
+            self._answer_room -= len(words)
+            if self._answer_room >= 0:
+                self._answer.append(words)
+            elif self._answer_room + len(words) >= 0:
+                self.warned(f"the answer was cut short of {MAX_ANSWER_CHARACTERS} characters")
         elif subagent is None:
-            self._answer, self._answer_is_open = words, False
+            self._answer, self._answer_is_open, self._answer_room = [words], delta, MAX_ANSWER_CHARACTERS - len(words)
         if self.events is not None:
             self._emit("text", text=words, delta=delta, subagent=subagent)
+
+    def began_message(self) -> None:
+        """The next delta starts a new answer instead of continuing the last."""
+        self.retrying, self._answer_is_open = None, False
 
     def thought(self, words: object, *, delta: bool = False, subagent: str | None = None) -> None:
         self.retrying = None
@@ -205,23 +213,14 @@ class Parser:
         self.completed = True
         self.closing_record = self.record or self.closing_record
         if isinstance(answer, str):
-            self._answer, self._answer_is_open = answer, False
+            self._answer, self._answer_is_open = [answer], False
 
     def passed_over(self) -> None:
         self._emit("other")
 
     @property
     def answer(self) -> str | None:
-        return self._answer.getvalue() if isinstance(self._answer, io.StringIO) else self._answer
-
-    def _extend_answer(self, words: str) -> None:
-        if not (self._answer_is_open and isinstance(self._answer, io.StringIO)):
-            self._answer, self._answer_is_open = io.StringIO(), True
-        room = MAX_ANSWER_CHARACTERS - self._answer.tell()
-        if room:
-            self._answer.write(words[:room])
-            if len(words) >= room:
-                self.warned(f"the answer was cut at {MAX_ANSWER_CHARACTERS} characters")
+        return "".join(self._answer) if self._answer else None
 
     def _emit(self, kind: EventKind, **fields: Any) -> None:
         if self.events is not None:

@@ -24,11 +24,14 @@ def amount(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) and 0 <= value <= _LARGEST else None
 
 
-def table(value: object, *path: str) -> Record:
+def table(value: Any, *path: str) -> Record:
     """The object at `path` below `value`, or an empty one."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+    try:
+        for key in path:
+            value = value[key]
+    except (KeyError, TypeError):
+        return {}
+    return value if type(value) is dict else {}
 
 
 def tables(value: object) -> list[Record]:
@@ -57,11 +60,6 @@ def spend(
     """A CLI's raw figures in harness's meaning. The argument names make each parser state the CLI's."""
     read, written, thought = count(cache_read), count(cache_write), count(reasoning)
     fresh, visible = count(input_without_cache), count(output_without_reasoning)
-    return Spend(
-        tokens_in=count(input_with_cache) if fresh is None else fresh + (read or 0) + (written or 0),
-        tokens_out=count(output_with_reasoning) if visible is None else visible + (thought or 0),
-        cache_read=read,
-        cache_write=written,
-        reasoning=thought,
-        cost_usd=amount(cost_usd),
-    )
+    tokens_in = count(input_with_cache) if fresh is None else fresh + (read or 0) + (written or 0)
+    tokens_out = count(output_with_reasoning) if visible is None else visible + (thought or 0)
+    return Spend(tokens_in, tokens_out, read, written, thought, amount(cost_usd))

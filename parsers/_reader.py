@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from orjson import JSONDecodeError, loads
+
 from harness.contract.events import Event
 from harness.contract.spec import Stream
 from harness.parsers._base import Parser
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS
-from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, decode
+from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, salvage
 
 
 class OutputReader:
@@ -51,10 +53,15 @@ class OutputReader:
     def _read_stdout(self, lines: list[bytes]) -> None:
         parser = self.parser
         events, is_json, on_record = parser.events, parser.stdout_is_json, parser.on_record
-        for line in lines:
-            record = parser.record = decode(line) if is_json else None
+        for line in lines:  # The hot loop of a run, so `decode` is spelled out in it.
             try:
-                if record is None:
+                record = loads(line) if is_json else None
+            except JSONDecodeError:
+                record = salvage(line)
+            try:
+                parser.record = record
+                if type(record) is not dict:
+                    parser.record = None
                     parser.on_line(line.decode(errors="replace"))
                 elif events is None:
                     on_record(record)

@@ -1,28 +1,31 @@
 """Taking the vendors' prose out of a recording, and keeping it small."""
 
-import itertools
 import json
+import re
 
 ELIDED = "[elided]"
 _LONGEST_STRING = 300
 _LONGEST_LIST_OF_NAMES = 12
 _PHRASE_WORDS = 6
 _STDERR_HEAD_LINES, _STDERR_TAIL_LINES = 20, 40
+# Several elided lines, with nothing between them but lines of at most one word.
+_ELIDED_STRETCH = re.compile(r"^\[elided\](?:(?:\n[^\s{]{0,20} *)*\n\[elided\])+$", re.MULTILINE)
 
 
 class Elider:
-    """Prose is whatever shares a phrase with what the CLI `sent` to the model, unless the phrase is in `ours`."""
+    """Prose is whatever shares a phrase or a line with what the CLI `sent` to the model, unless that is `ours`."""
 
     def __init__(self, *, sent, ours):
         self._ours = ours
         self._prose = set().union(*map(_phrases, sent)).difference(*map(_phrases, ours))
+        self._prose_lines = set().union(*map(_lines, sent)).difference(*map(_lines, ours))
 
     def text(self, text):
         """JSON, JSON Lines or plain text. What needs no change keeps its bytes."""
         if (document := self._json(text)) is not None:
             return document
-        lines = (self._json(line) or (ELIDED if self._is_prose(line) else line) for line in text.split("\n"))
-        return "\n".join(_without_repeated_marks(lines))
+        lines = (self._json(line) or (ELIDED if self._is_prose_line(line) else line) for line in text.split("\n"))
+        return _ELIDED_STRETCH.sub(ELIDED, "\n".join(lines))
 
     def stderr(self, text):
         lines = self.text(text).split("\n")
@@ -62,6 +65,10 @@ class Elider:
         # An error's cause comes first, and its stack trace after.
         return string[:_LONGEST_STRING] + ELIDED if any(text in string for text in self._ours) else ELIDED
 
+    def _is_prose_line(self, line):
+        """A log may put a word, such as the speaker, in front of each line."""
+        return self._is_prose(line) or not self._prose_lines.isdisjoint([line.strip(), line.partition(" ")[2].strip()])
+
     def _is_prose(self, text):
         return not self._prose.isdisjoint(_phrases(text))
 
@@ -71,6 +78,5 @@ def _phrases(text):
     return {tuple(words[start : start + _PHRASE_WORDS]) for start in range(len(words) - _PHRASE_WORDS + 1)}
 
 
-def _without_repeated_marks(lines):
-    for line, repeats in itertools.groupby(lines):
-        yield from [line] if line == ELIDED else repeats
+def _lines(text):
+    return {line.strip() for line in text.splitlines()} - {""}

@@ -62,8 +62,8 @@ def record(adapter, play, watcher):
 
 
 def _contents(adapter, take, watcher, places):
-    ours = [PROMPT, ANSWER, HOUSE_RULE, REFUSED_KEY.message, str(adapter.shell_step(WRITE)), take.result.text or ANSWER]
-    elider = Elider(sent=[request.text for request in take.requests], ours=ours)
+    ours = filter(None, [PROMPT, ANSWER, HOUSE_RULE, REFUSED_KEY.message, take.result.text])
+    elider = Elider(sent=[request.text for request in take.requests], ours=[*ours, *_scripted_text(adapter)])
     files = {"stdout": elider.text(take.result.stdout), "stderr": elider.stderr(take.result.stderr)}
     for path, text in watcher.texts(elider.text).items():
         for root in FILE_ROOTS:
@@ -72,6 +72,11 @@ def _contents(adapter, take, watcher, places):
                     text if path.suffix == DATABASE_SUFFIX else elider.text(text)
                 )
     return files
+
+
+def _scripted_text(adapter):
+    step = adapter.shell_step(WRITE)
+    return [step.text] if isinstance(step, Say) else []
 
 
 def _description(take, *, is_elided):

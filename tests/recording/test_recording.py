@@ -6,7 +6,9 @@ from harness.parsers._sqlite import select
 from tests.recording.eliding import Elider
 from tests.recording.watching import ReadWatcher
 
-SYSTEM_PROMPT = "You are a careful assistant who writes very good code.\nNever push to the main branch unless asked."
+SYSTEM_PROMPT = (
+    "You are a careful assistant who writes very good code.\n\nBe brief.\nNever push to the main branch unless asked."
+)
 OURS = "Do exactly as the script here says."
 
 

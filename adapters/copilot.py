@@ -12,7 +12,7 @@ from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
-from harness.parsers.copilot import CopilotParser
+from harness.parsers.copilot import CopilotParser, session_name
 
 _INSTRUCTION_FOLDERS = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 _SESSION_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -72,7 +72,7 @@ class Copilot(Adapter):
 
     def plan(self, draft: Draft) -> None:
         if not draft.spec.resume:
-            draft.args += ["--session-id", draft.run_id]
+            draft.args += ["--name", session_name(draft.run_id)]  # --session-id would rule out --trust-folder.
         elif not re.fullmatch(_SESSION_ID, draft.spec.resume):
             invalid("resume", "copilot needs the session's whole id, not a name or a prefix, to find its usage")
         draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import orjson
 
 from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters._draft import Draft
 from harness.adapters._models import without_provider
+from harness.adapters._prompts import append_system_prompt, refuse_slash_command
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.script import CallTool, Shell, Step
@@ -28,7 +29,7 @@ class FactoryDroid(Adapter):
     interactive_args = ()
     headless_only = ("model", "effort", "read-only", "edit", "bypass")
     flags = {
-        "model": ("--model", "{}", "--spec-model", "{}"),
+        "model": ("--model", "{}"),  # The spec model follows it. Pinning that by flag would start spec mode.
         "effort": ("--reasoning-effort", "{}"),
         "config_file": ("--settings", "{}"),
     }
@@ -41,31 +42,27 @@ class FactoryDroid(Adapter):
     }
     instruction_files = ("AGENTS.md", "CLAUDE.md", ".factory/AGENTS.md")
     features = {
-        **dict.fromkeys(["instructions", "large_prompt", "resume", "events", "tokens", "budget"], "native"),
+        **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "budget"], "native"),
         "cost": "emulated",
     }
     notes = (
         "`config_home` is the folder that holds `.factory`.",
-        "`resume` and the interactive mode need a Factory login, even with a `custom:` model.",
+        "Its interactive mode needs a Factory login, even with a `custom:` model. So does resuming, which is unproved "
+        "and therefore not offered.",
+        "It retries a 429 in silence, so a run that times out meanwhile is a `timeout`.",
         "The cost is the tokens' list price, not what Factory charges.",
     )
 
     rehearsal_model = "claude-sonnet-4-6"
 
     def configure(self, draft: Draft) -> None:
-        if draft.instructions and draft.for_host and fits_in_argv(draft.instructions):
-            draft.args.append(f"--append-system-prompt={draft.instructions}")
-        elif draft.instructions:
-            draft.args += ["--append-system-prompt-file", draft.private_file("instructions.md", draft.instructions)]
+        refuse_slash_command(draft)
+        append_system_prompt(draft)
 
     def plan(self, draft: Draft) -> None:
-        if draft.spec.resume:
-            draft.args += ["--session-id", draft.spec.resume]
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
 
     def plan_interactive(self, draft: Draft) -> None:
-        if draft.spec.resume:
-            draft.args += ["--resume", draft.spec.resume]
         draft.open_with_prompt("--", draft.prompt)
 
     def resolve_model(self, model: str) -> str:

@@ -63,6 +63,8 @@ class KimiCode(Adapter):
     def stage(self, stage: Stage) -> Staging:
         model = orjson.dumps(stage.model).decode()  # A JSON string is also a TOML string.
         config = f"""\
+default_model = {model}
+
 [providers.rehearsal]
 type = "anthropic"
 base_url = "{stage.url}"

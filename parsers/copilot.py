@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 from harness.contract.failure import Failure, FailureKind
@@ -19,9 +20,14 @@ _ERROR_KINDS: dict[str | None, FailureKind] = {
 }
 
 
+def session_name(run_id: str) -> str:
+    return f"harness-{run_id}"
+
+
 class CopilotParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
+        self._sessions = context.folder("COPILOT_HOME", ".copilot") / "session-state"
         self._log = LogFollower(self._find_log)
         self._log_is_ours = not context.spec.resume
         self._error: Failure | None = None
@@ -35,7 +41,7 @@ class CopilotParser(Parser):
         data, subagent = table(record, "data"), text(record.get("agentId"))
         match record.get("type"):
             case "model.call_start" if subagent is None:
-                self.started(self._session(), data.get("model"))
+                self.started(self._find_session(), data.get("model"))
             case "assistant.message":
                 self._on_message(data, subagent)
             case "assistant.reasoning":
@@ -64,12 +70,20 @@ class CopilotParser(Parser):
         failure = self._error or super().explain_exit(exit_code)
         return Failure("auth", failure.message) if "No authentication information" in failure.message else failure
 
-    def _session(self) -> str:
-        """Only the last record names the session, but the adapter chose its id."""
-        return self.session_id or self.context.spec.resume or self.context.command.run_id
+    def _find_session(self) -> str | None:
+        """Only the last record gives the id, which a run that is stopped may never print."""
+        if known := self.session_id or self.context.spec.resume:
+            return known
+        name = session_name(self.context.command.run_id).encode()
+        for description in self._sessions.glob("*/workspace.yaml"):
+            with suppress(FileNotFoundError):
+                if name in description.read_bytes():
+                    return description.parent.name
+        return None
 
-    def _find_log(self) -> Path:
-        return self.context.folder("COPILOT_HOME", ".copilot") / "session-state" / self._session() / "events.jsonl"
+    def _find_log(self) -> Path | None:
+        self.session_id = self._find_session()
+        return self._sessions / self.session_id / "events.jsonl" if self.session_id else None
 
     def _on_message(self, data: Record, subagent: str | None) -> None:
         self.retrying = None

@@ -20,13 +20,6 @@ class DroidParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._settings_file: Path | None = None
-        self._earlier: Spend | None = None if context.spec.resume else Spend()
-        """What the session spent before this run, or None if that is unknown."""
-
-    def before_launch(self) -> None:
-        if self.context.spec.resume:
-            earlier = self._session_total()
-            self._earlier = earlier if self._settings_file else None
 
     def on_record(self, record: Record) -> None:
         match record.get("type"):
@@ -48,12 +41,17 @@ class DroidParser(Parser):
                 self._on_completion(record)
 
     def follow(self) -> None:
-        self._count_up_to(self._session_total())
-
-    def explain_exit(self, exit_code: int) -> Failure:
-        if (wanted := self.context.spec.resume) and not (self.session_id or self.stderr_tail):
-            return Failure("agent", f"resume: droid has no session {wanted!r}, or is not logged in to Factory")
-        return super().explain_exit(exit_code)
+        if self._settings_file is None and self.session_id:
+            sessions = self.context.folder("FACTORY_HOME_OVERRIDE", "") / ".factory/sessions"
+            self._settings_file = next(sessions.glob(f"*/{glob.escape(self.session_id)}.settings.json"), None)
+        usage = table(read_json(self._settings_file), "inclusiveTokenUsage") if self._settings_file else {}
+        total = spend(
+            input_without_cache=usage.get("inputTokens"),
+            cache_read=usage.get("cacheReadTokens"),
+            cache_write=usage.get("cacheCreationTokens"),
+            output_with_reasoning=usage.get("outputTokens"),
+        )
+        self._count(total)
 
     def _on_tool_result(self, record: Record) -> None:
         error = text(table(record, "error").get("message")) or ""
@@ -72,26 +70,13 @@ class DroidParser(Parser):
             cache_write=usage.get("cache_creation_input_tokens"),
             output_with_reasoning=usage.get("output_tokens"),
         )
-        self._count_up_to(total)
+        self._count(total)
         self.finished(record.get("finalText"))
 
-    def _session_total(self) -> Spend:
-        """What the session and its subagents have spent, over all its runs."""
-        if self._settings_file is None and (session := self.session_id or self.context.spec.resume):
-            sessions = self.context.folder("FACTORY_HOME_OVERRIDE", "") / ".factory/sessions"
-            self._settings_file = next(sessions.glob(f"*/{glob.escape(session)}.settings.json"), None)
-        settings = read_json(self._settings_file) if self._settings_file else {}
-        usage = table(settings, "inclusiveTokenUsage") or table(settings, "tokenUsage")
-        return spend(
-            input_without_cache=usage.get("inputTokens"),
-            cache_read=usage.get("cacheReadTokens"),
-            cache_write=usage.get("cacheCreationTokens"),
-            output_with_reasoning=usage.get("outputTokens"),
-        )
-
-    def _count_up_to(self, session_total: Spend) -> None:
-        if self._earlier is not None and (own := session_total - self._earlier).tokens > self.meter.total().tokens:
-            self.spent_in_total({self._priced_model(): own})
+    def _count(self, total: Spend) -> None:
+        """The larger total is the truer: the file lags the stream, and only the file includes subagents."""
+        if total.tokens > self.meter.total().tokens:
+            self.spent_in_total({self._priced_model(): total})
 
     def _priced_model(self) -> str | None:
         """Droid reports a custom model by its label and position, such as `custom:Mine-0`, which has no price."""

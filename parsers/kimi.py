@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -110,7 +111,7 @@ class KimiParser(Parser):
     def _may_be_ours(self, session: Path) -> bool:
         """It bears this run's id, or, where the run has no agent file to carry that, its workdir and prompt."""
         command = self.context.command
-        is_marked = any(file.path.name == "agent.md" for file in command.files)
+        is_marked = any(profile_name(command.run_id) in file.content for file in command.files)
         for record in _follower(session / "agents/main/wire.jsonl").new_records():
             if record.get("type") == "profile.bind" and is_marked:
                 return record.get("profileName") == profile_name(command.run_id)
@@ -127,7 +128,7 @@ def _follower(path: Path) -> LogFollower:
 def _failure_of(error: str) -> Failure:
     """An error is often `CODE: MESSAGE`, where a provider's message starts with its HTTP status."""
     code, _, message = error.partition(": ")
-    if code.startswith("auth.") or error.startswith("No model configured"):
+    if code.startswith("auth.") or re.match("no (default )?model configured", error, re.IGNORECASE):
         return Failure("auth", classify(error).message)
     if code in ("loop.max_steps_exceeded", "context.overflow"):
         return Failure("limit", classify(error).message)

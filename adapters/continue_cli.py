@@ -45,15 +45,18 @@ class ContinueCli(Adapter):
         "edit": (*_each("--exclude", "Bash"), *_each("--allow", *_EDIT_TOOLS)),
         "bypass": ("--auto",),
     }
+    # Instructions are leased, because `--rule` sends them to the model twice.
     instruction_files = ("AGENTS.md", "AGENT.md", "CLAUDE.md", "CODEX.md")
-    features = {**dict.fromkeys(["model", "instructions", "large_prompt", "tokens"], "native"), "cost": "emulated"}
+    features = {**dict.fromkeys(["model", "large_prompt", "tokens"], "native"), "cost": "emulated"}
     stdin_is_file = True  # It reads a pipe only as far as it has been filled.
     session_markers = (SESSION_VARIABLE,)
     resume_keeps_id = False
     notes = (
         "By default it runs shell commands unasked, but offers no edit tools. No policy limits the user's MCP tools.",
         "A bare model name replaces the user's config.yaml with that model and its maker's key from the environment.",
-        "Tool calls and usage are known only when it ends. A resumed session gets a new id.",
+        "It saves tool calls and usage only when it ends by itself, so a stopped run has none.",
+        "Where it drops the count of cached tokens (OpenAI's Responses API), the estimated cost is too high.",
+        "A denied tool ends the run, with no answer. A resumed session gets a new id.",
     )
 
     rehearsal_model = "claude-sonnet-4-6"
@@ -63,8 +66,6 @@ class ContinueCli(Adapter):
             draft.args += ["--model", draft.model]
         elif draft.model:  # `--model` ignores any name but `owner/package`.
             draft.args += ["--config", draft.private_file("config.yaml", _config_for(draft.model, draft))]
-        if draft.instructions:
-            draft.args += ["--rule", draft.private_file("instructions.md", draft.instructions)]
 
     def plan(self, draft: Draft) -> None:
         if draft.prompt.strip() == "/compact":

@@ -29,6 +29,9 @@ class ContinueParser(Parser):
         if resumed := self.context.spec.resume:
             self._older_sessions = set(self._sessions.glob("*.json"))
             self._inherited = tables(read_json(self._sessions / f"{resumed}.json").get("history"))
+            if not self._inherited:  # It would start afresh without a word.
+                self.failed(Failure("agent", f"resume: continue-cli has no session {resumed!r}"))
+                self.fatal = True
 
     def on_line(self, line: str) -> None:
         self.said(f"{line}\n", delta=True)
@@ -36,19 +39,16 @@ class ContinueParser(Parser):
     def on_stderr(self, line: str) -> None:
         record = decode(line.encode()) or {}
         if record.get("status") == "error":
-            self.failed(classify(text(record.get("message")) or line))
+            message = text(record.get("message")) or line
+            self.failed(classify(message, otherwise="limit" if "Context length" in message else "agent"))
 
     def on_exit(self, exit_code: int) -> None:
         answer = (self.answer or "").strip()
         if session := self._find_fork() if self.context.spec.resume else self._find_session():
             self._read_session(session)
-        if exit_code == 0 and answer:  # It also exits 0, in silence, on SIGTERM.
-            self.finished(answer)
-
-    def explain_exit(self, exit_code: int) -> Failure:
-        if (resumed := self.context.spec.resume) and not (self._sessions / f"{resumed}.json").is_file():
-            return Failure("agent", f"resume: continue-cli has no session {resumed!r}")
-        return super().explain_exit(exit_code)
+        # A denied tool ends its turn in silence. So does SIGTERM, also with exit code 0.
+        if exit_code == 0 and (answer or self.denied_tools):
+            self.finished(answer or None)
 
     def _find_session(self) -> Record:
         return read_json(self._sessions / f"{self.context.environment.get(SESSION_VARIABLE)}.json")
@@ -59,7 +59,7 @@ class ContinueParser(Parser):
         forks = [session for session in new if self._is_our_fork(session)]
         if len(forks) == 1:
             return forks[0]
-        if self.answer:
+        if self.answer and self._inherited:
             self.warned("the resumed session's file could not be told from others, so its id and usage are unknown")
         return {}
 

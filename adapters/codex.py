@@ -21,6 +21,8 @@ MAX_PROMPT_CHARACTERS = 1 << 20
 # Codex cuts project instructions at 32 KiB. Beside leased ones, the repository's own get this much room.
 _PROJECT_DOC_BYTES = 1 << 20
 _SANDBOXES = {"read-only": "read-only", "edit": "workspace-write"}
+# With any other approval policy, a reviewer could let a command out of the sandbox.
+_NEVER_ASK = ("-c", 'approval_policy="never"')
 _THREAD_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 _REHEARSAL_CONFIG = """\
@@ -59,8 +61,8 @@ class Codex(Adapter):
     flags = {"model": ("--model", "{}")}
     variables = {"config_home": "CODEX_HOME"}
     permissions = {
-        # With any other approval policy, a reviewer could let a command out of the sandbox.
-        **{policy: ("--sandbox", _SANDBOXES[policy], "-c", 'approval_policy="never"') for policy in _SANDBOXES},
+        "read-only": ("--sandbox", _SANDBOXES["read-only"], *_NEVER_ASK),
+        "edit": ("--sandbox", _SANDBOXES["edit"], *_NEVER_ASK),
         "bypass": ("--dangerously-bypass-approvals-and-sandbox",),
     }
     options = CodexOptions

@@ -6,7 +6,7 @@ from typing import Any
 from harness.adapters._draft import Draft
 from harness.adapters._sources import Package
 from harness.adapters._stage import Stage, Staging
-from harness.adapters.opencode import Opencode
+from harness.adapters.opencode import SHARED_NOTES, Opencode
 from harness.parsers.opencode import KiloParser
 
 
@@ -21,9 +21,7 @@ class Kilo(Opencode):
     variables = {"config_home": "KILO_CONFIG_DIR", "config_file": "KILO_CONFIG"}
     approves_everything = False
     notes = (
-        "It reports a call's usage only after that call's tools have ended.",
-        "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
-        "It ignores an `effort` that the model has no variant for.",
+        *SHARED_NOTES,
         "It writes its project id to `.git/kilo`, and a `.gitignore` into an existing `.kilo` folder.",
     )
 

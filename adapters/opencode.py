@@ -17,6 +17,14 @@ from harness.parsers.opencode import OpencodeParser
 _NO_COMMANDS = {"bash": "deny", "task": "deny", "*_*": "deny"}
 _RULES = {"read-only": {"edit": "deny", **_NO_COMMANDS}, "edit": {"edit": "allow", **_NO_COMMANDS}}
 
+SHARED_NOTES = (
+    "It reports a call's usage only after that call's tools have ended.",
+    "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
+    "It ignores an `effort` that the model has no variant for.",
+    "Its database holds logins too, so runs share it. Parallel runs may fail, retryably, while it is first created.",
+    "`read-only` and `edit` deny the shell, subagents and MCP tools, but not a plugin's own tools.",
+)
+
 
 class Opencode(Adapter):
     name = "opencode"
@@ -42,9 +50,7 @@ class Opencode(Adapter):
     features = dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
     notes: tuple[str, ...] = (
-        "It reports a call's usage only after that call's tools have ended.",
-        "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
-        "It ignores an `effort` that the model has no variant for.",
+        *SHARED_NOTES,
         "It writes its project id to `.git/opencode`, and a `.gitignore` into an existing `.opencode` folder.",
     )
 

@@ -80,7 +80,7 @@ class ClaudeParser(Parser):
             case "message_start":
                 self._count_interrupted_call()
                 self._streamed, self._uncounted = table(event, "message"), table(event, "message", "usage")
-                self.retrying, self._answer_is_open = None, False
+                self.began_message()
             case "message_delta":
                 closing = {name: value for name, value in table(event, "usage").items() if value is not None}
                 self.count_call(self._streamed, call_spend(table(self._streamed, "usage") | closing))

@@ -79,6 +79,13 @@ class OpencodeParser(Parser):
         if self._was_rejected and not self.completed and self.failure is None:  # It stops there, and exits 0.
             self.failed(_rejection(", ".join(self.denied_tools)))
 
+    def explain_exit(self, exit_code: int) -> Failure:
+        """Runs share the user's database, and race only while it is being created or upgraded."""
+        failure = super().explain_exit(exit_code)
+        if self.session_id is None and re.search(r"Failed query|database is locked", failure.message):
+            return Failure("launch", f"{self.program} could not set up its database: {failure.message}", retryable=True)
+        return failure
+
     def _on_tool(self, part: Record) -> None:
         """A tool is reported once, when it is over."""
         state, call_id, tool = table(part, "state"), part.get("callID"), part.get("tool")
@@ -137,6 +144,6 @@ def _spend_of(call: Record) -> Spend:
         cache_read=table(tokens, "cache").get("read"),
         cache_write=table(tokens, "cache").get("write"),
         output_without_reasoning=tokens.get("output"),
-        reasoning=tokens.get("reasoning"),
+        reasoning=tokens.get("reasoning") or None,  # It gives 0 also where it has left reasoning in `output`.
         cost_usd=call.get("cost") or None,  # It gives 0 for a model that it has no price for.
     )

@@ -80,6 +80,10 @@ def test_a_retry_shows_only_in_the_log(play):
     assert play(logged).failure.kind == "rate-limit"
 
 
+def test_losing_the_race_to_create_the_database_is_retryable(play):
+    assert play("echo 'Failed query: CREATE TABLE `workspace`' >&2; exit 1").failure.retryable
+
+
 @pytest.mark.real
 @pytest.mark.parametrize("name", ["opencode", "kilo"])
 @pytest.mark.parametrize(("policy", "written"), [("read-only", set()), ("edit", {"edited"})])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft
 from harness.adapters._models import without_provider
+from harness.adapters._prompts import refuse_slash_command
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
@@ -78,6 +79,9 @@ class Copilot(Adapter):
         draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))
 
     def plan_interactive(self, draft: Draft) -> None:
+        refuse_slash_command(draft)
+        if draft.prompt.lstrip().startswith("!"):
+            draft.refuse("prompt", "could run it as a shell command. Start with a word instead.")
         draft.open_with_prompt(f"--interactive={draft.prompt}")
 
     def resolve_model(self, model: str) -> str:

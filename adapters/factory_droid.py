@@ -50,6 +50,7 @@ class FactoryDroid(Adapter):
         "Its interactive mode needs a Factory login, even with a `custom:` model. So does resuming, which is unproved "
         "and therefore not offered.",
         "It retries a 429 in silence, so a run that times out meanwhile is a `timeout`.",
+        "When it is stopped in mid-tool, it may call the model once more within the grace period.",
         "The cost is the tokens' list price, not what Factory charges.",
     )
 

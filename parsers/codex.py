@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Iterator
+from itertools import chain
 
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
@@ -26,7 +27,7 @@ class CodexParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._rollouts: dict[str, LogFollower] = {}
-        """By thread: this run's own first, then its subagents'."""
+        """By thread: this run's own, and its subagents'."""
         self._own_turns: set[str | None] = set()
         self._at_own_calls = context.spec.resume is None
         """Whether the thread's rollout has been read past the calls of earlier runs."""
@@ -62,10 +63,10 @@ class CodexParser(Parser):
             self.model = text(call.get("model")) or self.model
             self._own_turns.add(text(call.get("turn_id")))
             self._count_call(call)
-        if not self._own_turns:
-            return
-        for thread in [thread for thread in self._rollouts if thread != self.session_id]:
-            for call in self._calls_in(thread):
+        read = {self.session_id}
+        while self._own_turns and (unread := self._rollouts.keys() - read):  # A rollout may name more subagents.
+            read |= unread
+            for call in chain.from_iterable(map(self._calls_in, unread)):
                 if text(call.get("root_turn_id")) in self._own_turns:
                     self._count_call(call)
 
@@ -102,8 +103,12 @@ class CodexParser(Parser):
         )
         status = item.get("status")
         self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=status == "declined")
-        if isinstance(subagents := item.get("receiver_thread_ids"), list):
-            for thread in filter(None, map(text, subagents)):
+        self._note_subagents(item)
+
+    def _note_subagents(self, item: Record) -> None:
+        threads = item.get("receiver_thread_ids")
+        for thread in threads if isinstance(threads, list) else [item.get("agent_thread_id")]:
+            if isinstance(thread, str):
                 self._rollout(thread)
 
     def _count_turn(self, thread_usage: Record) -> None:
@@ -122,9 +127,10 @@ class CodexParser(Parser):
     def _calls_in(self, thread: str) -> Iterator[Record]:
         """The calls that are new in a thread's rollout, less those that it copied from its parent."""
         for record in self._rollout(thread).new_records():
-            call = table(record, "payload")
-            if record.get("type") == "token_usage_record" and call.get("thread_id") == thread:
-                yield call
+            payload = table(record, "payload")
+            self._note_subagents(table(payload, "item"))
+            if record.get("type") == "token_usage_record" and payload.get("thread_id") == thread:
+                yield payload
 
     def _rollout(self, thread: str) -> LogFollower:
         home = self.context.folder("CODEX_HOME", ".codex")

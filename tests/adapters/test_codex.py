@@ -113,11 +113,13 @@ def test_calls_are_priced_apart_since_their_sum_would_be_long_context(stub, roll
 
 def test_a_resumed_run_counts_its_own_calls_and_its_subagents(stub, rollout, tmp_path):
     path = rollout(call(5000, turn="earlier"))
-    rollout(call(5000), call(700, thread="child", turn="earlier"), call(30, thread="child"), thread="child")
+    nested = {"type": "event_msg", "payload": {"item": {"agent_thread_id": "nested"}}}
+    rollout(call(5000), call(700, thread="child", turn="earlier"), call(30, thread="child"), nested, thread="child")
+    rollout(call(4, thread="nested"), thread="nested")
     spawned = {"type": "item.completed", "item": {"type": "collab_tool_call", "receiver_thread_ids": ["child"]}}
     output = [say(STARTED), f"{say(call(100))} >> {path}", say(spawned), say(completed(5100))]
 
-    assert run(stub.spec(*output, harness="codex", config_home=tmp_path, resume=THREAD)).tokens_in == 130
+    assert run(stub.spec(*output, harness="codex", config_home=tmp_path, resume=THREAD)).tokens_in == 134
 
 
 def test_a_resumed_run_that_a_host_executed_counts_its_own_turn(rollout, tmp_path):

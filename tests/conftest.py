@@ -1,11 +1,14 @@
 import os
 import tempfile
+import uuid
 
 import pytest
 from hypothesis import settings
 
 from tests.support.agents import StubAgents
 from tests.support.processes import Census
+
+pytest_plugins = ["tests.provision.isolation"]
 
 settings.register_profile("harness", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("harness")
@@ -30,14 +33,19 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_folders(request):
-    """No test sees the user's own state, nor (unless it is `real`) the CLIs that the user has installed."""
+def private_state():
+    """No test sees the user's own leases and live runs."""
     with tempfile.TemporaryDirectory(prefix="harness-tests-") as folder, pytest.MonkeyPatch.context() as patch:
         os.chmod(folder, 0o755)
         patch.setenv("HARNESS_STATE_DIR", f"{folder}/state")
-        if not request.config.getoption("--real"):
-            patch.setenv("HARNESS_DATA_DIR", f"{folder}/data")
         yield
+
+
+@pytest.fixture(autouse=True)
+def private_data(request, monkeypatch, tmp_path_factory):
+    """Only a `real` test sees the installed CLIs."""
+    if not request.node.get_closest_marker("real"):
+        monkeypatch.setenv("HARNESS_DATA_DIR", str(tmp_path_factory.getbasetemp() / f"data-{uuid.uuid4().hex}"))
 
 
 @pytest.fixture

@@ -36,12 +36,13 @@ async def _footprint(spec: RunSpec) -> tuple[float, int]:
     started: list[object] = []
     memory, threads = _own_megabytes(), threading.active_count()
     spec = replace(spec, on_output=lambda *_: started.append(None))
-    runs = asyncio.gather(*(run_async(spec) for _ in range(_RUNS)))
-    while len(started) < _RUNS and not runs.done():
+    runs = [asyncio.create_task(run_async(spec)) for _ in range(_RUNS)]
+    while len(started) < _RUNS and not any(run.done() for run in runs):
         await asyncio.sleep(0.1)
     footprint = _own_megabytes() - memory, threading.active_count() - threads
-    runs.cancel()
-    await asyncio.wait([runs])
+    for run in runs:
+        run.cancel()
+    await asyncio.wait(runs)
     return footprint
 
 

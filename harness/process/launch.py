@@ -35,6 +35,8 @@ class Launch:
     """The child's whole environment."""
     stdin: str | None = None
     stdin_is_file: bool = False
+    stdin_fd: int | None = None
+    """In place of `stdin`, for a conversation: the read end of a pipe. It stays the caller's to close."""
     if_missing: str = ""
     """Advice to add when the executable is not found."""
 
@@ -69,6 +71,7 @@ class Launch:
             "umask": current_umask(),
             "stdin": None if self.stdin is None else self.stdin.encode(),
             "stdin_is_file": self.stdin_is_file,
+            "stdin_is_passed": self.stdin_fd is not None,
             "graceful_signal": int(signal.Signals[self.graceful_signal]),
             "grace_seconds": float(self.grace_seconds),
             "timeout_seconds": self.timeout_seconds and float(self.timeout_seconds),

@@ -53,6 +53,8 @@ class KeeperLink:
             pipes = [self._open_pipe(stream, handed_over) for stream in ("stdout", "stderr")]
             if launch.inactivity_timeout_seconds:
                 pipes += self._pipes
+            if launch.stdin_fd is not None:
+                pipes.append(launch.stdin_fd)
             self._channel = FORK_SERVER.new_keeper(self._settings, self._mark, pipes)
         self._resources.callback(self._channel.hang_up)
         self.selector.register(self._channel, selectors.EVENT_READ)

@@ -26,7 +26,7 @@ def make_launch(plan: Plan) -> Launch:
         env=environment | path_addition,
         stdin=command.stdin,
         stdin_is_file=command.stdin_is_file,
-        if_missing=plan.adapter.how_to_install(),
+        if_missing="" if spec.executable else plan.adapter.how_to_install(),
         graceful_signal=command.graceful_signal,
         grace_seconds=spec.grace_seconds,
         timeout_seconds=spec.timeout_seconds,

@@ -75,8 +75,8 @@ class Keeper:
             self._scratch = Scratch(order["scratch"], order["private_files"])
 
     def _start(self, order: Order) -> None:
-        if order["executable"] is not None and self._stop is None:
-            stdin = self._input.open(order, self._settings.temporary)
+        if order["executable"] is not None:
+            stdin = self._pipes.pop() if order["stdin_is_passed"] else self._input.open(order, self._settings.temporary)
             self._tree.leader = spawn(order["executable"], order, stdin, *self._pipes[:2])
 
     def _watch(self, order: Order) -> None:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         umask: int
         stdin: bytes | None
         stdin_is_file: bool
+        stdin_is_passed: bool  # As the last of the descriptors.
         graceful_signal: int
         grace_seconds: float
         timeout_seconds: float | None

@@ -7,6 +7,7 @@ import random
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -85,6 +86,8 @@ def _resources(folder):
     gc.collect()
     me = psutil.Process()
     (server,) = me.children()
+    psutil.wait_procs(server.children(), timeout=10)  # A keeper reports a moment before it exits.
+    time.sleep(0.1)
     strays = [other for other in psutil.process_iter(["environ"]) if other.info["environ"] and other != me]
     return {
         "descendants, zombies included": [child.pid for child in me.children(recursive=True)],

@@ -40,7 +40,7 @@ class Server:
         self._settings = settings
         self._waiter = Waiter(caller)
         self._is_subreaper = settings.containment != "tracking" and become_subreaper()
-        # Our copy of each channel is what tells a caller that its keeper is gone, and that all is tidy.
+        # Our copy of a channel keeps the caller waiting until we have cleared up after its dead keeper.
         self._keepers: dict[int, tuple[Channel, str]] = {}
         self._waiter.watch(requests.fileno())
         if not self._is_subreaper:
@@ -86,6 +86,7 @@ class Server:
                 os.set_inheritable(fd, False)
             tree = AdoptedTree() if self._is_subreaper and become_subreaper() else _tracked(mark, os.getpid())
             Keeper(self._settings, channel, Waiter(caller), tree, [_lowered(pipe) for pipe in pipes]).run()
+            channel.hang_up()  # All is tidy, so the caller need not wait while the kernel takes this process apart.
             os._exit(0)
         except BaseException as error:
             channel.send("lost", [f"the keeper failed: {error!r}"])

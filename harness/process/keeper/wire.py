@@ -7,7 +7,7 @@ Both ends are the same interpreter, joined by a private socket pair, so a messag
     ("stop", reason, why) end the tree        ("started", files, token)   the lease is held and the command runs
     ("hurry",)            skip the grace      ("ended", Report)           the tree is empty and the lease restored
     ("active",)           output was read     ("lost", notes)             from the server: the keeper died
-    ("finished", bool)    it may linger now   end of stream               the keeper is gone, with the scratch folder
+    ("finished", bool)    it may linger now   end of stream               the scratch folder is gone too
     ("release",)          stop, and tidy up
 """
 

@@ -48,6 +48,7 @@ class Omp(Pi):
         *Pi.notes,
         "A command that takes over 60 s is moved to the background, and the run may end without waiting for it.",
         "Subagents in the background report no usage, so a run that starts one is marked `partial`.",
+        "Its first retries of a 429 are silent, so a run that times out during them fails as `timeout`.",
         "A tool that the user's `tools.approval` setting allows is allowed under every policy.",
     )
 

@@ -115,7 +115,8 @@ class QwenParser(Parser):
             self.denied(denial.get("tool_name"))
         if result.get("is_error") is True:
             message = text(table(result, "error").get("message")) or "it reported an error"
-            self.failed(classify(message, otherwise="invalid-output" if "structured_output" in message else "agent"))
+            quotes_answer = message.startswith("Model produced plain text")
+            self.failed(Failure("invalid-output", message) if quotes_answer else classify(message))
 
 
 def _streamed_spend(holder: Record) -> Spend:

@@ -51,6 +51,13 @@ def test_a_silent_retry_is_found_in_the_log(stub, tmp_path, log):
     assert run(stub.spec(START, f"{error} > {log}", harness="qwen", config_home=tmp_path)).failure.kind == "rate-limit"
 
 
+def test_a_plain_answer_to_a_schema_is_invalid_output_whatever_it_says(stub, tmp_path):
+    error = {"message": 'Model produced plain text instead of calling the structured_output tool: "rate limit".'}
+    refusal = say({"type": "result", "is_error": True, "error": error})
+
+    assert run(stub.spec(START, refusal, harness="qwen", config_home=tmp_path)).failure.kind == "invalid-output"
+
+
 def test_its_own_limits_are_known_by_exit_code(stub, tmp_path):
     assert run(stub.spec(START, "exit 53", harness="qwen", config_home=tmp_path)).failure.kind == "limit"
 

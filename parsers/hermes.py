@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import io
+import re
+import time
+from datetime import datetime
 from pathlib import Path
 
 from harness.contract.failure import Failure
@@ -27,8 +30,14 @@ _FAMILY = """
 """
 _ROOT = f"{_FAMILY} SELECT id, model FROM family ORDER BY started_at LIMIT 1"
 # The totals in `sessions` leave out side calls.
-_USAGE = f"{_FAMILY} SELECT * FROM session_model_usage WHERE session_id IN (SELECT id FROM family)"
-_MESSAGES = f"{_FAMILY} SELECT * FROM messages WHERE session_id IN (SELECT id FROM family) AND id > ?3 ORDER BY id"
+_USAGE = f"""{_FAMILY}
+    SELECT model, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
+    FROM session_model_usage WHERE session_id IN (SELECT id FROM family)
+"""
+_MESSAGES = f"""{_FAMILY}
+    SELECT id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id
+    FROM messages WHERE session_id IN (SELECT id FROM family) AND id > ?3 ORDER BY id
+"""
 
 
 def source_tag(run_id: str) -> str:
@@ -37,13 +46,13 @@ def source_tag(run_id: str) -> str:
 
 class HermesParser(Parser):
     stdout_is_json = False
-    type_key = "role"
 
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._database: Path | None = None
         self._spent_before: dict[str | None, Spend] = {}
         self._last_message = 0
+        self._last_progress = time.time()
         self._stdout = io.StringIO()
         self._closing_id: str | None = None
 
@@ -64,12 +73,14 @@ class HermesParser(Parser):
             return
         self.started(session["id"], session["model"])
         for row in self._select(_MESSAGES, self._last_message):
-            self._last_message = row["id"]
+            self._last_message, self._last_progress = row["id"], row["timestamp"]
             self._on_message(row, None if row["session_id"] in (session["id"], self._closing_id) else row["session_id"])
         own = {model: total - self._spent_before.get(model, Spend()) for model, total in self._usage().items()}
         self.spent_in_total({model: used for model, used in own.items() if used.tokens})
 
     def on_exit(self, exit_code: int) -> None:
+        if exit_code == -1:
+            self.retrying = self._unanswered_retry()
         if self._closing_id is None or exit_code == -1:
             return
         self.started(self._closing_id)
@@ -106,6 +117,17 @@ class HermesParser(Parser):
             error = text(result.get("error")) or ""
             is_error, denied = bool(error or result.get("exit_code")), error.startswith(_DENIALS)
             self.tool_returned(row["tool_call_id"], row["content"], is_error=is_error, denied=denied, subagent=subagent)
+
+    def _unanswered_retry(self) -> Failure | None:
+        """The error of a model call that failed after the last message. Only its log tells of those."""
+        log = self._database and self._database.parent / "logs/errors.log"
+        if not (log and self.session_id and log.is_file()):
+            return None
+        pattern = rf"^(\S+ \S+) WARNING \[{re.escape(self.session_id)}\] \S+ API call failed .* summary=(.*)"
+        failures = re.findall(pattern, log.read_text("utf-8", errors="replace"), re.MULTILINE)
+        if not failures or datetime.fromisoformat(failures[-1][0]).timestamp() < self._last_progress:
+            return None
+        return classify(failures[-1][1], otherwise="provider")
 
     def _find_session(self) -> Record | None:
         """Each profile has a database of its own."""

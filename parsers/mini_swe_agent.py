@@ -59,8 +59,12 @@ class MiniSweAgentParser(Parser):
         self.finished((text(self._ending.get("submission")) or "").strip() or None)
 
     def explain_exit(self, exit_code: int) -> Failure:
-        """The cause is the last line, below a long traceback."""
-        return litellm_failure(self.stderr_tail[-1]) if self.stderr_tail else super().explain_exit(exit_code)
+        """The cause is the last exception, wrapped below a long traceback."""
+        *traceback, cause = re.split(r"^(?=\w+(?:Error|Exception): )", "\n".join(self.stderr_tail), flags=re.MULTILINE)
+        if not traceback:
+            return super().explain_exit(exit_code)
+        cause = cause.replace("\n", " ")
+        return Failure("auth", cause) if "No default model set" in cause else litellm_failure(cause)
 
     def _on_message(self, message: Record, extra: Record) -> None:
         match message.get("role"):

@@ -137,6 +137,8 @@ def _failure_of(export: Record) -> Failure | None:
     if outcome == "finished":
         return None
     code, message = text(error.get("code")) or "", text(error.get("message")) or f"it ended with {outcome}"
+    if re.match(r"Missing \w+ environment variable for \S+ provider", message):
+        return Failure("auth", message)
     if outcome in _LIMITS or code in _LIMITS:
         return Failure("limit", message)
     otherwise: FailureKind = "provider" if code in ("backend_error", "incomplete_stream") else "agent"

@@ -5,13 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from harness import HarnessError, RunSpec, build_command, run
+from harness import HarnessError, RunSpec, SubprocOutcome, build_command, parse_output, run
 from harness.rehearsal import CallTool, Say, Shell, rehearse
 
 CLOSE = "echo 'session_id: mine' >&2"
 TABLES = """
     CREATE TABLE sessions (id, parent_session_id, source, title, model DEFAULT 'gpt-5.4', started_at DEFAULT 0);
-    CREATE TABLE messages (id, session_id);
+    CREATE TABLE messages (id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id);
     CREATE TABLE session_model_usage (session_id, input_tokens, model DEFAULT 'gpt-5.4', output_tokens DEFAULT 1,
         cache_read_tokens DEFAULT 0, cache_write_tokens DEFAULT 0, reasoning_tokens DEFAULT 0);
 """
@@ -44,6 +44,23 @@ def test_giving_up_is_a_failure_although_it_exits_0(stub, tmp_path, output, kind
     result = run(stub.spec(output, CLOSE, harness="hermes", config_home=tmp_path))
 
     assert (result.exit_code, result.failure.kind, result.tokens_in) == (0, kind, None)
+
+
+@pytest.mark.parametrize(
+    ("session", "year", "kind"), [("mine", 2002, "rate-limit"), ("other", 2002, "timeout"), ("mine", 2000, "timeout")]
+)
+def test_only_this_runs_unanswered_retry_explains_a_timeout(workdir, tmp_path, session, year, kind):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.executescript(f"""{TABLES}
+            INSERT INTO sessions (id) VALUES ('mine');
+            INSERT INTO messages (id, session_id, timestamp) VALUES (1, 'mine', strftime('%s', '2001-01-01') + 0);
+        """)
+    (tmp_path / "logs").mkdir()
+    retry = "agent.conversation_loop: API call failed (attempt 1/3) summary=HTTP 429: Wait."
+    (tmp_path / "logs/errors.log").write_text(f"{year}-01-01 00:00:00,665 WARNING [{session}] {retry}\n")
+    outcome = SubprocOutcome(exit_code=-1, termination="timed-out", stderr="session_id: mine")
+
+    assert parse_output(RunSpec("hermes", "Go.", workdir, config_home=tmp_path), outcome).failure.kind == kind
 
 
 @pytest.mark.parametrize(

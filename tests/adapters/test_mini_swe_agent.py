@@ -63,6 +63,14 @@ def test_giving_up_is_a_failure_although_it_exits_0(stub, status, kind):
     assert (result.exit_code, result.failure.kind, result.tokens_in, result.cost_usd) == (0, kind, 100, None)
 
 
+def test_a_crash_is_explained_by_its_exception_and_not_by_the_traceback(stub):
+    crash = "printf '| 401 | raise |\\nValueError: A long\\nmessage.\\n' >&2"
+
+    failure = run(stub.spec(crash, "exit 1", harness=NAME)).failure
+
+    assert (failure.kind, failure.message) == ("agent", "ValueError: A long message.")
+
+
 @pytest.mark.real
 def test_unasked_it_runs_nothing_whatever_the_workdirs_settings_say(workdir):
     (workdir / "mini.yaml").write_text("agent: {mode: yolo, system_template: x, instance_template: x}")

@@ -66,6 +66,7 @@ def test_subagents_are_counted_unless_their_usage_may_be_an_earlier_runs(run_exp
     [
         ({"outcome": "turn_limit"}, "limit"),
         ({"outcome": "infrastructure_failure", "error": {"code": "rate_limit", "message": "No."}}, "rate-limit"),
+        ({"outcome": "config_error", "error": {"message": "Missing KEY environment variable for x provider"}}, "auth"),
         ({"config": {"active_model": ""}}, "agent"),
     ],
 )

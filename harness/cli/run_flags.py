@@ -78,6 +78,10 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         ),
         "prices": Flag("--prices", "FILE", "JSON: each model's dollars per million tokens.", read_object),
     },
+    "Records": {
+        "record": Flag("--record/--no-record", None, "Keep its events, output and result. See `harness runs`."),
+        "record_dir": Flag("--record-dir", "DIR", "The same, in this folder."),
+    },
     "The agent's process": {
         "env": Flag("--env", "NAME=VALUE...", "Set a variable. A bare NAME passes yours on.", values.variables),
         "inherit_env": Flag("--inherit-env/--no-inherit-env", None, "Start from your environment. Default: yes."),
@@ -109,6 +113,8 @@ class RunFlags:
             flags["prompt"] = read_text("PROMPT", prompt) if prompt == "-" else prompt
         if (harness := flags.get("harness", base.get("harness"))) is None:
             invalid("harness", "choose one with -h NAME. `harness list` shows them.")
+        if (record_dir := flags.pop("record_dir", None)) is not None and flags.get("record", True):
+            flags["record"] = record_dir
         if "native_options" in flags:
             flags["native_options"] = values.field_values("--native", flags["native_options"], options_class(harness))
         for field in ("env", "native_options", "prices"):

@@ -73,4 +73,6 @@ class RunSpec:
     on_output: OutputCallback | None = None
     on_event: EventCallback | None = None
     max_output_bytes: int = DEFAULT_MAX_OUTPUT_BYTES
+    record: StrPath | bool | None = None
+    """A folder in which to make one for this run's record, or True for the default place."""
     backend: str = "cli"

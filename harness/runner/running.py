@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from harness.contract.result import RunResult
 from harness.contract.spec import EventCallback, RunSpec
@@ -14,6 +15,9 @@ from harness.runner.launching import make_launch
 from harness.runner.plan import Plan, make_plan
 from harness.runner.pricing import load_price_list
 from harness.runner.reading import Reading, finished_event
+
+if TYPE_CHECKING:
+    from harness.records.writing import RecordWriter
 
 _FOLLOW_SECONDS = 0.1
 
@@ -40,16 +44,25 @@ async def run_async(spec: RunSpec) -> RunResult:
 
 class Run:
     def __init__(self, plan: Plan, listeners: Sequence[EventCallback] = ()) -> None:
-        launch = make_launch(plan)
         self._plan = plan
+        self._launch = launch = make_launch(plan)
+        self._is_recorded = plan.spec.record not in (None, False)
+        self._writer: RecordWriter | None = None
         self._listeners: list[Callable[..., object]] = [*filter(None, [plan.spec.on_event]), *listeners]
-        self._reading = Reading(plan, launch.env, listening=bool(self._listeners))
+        self._reading = Reading(plan, launch.env, listening=bool(self._listeners) or self._is_recorded)
         self._reading.check_budget_can_hold()
         self._has_objected = False
         self.process = OwnedProcess(launch)
 
     def steps(self) -> Steps[RunResult]:
-        process, reading = self.process, self._reading
+        if not self._is_recorded:
+            return self._steps(None)
+        from harness.runner.recording import recorded
+
+        return recorded(self._plan, self._launch, self._steps)
+
+    def _steps(self, writer: RecordWriter | None) -> Steps[RunResult]:
+        process, reading, self._writer = self.process, self._reading, writer
         try:
             reading.guard(reading.parser.before_launch)
             yield from process.start()
@@ -70,6 +83,8 @@ class Run:
     def _read(self) -> Steps[None]:
         process, reading = self.process, self._reading
         for stream, chunk in (yield from process.read(_FOLLOW_SECONDS if reading.has_budget else None)):
+            if self._writer:
+                self._writer.output(stream, chunk)
             reading.feed(stream, chunk)
         if reading.has_budget:
             reading.guard(reading.parser.follow)
@@ -81,6 +96,8 @@ class Run:
 
     def _deliver_events(self) -> Steps[None]:
         for event in self._reading.take_events():
+            if self._writer:
+                self._writer.event(event)
             for listener in self._listeners:
                 yield from self.process.call_back(listener, event)
 

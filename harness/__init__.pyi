@@ -2,7 +2,14 @@
 from harness.adapters._registry import get_adapter as get_adapter
 from harness.adapters._registry import get_capabilities as get_capabilities
 from harness.adapters._registry import list_adapters as list_adapters
+from harness.adapters.amp import AmpOptions as AmpOptions
 from harness.adapters.claude_code import ClaudeCodeOptions as ClaudeCodeOptions
+from harness.adapters.cline import ClineOptions as ClineOptions
+from harness.adapters.codex import CodexOptions as CodexOptions
+from harness.adapters.copilot import CopilotOptions as CopilotOptions
+from harness.adapters.kiro import KiroOptions as KiroOptions
+from harness.adapters.mistral_vibe import VibeOptions as VibeOptions
+from harness.adapters.qoder import QoderOptions as QoderOptions
 from harness.contract.capabilities import Capabilities as Capabilities
 from harness.contract.command import BuildCommand as BuildCommand
 from harness.contract.command import Command as Command
@@ -21,6 +28,9 @@ from harness.contract.usage import Usage as Usage
 from harness.process.recovery import recover as recover
 from harness.process.subprocesses import run_subprocess as run_subprocess
 from harness.process.subprocesses import run_subprocess_async as run_subprocess_async
+from harness.rehearsal.doctor import doctor as doctor
+from harness.rehearsal.install import install as install
+from harness.rehearsal.verify import verify as verify
 from harness.runner.hosting import PreparedCommand as PreparedCommand
 from harness.runner.hosting import cleanup_command as cleanup_command
 from harness.runner.hosting import parse_output as parse_output

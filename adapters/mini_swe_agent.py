@@ -89,4 +89,4 @@ class MiniSweAgent(Adapter):
 def _task_settings(task: str) -> str:
     import yaml
 
-    return yaml.safe_dump({"run": {"task": task}}, default_style='"')
+    return yaml.safe_dump({"run": {"task": task}}, default_style='"', width=float("inf"))

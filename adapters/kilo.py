@@ -19,9 +19,11 @@ class Kilo(Opencode):
     login_hint = "run `kilo auth login`, or set your provider's API key"
 
     variables = {"config_home": "KILO_CONFIG_DIR", "config_file": "KILO_CONFIG"}
+    features = {**Opencode.features, "stdin": "native"}
     approves_everything = False
     notes = (
         *SHARED_NOTES,
+        "If a kilo.json exists when it first starts, it adds a rule there that allows every shell command.",
         "It writes its project id to `.git/kilo`, and a `.gitignore` into an existing `.kilo` folder.",
     )
 

@@ -20,6 +20,7 @@ _RULES = {"read-only": {"edit": "deny", **_NO_COMMANDS}, "edit": {"edit": "allow
 SHARED_NOTES = (
     "It reports a call's usage only after that call's tools have ended.",
     "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
+    "It adds a `$schema` key to a configuration file that has none.",
     "It ignores an `effort` that the model has no variant for.",
     "Its database holds logins too, so runs share it. Parallel runs may fail, retryably, while it is first created.",
     "`read-only` and `edit` deny the shell, subagents and MCP tools, but not a plugin's own tools.",

@@ -45,6 +45,7 @@ class FactoryDroid(Adapter):
         **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "budget"], "native"),
         "cost": "emulated",
     }
+    expands_mentions = True
     notes = (
         "`config_home` is the folder that holds `.factory`.",
         "Its interactive mode needs a Factory login, even with a `custom:` model. So does resuming, which is unproved "

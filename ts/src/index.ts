@@ -1,0 +1,18 @@
+export { getCapabilities, listAdapters } from "./adapters.js";
+export type {
+  Capabilities,
+  Command,
+  Command as BuildCommand,
+  CommandFile,
+  Event,
+  Failure,
+  NativeOptions,
+  Price,
+  Spend,
+  SubprocOutcome,
+  Usage,
+} from "./contract.js";
+export { HarnessError, type HarnessErrorCode } from "./errors.js";
+export { buildCommand, cleanupCommand, prepareCommand, type PreparedCommand } from "./hosting.js";
+export { run, runAsync, runSubprocessAsync, stream } from "./running.js";
+export type { EventStream, RunResult, RunSpec, Stream, SubprocessOptions } from "./running.js";

@@ -71,6 +71,8 @@ class Adapter:
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""
     shell_grant: ShellGrant = ShellGrant()
+    schema_tool: str | None = None
+    """The tool that a model must call to give a structured answer, where the CLI has one."""
 
     def configure(self, draft: Draft) -> None:
         """Add what the declarations cannot, for every mode: native instructions, native options."""

@@ -89,8 +89,12 @@ class Parser:
 
     # Hooks, in the order in which they are called.
 
+    def shared_database(self) -> Path | None:
+        """A file that parallel runs would race to create. If it is missing, one goes first until it has `started`."""
+        return None
+
     def before_launch(self) -> None:
-        """Read from disk what a resumed session has spent so far."""
+        """Read from disk what a resumed session has spent so far. A `fatal` failure here prevents the launch."""
 
     def on_record(self, record: Record) -> None:
         """One JSON object from stdout. If it leads to no Event, it is passed on as `other`."""

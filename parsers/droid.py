@@ -80,8 +80,7 @@ class DroidParser(Parser):
 
     def _priced_model(self) -> str | None:
         """Droid reports a custom model by its label and position, such as `custom:Mine-0`, which has no price."""
-        asked = (self.context.spec.model or "").strip()
-        return asked if asked in (self.context.spec.prices or ()) else asked.removeprefix("custom:") or None
+        return (self.context.spec.model or "").strip().removeprefix("custom:") or None
 
 
 def _failure_of(message: str) -> Failure:

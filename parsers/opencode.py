@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import ClassVar
 
 from harness.contract.failure import Failure
@@ -38,6 +39,10 @@ class OpencodeParser(Parser):
         self._step_used_tools = False
         self._was_rejected = False
 
+    def shared_database(self) -> Path:
+        folder = self.context.folder("XDG_DATA_HOME", ".local/share") / self.program
+        return folder / (self.context.environment.get(f"{self.program.upper()}_DB") or f"{self.program}.db")
+
     def on_record(self, record: Record) -> None:
         part = table(record, "part")
         if self.session_id is None:
@@ -64,8 +69,7 @@ class OpencodeParser(Parser):
 
     def follow(self) -> None:
         """The stream names no model, and leaves out subagents."""
-        folder = self.context.folder("XDG_DATA_HOME", ".local/share") / self.program
-        database = folder / (self.context.environment.get(f"{self.program.upper()}_DB") or f"{self.program}.db")
+        database = self.shared_database()
         if self._began is None:
             for row in select(database, _MESSAGE, self._first_message):
                 first = _message_in(row)
@@ -80,7 +84,7 @@ class OpencodeParser(Parser):
             self.failed(_rejection(", ".join(self.denied_tools)))
 
     def explain_exit(self, exit_code: int) -> Failure:
-        """Runs share the user's database, and race only while it is being created or upgraded."""
+        """Runs share the user's database, and can still race while a new version upgrades it."""
         failure = super().explain_exit(exit_code)
         if self.session_id is None and re.search(r"Failed query|database is locked", failure.message):
             return Failure("launch", f"{self.program} could not set up its database: {failure.message}", retryable=True)

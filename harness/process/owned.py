@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome, Termination
-from harness.contract.spec import Stream
 from harness.process.cancellation import CANCEL_POLLER
 from harness.process.capture import Capture
 from harness.process.keeper.wire import ACTIVITY_INTERVAL_SECONDS
 from harness.process.launch import Launch
-from harness.process.link import Chunk, KeeperLink
+from harness.process.link import STREAMS, Chunk, KeeperLink
 from harness.process.steps import Await, Steps, Wait
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 _CANCELLED: tuple[StopReason, str] = ("cancelled", "it was cancelled")
 _KEEPER_LOST = "the keeper process died, so the run was ended"
-_STREAMS: tuple[Stream, Stream] = ("stdout", "stderr")
 
 
 class OwnedProcess:
@@ -43,7 +41,7 @@ class OwnedProcess:
         self.link = KeeperLink()
         self.callback_error: str | None = None
         self._launch = launch
-        self._captures = {stream: Capture(launch.max_output_bytes) for stream in _STREAMS}
+        self._captures = {stream: Capture(launch.max_output_bytes) for stream in STREAMS}
         self._early_chunks: list[Chunk] = []
         self._is_finished = False
         self._last_activity = 0.0
@@ -58,7 +56,8 @@ class OwnedProcess:
         """Lend the files and start the command. A failure to launch is an outcome; only a refusal raises."""
         link, cancel = self.link, self._launch.cancel
         if cancel is not None and cancel.is_set():
-            link.report = {"stop": _CANCELLED}
+            self.stop(*_CANCELLED)
+        if link.report is not None:
             return
         try:
             link.connect(self._launch)
@@ -86,7 +85,7 @@ class OwnedProcess:
         for stream, chunk in chunks:
             self._captures[stream].add(chunk)
         if (on_output := self._launch.on_output) is not None:
-            ends: list[Chunk] = [] if self.is_running else [(stream, b"") for stream in _STREAMS]
+            ends: list[Chunk] = [] if self.is_running else [(stream, b"") for stream in STREAMS]
             for stream, chunk in chunks + ends:
                 if text := self._captures[stream].decode(chunk):
                     yield from self.call_back(on_output, text, stream)
@@ -104,7 +103,9 @@ class OwnedProcess:
             self.stop("callback-error", self.callback_error)
 
     def stop(self, reason: StopReason, why: str) -> None:
-        """Begin to end the tree. The first reason is the one reported."""
+        """Begin to end the tree, or prevent its start. The first reason is the one reported."""
+        if not self.link.is_connected and self.link.report is None:
+            self.link.report = {"stop": (reason, why)}
         self.link.tell("stop", reason, why.encode(errors="replace").decode())
 
     def set_finished(self, is_finished: bool) -> None:

@@ -59,9 +59,13 @@ def _settle(spend: Spend, *, known: bool) -> Spend:
 def _own_price(model: str, prices: Mapping[str, Price] | None) -> Price | None:
     if not prices:
         return None
-    bare = model.rpartition("/")[2]
-    same_model = (price for name, price in prices.items() if name.rpartition("/")[2] == bare)
+    same_model = (price for name, price in prices.items() if _bare(name) == _bare(model))
     return prices.get(model) or next(same_model, None)
+
+
+def _bare(model: str) -> str:
+    """A model's name without its provider, or the mark of one that the user has configured."""
+    return model.rpartition("/")[2].removeprefix("custom:")
 
 
 def _input_parts(spend: Spend) -> tuple[int, int, int]:
@@ -114,7 +118,7 @@ def _listing(model: str) -> tuple[str | None, str] | None:
     from genai_prices import Usage, calc_price
 
     provider, _, name = model.partition("/")
-    for listing in ((provider, name), (None, model.rpartition("/")[2])):
+    for listing in ((provider, name), (None, _bare(model))):
         try:
             if listing[1]:
                 calc_price(Usage(input_tokens=1), listing[1], provider_id=listing[0])

@@ -15,6 +15,7 @@ from harness.runner.launching import make_launch
 from harness.runner.plan import Plan, make_plan
 from harness.runner.pricing import load_price_list
 from harness.runner.reading import Reading, finished_event
+from harness.runner.turnstile import Turnstile
 
 if TYPE_CHECKING:
     from harness.records.writing import RecordWriter
@@ -52,6 +53,7 @@ class Run:
         self._reading = Reading(plan, launch.env, listening=bool(self._listeners) or self._is_recorded)
         self._reading.check_budget_can_hold()
         self._has_objected = False
+        self._turnstile = Turnstile()
         self.process = OwnedProcess(launch)
 
     def steps(self) -> Steps[RunResult]:
@@ -64,8 +66,7 @@ class Run:
     def _steps(self, writer: RecordWriter | None) -> Steps[RunResult]:
         process, reading, self._writer = self.process, self._reading, writer
         try:
-            reading.guard(reading.parser.before_launch)
-            yield from process.start()
+            yield from self._start()
             if process.link.has_started:
                 yield from self._load_prices()
                 while process.is_running:
@@ -73,8 +74,18 @@ class Run:
                 reading.close(process.outcome().exit_code)
                 yield from self._deliver_events()
         finally:
+            self._turnstile.leave()
             yield from process.close()
         return (yield from self._conclude())
+
+    def _start(self) -> Steps[None]:
+        reading = self._reading
+        if database := reading.parser.shared_database():
+            yield from self._turnstile.enter(database, self._plan.spec.cancel)
+        reading.guard(reading.parser.before_launch)
+        if objection := reading.objection():
+            self.process.stop("cancelled", objection.message)
+        yield from self.process.start()
 
     def _load_prices(self) -> Steps[None]:
         if self._plan.capabilities.features["cost"] == "emulated" and "genai_prices.data" not in sys.modules:
@@ -91,6 +102,8 @@ class Run:
         if not self._has_objected and (objection := reading.objection()):
             self._has_objected = True
             process.stop("over-limit" if objection.kind == "budget" else "cancelled", objection.message)
+        if reading.parser.session_id:
+            self._turnstile.leave()
         process.set_finished(reading.parser.completed)
         yield from self._deliver_events()
 

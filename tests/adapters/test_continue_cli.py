@@ -52,6 +52,7 @@ def test_a_hub_model_that_did_not_run_is_named(resume):
 def test_an_unknown_session_fails_although_the_cli_would_start_afresh(stub, tmp_path):
     result = run(stub.spec("echo Done.", harness=NAME, resume="absent", config_home=tmp_path))
 
+    assert result.stdout == ""  # It was never started.
     assert result.failure.message == "resume: continue-cli has no session 'absent'"
 
 

@@ -24,7 +24,7 @@ def call(number, tokens_in, model=MODEL):
     return say(message("Working.", id=f"call-{number}", tokens_in=tokens_in, tokens_out=10, model=model))
 
 
-@pytest.mark.parametrize("model", [TIERED, f"openai/{TIERED}", f"openai-codex/{TIERED}"])
+@pytest.mark.parametrize("model", [TIERED, f"openai/{TIERED}", f"openai-codex/{TIERED}", f"custom:{TIERED}"])
 def test_estimate_is_labelled_and_has_the_cache_discount(model):
     bill = bill_of(Spend(100_000, 1000, cache_read=80_000), model=model)
 

@@ -64,9 +64,9 @@ def schema(trial: Trial) -> None:
     spec = trial.unless_refused(spec, prompt="/init is only how this prompt starts.")
     spec = trial.unless_refused(spec, instructions=_large_text("instructions"))
     uses_tool = trial.calls_tools
-    take = trial.play(spec, [*([Shell("echo looking")] if uses_tool else []), *structured_answer(trial)])
+    take = trial.play(spec, [*([Shell("echo looking")] if uses_tool else []), *_structured_answer(trial)])
     if not expect_success(trial, take):
-        if trial.capabilities.features["output_schema"] == "native" and _schema_tool(trial) is None:
+        if trial.capabilities.features["output_schema"] == "native" and trial.adapter.schema_tool is None:
             trial.problems.append("if the CLI takes its answer by a tool, the adapter must name it in `schema_tool`")
         return
     trial.expect_equal("data", DATA, take.result.data)
@@ -94,14 +94,10 @@ def resume(trial: Trial) -> None:
     expect_workdir_untouched(trial)
 
 
-def structured_answer(trial: Trial) -> list[Step]:
+def _structured_answer(trial: Trial) -> list[Step]:
     """The replies that give `DATA` as the answer."""
-    tool = _schema_tool(trial)
+    tool = trial.adapter.schema_tool
     return [*([CallTool(tool, DATA)] if tool else []), Say(json.dumps(DATA))]
-
-
-def _schema_tool(trial: Trial) -> str | None:
-    return getattr(trial.adapter, "schema_tool", None)
 
 
 def _large_text(name: str) -> str:

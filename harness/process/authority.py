@@ -13,7 +13,7 @@ _STATUS_FIELDS = (b"Cap", b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:")
 
 def authority() -> tuple[object, ...]:
     """Changes whenever the caller gives up or gains something that a process started earlier would not have."""
-    identity = (os.getpid(), os.getuid(), os.geteuid(), os.getgid(), os.getegid(), os.getgroups())
+    identity = (os.getpid(), os.getuid(), os.geteuid(), os.getgid(), os.getegid(), os.getgroups(), os.getsid(0))
     root = os.stat("/")
     limits = [resource.getrlimit(limit) for limit in _LIMITS]
     return identity, root.st_dev, root.st_ino, limits, os.getpriority(os.PRIO_PROCESS, 0), _linux_confinement()

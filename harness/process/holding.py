@@ -22,17 +22,9 @@ class Hold:
     def __init__(self, *, workdir: Path | None, files: Sequence[CommandFile], scratch: Path | None) -> None:
         """With a `workdir`, take its lease. Raises `instruction-conflict` or `launch-failed`."""
         launch = Launch(argv=(), cwd=workdir or Path("/"), leases_cwd=bool(workdir), files=files, scratch=scratch)
-        self._process = OwnedProcess(launch)
+        self._process = start_holding(launch)
         self._lock = threading.Lock()
-        link = self._process.link
-        try:
-            drive(self._process.start())
-            if not link.has_started:
-                raise HarnessError("launch-failed", f"cannot prepare: {self._process.outcome().launch_error}")
-        except BaseException:
-            drive(self._process.close())
-            raise
-        self.leased_files, self.lease_token = link.leased_files, link.lease_token
+        self.link = self._process.link
         _LIVE_HOLDS.add(self)
 
     def release(self) -> list[str]:
@@ -42,4 +34,17 @@ class Hold:
                 return []
             _LIVE_HOLDS.discard(self)
             drive(self._process.close())
-        return (self._process.link.report or {}).get("conflicts", [])
+        return (self.link.report or {}).get("conflicts", [])
+
+
+def start_holding(launch: Launch) -> OwnedProcess:
+    """Start a keeper with no command. Raises `instruction-conflict` or `launch-failed`."""
+    process = OwnedProcess(launch)
+    try:
+        drive(process.start())
+        if not process.link.has_started:
+            raise HarnessError("launch-failed", f"cannot prepare: {process.outcome().launch_error}")
+    except BaseException:
+        drive(process.close())
+        raise
+    return process

@@ -15,6 +15,7 @@ from harness.contract.command import CommandFile
 from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback
 from harness.process.authority import current_umask
 from harness.process.environment import find_executable, search_path
+from harness.process.keeper.door import NAME_LENGTH
 from harness.process.keeper.wire import LEASE_VARIABLE, MARK_VARIABLE
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ class Launch:
     stdin_is_file: bool = False
     stdin_fd: int | None = None
     """In place of `stdin`, for a conversation: the read end of a pipe. It stays the caller's to close."""
+    in_foreground: bool = False
+    """Share the caller's process group, stdout and stderr, so that its terminal's keys and signals arrive."""
+    terminal: str | None = None
+    """A pseudo-terminal's device, to be the command's controlling terminal and all three of its streams."""
     if_missing: str = ""
     """Advice to add when the executable is not found."""
 
@@ -50,6 +55,12 @@ class Launch:
     leases_cwd: bool = False
     files: Sequence[CommandFile] = ()
     scratch: Path | None = None
+    host_pid: int | None = None
+    """Hold the files until this process dies, instead of the caller."""
+
+    run_id: str | None = None
+    harness: str | None = None
+    """What `harness ps` calls it."""
 
     cancel: threading.Event | None = None
     on_output: OutputCallback | None = None
@@ -83,6 +94,12 @@ class Launch:
             "lease_token": os.environ.get(LEASE_VARIABLE, ""),
             "scratch": None if self.scratch is None else str(self.scratch),
             "private_files": [(str(file.path), _exact(file.content)) for file in self.files if not file.projected],
+            "foreground_group": os.getpgrp() if self.in_foreground else None,
+            "terminal": self.terminal,
+            "host_pid": self.host_pid,
+            "door": mark[:NAME_LENGTH],
+            "run_id": self.run_id,
+            "harness": self.harness and _exact(self.harness),
         }
 
     def _executable(self) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Chunk = tuple[Stream, bytes]
 
+STREAMS: tuple[Stream, Stream] = ("stdout", "stderr")
 _READ_BYTES = 1 << 16
 
 
@@ -35,6 +36,7 @@ class KeeperLink:
         self.is_connected = False
         self.leased_files: list[str] = []
         self.lease_token = ""
+        self.door = ""
         self.refusal: str | None = None
         self.report: Report | None = None
         """Set once the tree is empty and the lease restored."""
@@ -48,9 +50,10 @@ class KeeperLink:
 
     def connect(self, launch: Launch) -> None:
         order = launch.order(self._mark)
+        self.door = order["door"]
         self.selector = self._resources.enter_context(selectors.DefaultSelector())
         with ExitStack() as handed_over:
-            pipes = [self._open_pipe(stream, handed_over) for stream in ("stdout", "stderr")]
+            pipes = [1, 2] if launch.in_foreground else [self._open_pipe(stream, handed_over) for stream in STREAMS]
             if launch.inactivity_timeout_seconds:
                 pipes += self._pipes
             if launch.stdin_fd is not None:

@@ -12,6 +12,7 @@ from harness.contract.spec import RunSpec
 from harness.process.holding import Hold
 from harness.process.keeper.wire import LEASE_VARIABLE
 from harness.process.launch import check_folder
+from harness.process.link import KeeperLink
 from harness.runner.launching import command_environment, locate, run_environment
 from harness.runner.plan import make_plan
 from harness.runner.reading import Reading
@@ -37,14 +38,18 @@ def prepare_command(command: Command) -> PreparedCommand:
     """Create the command's files and lease its workdir, until `cleanup_command` or the death of this process."""
     check_folder("workdir", command.cwd)
     hold = Hold(workdir=command.cwd, files=command.files, scratch=command.scratch)
+    return PreparedCommand(ready_command(command, hold.link), hold)
+
+
+def ready_command(command: Command, holder: KeeperLink) -> Command:
+    """The command as it must be executed while `holder` has its files."""
     executable, path_addition = locate(command.cmd, command_environment(command))
-    ready = replace(
+    return replace(
         command,
         cmd=executable if path_addition else command.cmd,
-        env={**command.env, **path_addition, LEASE_VARIABLE: hold.lease_token},
-        instructions_file=next(map(Path, hold.leased_files), None),
+        env={**command.env, **path_addition, LEASE_VARIABLE: holder.lease_token},
+        instructions_file=next(map(Path, holder.leased_files), None),
     )
-    return PreparedCommand(ready, hold)
 
 
 def cleanup_command(prepared: PreparedCommand) -> None:

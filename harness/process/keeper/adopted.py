@@ -74,7 +74,7 @@ class AdoptedTree(Tree):
         for child in self._children(_children_lookup()):
             try:
                 group = os.getpgid(child)
-                os.kill(child, signal.SIGKILL) if group == os.getpgrp() else os.killpg(group, signal.SIGKILL)
+                os.killpg(group, signal.SIGKILL) if _is_all_ours(group, child) else os.kill(child, signal.SIGKILL)
             except (ProcessLookupError, PermissionError):
                 continue
 
@@ -89,11 +89,15 @@ class AdoptedTree(Tree):
                 os.waitpid(child, os.WNOHANG)
             return
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self.leader and self.leader_status is None:
-                    self.leader_status = ended[1]
+            while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                self._note(*change)
         except ChildProcessError:
             self._has_children = False
+
+
+def _is_all_ours(group: int, child: int) -> bool:
+    """In a session that we do not lead, a child may have joined the group of the caller, or of the user's shell."""
+    return group != os.getpgrp() and (os.getsid(child) != os.getsid(0) or os.getsid(0) == os.getpid())
 
 
 def _stat(pid: int) -> list[bytes]:

@@ -79,7 +79,6 @@ class Server:
 
     def _become_keeper(self, channel: Channel, mark: str, pipes: list[int]) -> int:
         try:
-            os.setsid()
             caller = self._waiter.host
             _close_all_except(channel.fileno(), *pipes, caller.pidfd or 0)
             for fd in (channel.fileno(), *pipes):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import namedtuple
 
-from . import lease
+from . import door, lease
 
 
 class Settings(namedtuple("Settings", "state temporary containment")):
@@ -14,4 +14,5 @@ class Settings(namedtuple("Settings", "state temporary containment")):
 
     def recover(self) -> list[str]:
         """Finish the leases of keepers that were killed. Returns what the user must be told."""
+        door.sweep(self.state)
         return [conflict for recovery in lease.recover(self.state) for conflict in recovery.conflicts]

@@ -8,6 +8,8 @@ import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .waiting import Waiter
     from .wire import Order
 
@@ -15,7 +17,7 @@ _RESETTABLE_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, s
 
 
 def spawn(executable: str, order: Order, stdin: int, stdout: int, stderr: int) -> int:
-    """Start the command in a group of its own, so that its `kill 0` does not reach the keeper."""
+    """Start the command outside the keeper's group, so that its `kill 0` does not reach the keeper."""
     os.chdir(order["cwd"])
     own_umask = os.umask(order["umask"])
     try:
@@ -23,8 +25,7 @@ def spawn(executable: str, order: Order, stdin: int, stdout: int, stderr: int) -
             executable,
             order["argv"],
             order["env"],
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate((stdin, stdout, stderr))],
-            setpgroup=0,
+            **_placement(order, (stdin, stdout, stderr)),
             setsigmask=(),
             setsigdef=_RESETTABLE_SIGNALS,
         )
@@ -32,6 +33,15 @@ def spawn(executable: str, order: Order, stdin: int, stdout: int, stderr: int) -
         os.umask(own_umask)
         os.chdir("/")
         os.close(stdin)
+
+
+def _placement(order: Order, streams: tuple[int, int, int]) -> dict[str, Any]:
+    if order["terminal"] is None:
+        copies = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(streams)]
+        return {"file_actions": copies, "setpgroup": order["foreground_group"] or 0}
+    # The first terminal that a new session's leader opens becomes its controlling terminal.
+    opening = (os.POSIX_SPAWN_OPEN, 0, order["terminal"], os.O_RDWR, 0)
+    return {"file_actions": [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)], "setsid": True}
 
 
 class Input:

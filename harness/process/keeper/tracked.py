@@ -57,6 +57,8 @@ class TrackedTree(Tree):
                 self._known[member.pid].send_signal(number)  # psutil refuses if the pid has been reused.
 
     def _is_marked(self, process: psutil.Process) -> bool:
+        if process.pid == self.leader and self.leader_status is None:  # Not yet reaped, so the pid is still its own.
+            return True
         if process in self._strangers:
             return False
         with suppress(psutil.Error, OSError):

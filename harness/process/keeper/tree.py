@@ -31,6 +31,7 @@ class Tree:
         self.signalled: set[tuple[int, float]] = set()
         self.leader: int | None = None
         self.leader_status: int | None = None
+        self.leader_was_suspended = False
 
     def members(self) -> list[Member]:
         """The living members, parents before their children."""
@@ -82,5 +83,13 @@ class Tree:
 
     def _reap(self) -> None:
         if self.leader is not None and self.leader_status is None:
-            pid, status = os.waitpid(self.leader, os.WNOHANG)
-            self.leader_status = status if pid else None
+            self._note(*os.waitpid(self.leader, os.WNOHANG | os.WUNTRACED))
+
+    def _note(self, pid: int, status: int) -> None:
+        """Take in what `wait` said of a child."""
+        if pid != self.leader or self.leader_status is not None:
+            return
+        if os.WIFSTOPPED(status):
+            self.leader_was_suspended = True
+        else:
+            self.leader_status = status

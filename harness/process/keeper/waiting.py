@@ -39,8 +39,6 @@ class Waiter:
     """The one place where a server or keeper sleeps. Making one takes over the process's signals."""
 
     def __init__(self, host: Host) -> None:
-        self.host = host
-        self.host_is_dead = False
         self.stop_signal: signal.Signals | None = None
         self._poll = select.poll()
         self._wakeups, wakeups_in = os.pipe()
@@ -50,6 +48,15 @@ class Waiter:
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self.watch(self._wakeups)
+        self._serve(host)
+
+    def change_host(self, host: Host) -> None:
+        if self.host.pidfd is not None and not self.host_is_dead:
+            self.forget(self.host.pidfd)
+        self._serve(host)
+
+    def _serve(self, host: Host) -> None:
+        self.host, self.host_is_dead = host, False
         if host.pidfd is not None:
             self.watch(host.pidfd)
 

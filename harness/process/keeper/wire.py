@@ -9,6 +9,9 @@ Both ends are the same interpreter, joined by a private socket pair, so a messag
     ("active",)           output was read     ("lost", notes)             from the server: the keeper died
     ("finished", bool)    it may linger now   end of stream               the scratch folder is gone too
     ("release",)          stop, and tidy up
+
+A visitor at the keeper's door is greeted with ("about", DOOR_VERSION, About). It may say "stop" or "release", and
+hears "ended". It may be another version of harness, so a change to those messages needs a new DOOR_VERSION.
 """
 
 from __future__ import annotations
@@ -43,6 +46,21 @@ if TYPE_CHECKING:
         lease_token: str
         scratch: str | None
         private_files: list[tuple[str, str]]
+        foreground_group: int | None  # Stay in the caller's session, and put the command in this group.
+        terminal: str | None  # A device, to be the command's controlling terminal and all three of its streams.
+        host_pid: int | None  # Outlive the caller, and watch this process instead.
+        door: str
+        run_id: str | None
+        harness: str | None
+
+    class About(TypedDict):
+        id: str
+        harness: str | None
+        program: str | None  # None for a keeper that only holds files.
+        workdir: str
+        age_seconds: float
+        processes: int
+        memory_bytes: int
 
     class Report(TypedDict, total=False):
         launch_error: str
@@ -59,6 +77,7 @@ if TYPE_CHECKING:
 
 MARK_VARIABLE = "HARNESS_TREE"
 MARK_BYTES = 32
+DOOR_VERSION = 1
 LEASE_VARIABLE = "HARNESS_LEASE"
 ACTIVITY_INTERVAL_SECONDS = 0.05
 """A caller says "active" at most this often."""

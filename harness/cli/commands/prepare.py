@@ -1,0 +1,57 @@
+import os
+from typing import Annotated
+
+import typer
+
+from harness.cli import values
+from harness.cli.files import read_object
+from harness.cli.flags import Json
+from harness.cli.hosting import NEED_A_SUPERVISOR, Interactive, hosted_spec
+from harness.cli.output import STDOUT, print_json
+from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
+from harness.contract.checks import invalid
+from harness.hosts.preparing import command_from_data, prepare_for_host
+from harness.hosts.shell import shell_line
+from harness.process.visiting import release_hold
+from harness.runner.plan import build_command
+
+CommandFile = Annotated[
+    str | None, typer.Option("--command", metavar="FILE", help="What `harness command --json` printed, for a spec.")
+]
+HostPid = Annotated[
+    str | None, typer.Option(metavar="PID", help="Clean up when this process dies. Default: the parent.")
+]
+
+
+@with_run_flags(without=NEED_A_SUPERVISOR)
+def command(
+    prompt: Prompt = None,
+    *,
+    interactive: Interactive = None,
+    command_file: CommandFile = None,
+    host_pid: HostPid = None,
+    as_json: Json = False,
+    flags: RunFlags,
+) -> None:
+    """Make a command's files and lease its workdir, for a host that will start it.
+
+    Prints a token for `harness cleanup`, and on a second line the command for a shell.
+    """
+    host = os.getppid() if host_pid is None else values.whole_number("--host-pid", host_pid)
+    if command_file is None:
+        spec = hosted_spec(flags, prompt, interactive=bool(interactive))
+        built, inherit_env = build_command(spec, interactive=bool(interactive)), spec.inherit_env
+    elif flags.data(prompt, harness="") == {"workdir": ".", "harness": ""}:
+        built, inherit_env = command_from_data(read_object("--command", command_file)), True
+    else:
+        invalid("--command", "takes the place of a prompt and of the flags that describe a run")
+    token, ready = prepare_for_host(built, host)
+    try:
+        line = shell_line(ready, interactive=bool(interactive), inherit_env=inherit_env)
+        if as_json:
+            print_json({"ok": True, "token": token, "line": line, "command": ready.to_dict()})
+        else:
+            STDOUT.line(token, "\n", line)
+    except BaseException:  # Nobody has the token.
+        release_hold(token)
+        raise

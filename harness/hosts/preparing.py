@@ -1,0 +1,57 @@
+"""Preparing a command for a host in another process. The lease outlives this one, and a token addresses it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from harness.contract.checks import check_keys, invalid
+from harness.contract.command import Command
+from harness.process.holding import start_holding
+from harness.process.keeper.scratch import SCRATCH_PREFIX
+from harness.process.launch import Launch, check_folder
+from harness.runner.hosting import ready_command
+
+
+def prepare_for_host(command: Command, host_pid: int) -> tuple[str, Command]:
+    """The token for `release_hold`, and the command to execute. The files go back by themselves if the host dies."""
+    check_folder("workdir", command.cwd)
+    if not 0 < host_pid < 1 << 31 or not psutil.pid_exists(host_pid):
+        invalid("--host-pid", f"there is no process {host_pid}")
+    launch = Launch(argv=(), cwd=command.cwd, leases_cwd=True, files=command.files, scratch=command.scratch)
+    link = start_holding(replace(launch, host_pid=host_pid)).link
+    link.close()
+    return link.door, ready_command(command, link)
+
+
+def command_from_data(data: Mapping[str, Any]) -> Command:
+    """What `Command.to_dict()` gave."""
+    from pydantic import TypeAdapter, ValidationError
+
+    check_keys(data, Command.__dataclass_fields__, "command")
+    try:
+        command = TypeAdapter(Command).validate_python(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        invalid(".".join(map(str, ("command", *problem["loc"]))), problem["msg"])
+    _check_places(command)
+    return command
+
+
+def _check_places(command: Command) -> None:
+    """The scratch folder is removed whole afterwards, and files are made nowhere but in it and in the workdir."""
+    for name, path in {"cwd": command.cwd, "scratch": command.scratch}.items():
+        if path is not None and not path.is_absolute():
+            invalid(f"command.{name}", f"{path} is not an absolute path")
+    if command.scratch is not None and not command.scratch.name.startswith(SCRATCH_PREFIX):
+        invalid("command.scratch", f"its name must begin with {SCRATCH_PREFIX}")
+    for file in command.files:
+        folder = command.cwd if file.projected else command.scratch
+        for path in (file.path, *(command.cwd / name for name in file.candidates)):
+            if folder not in Path(os.path.normpath(path)).parents:
+                invalid("command.files", f"{path} is outside the command's {'cwd' if file.projected else 'scratch'}")

@@ -1,0 +1,26 @@
+"""Putting a question to the person at the terminal."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from harness.cli.output import STDERR
+from harness.cli.text import Styled
+from harness.workflows.engine.questions import Question
+
+
+def ask_at_terminal(question: Question) -> str | None:
+    """Asks until the answer is one of the options. None if there is no terminal, or its input ends."""
+    if not (os.isatty(0) and STDERR.is_terminal):
+        return None
+    STDERR.line(Styled(question.text, "bold"))
+    for value, label in question.options.items():
+        STDERR.line("  ", Styled(value, "cyan"), f"  {label}" if label and label != value else "")
+    while True:
+        STDERR.write("> ")
+        if not (line := sys.stdin.readline()):
+            return None
+        if (answer := line.strip()) in question.options or not question.options:
+            return answer
+        STDERR.line(f"Choose from: {', '.join(question.options)}.")

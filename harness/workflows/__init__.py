@@ -1,0 +1,1 @@
+"""Multi-step agent work as ordinary code, on one durable journal."""

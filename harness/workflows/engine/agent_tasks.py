@@ -1,0 +1,70 @@
+"""The `agent_task` operation. A run that was ok is never paid for again. Any other is tried again on a resume."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from harness.contract.errors import HarnessError
+from harness.contract.result import RunResult
+from harness.contract.spec import RunSpec
+from harness.contract.usage import Spend
+from harness.records.decoding import result_from_data
+from harness.runner.running import run, run_async
+from harness.runner.schema import AnswerSchema
+from harness.workflows.engine.history import History
+from harness.workflows.engine.journal import RunJournal
+
+
+def run_agent(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
+    """The run of a requested operation: the recorded one, or else a new one. Either way it has no streams.
+
+    If it is ok, the operation's result is its `data`, or its `text` where the spec has no schema.
+    """
+    if journal.history.operations[key].state != "finished":
+        journal.begin(key)
+        try:
+            result = run(spec)
+        except HarnessError as refusal:
+            journal.fail(key, refusal.message)
+            raise
+        _settle(journal, key, spec, result)
+    return _last_run(journal, key, spec)
+
+
+async def run_agent_async(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
+    if journal.history.operations[key].state != "finished":
+        journal.begin(key)
+        try:
+            result = await run_async(spec)
+        except HarnessError as refusal:
+            journal.fail(key, refusal.message)
+            raise
+        _settle(journal, key, spec, result)
+    return _last_run(journal, key, spec)
+
+
+def total_spend(history: History) -> Spend:
+    """Of every agent run that came to an end, in all executions, failed runs included."""
+    runs = (result_from_data(data) for operation in history.operations.values() for data in operation.runs)
+    return sum(map(_spend, runs), Spend())
+
+
+def _settle(journal: RunJournal, key: str, spec: RunSpec, result: RunResult) -> None:
+    trace = replace(result, stdout="", stderr="").to_dict()
+    if result.ok:
+        journal.finish(key, trace["text" if spec.output_schema is None else "data"], run=trace)
+    else:
+        journal.fail(key, str(result.failure), run=trace)
+
+
+def _last_run(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
+    result = result_from_data(journal.history.operations[key].runs[-1])
+    if result.ok and isinstance(spec.output_schema, type):
+        return replace(result, data=AnswerSchema(spec.output_schema).read(result.data, result.text))
+    return result
+
+
+def _spend(result: RunResult) -> Spend:
+    usage = result.usage
+    parts = usage.cache_read, usage.cache_write, usage.reasoning
+    return Spend(result.tokens_in, result.tokens_out, *parts, result.cost_usd)

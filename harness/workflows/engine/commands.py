@@ -1,0 +1,92 @@
+"""The `run_command` operation. A command may have any effect, so it is never begun twice unless a person says so."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Literal, Unpack
+
+from harness.contract.errors import HarnessError
+from harness.contract.result import SubprocOutcome
+from harness.contract.spec import StrPath
+from harness.process.subprocesses import SubprocessOptions, run_subprocess, run_subprocess_async
+from harness.workflows.engine.journal import RunJournal
+from harness.workflows.engine.rejections import reject
+
+Remedy = Literal["rerun", "fail"]
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int
+    """-1 if it timed out, or was cut short."""
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+    truncated: bool = False
+    """It printed more than is kept."""
+
+
+def run_command(
+    journal: RunJournal, key: str, command: str, *, cwd: StrPath, **options: Unpack[SubprocessOptions]
+) -> CommandResult:
+    """The result of a requested operation: the recorded one, or else that of running `command` with `sh` now."""
+    if _begin(journal, key, command):
+        try:
+            outcome = run_subprocess(["/bin/sh", "-c", command], cwd=cwd, **options)
+        except HarnessError as refusal:
+            journal.fail(key, refusal.message)
+            raise
+        _finish(journal, key, command, outcome)
+    return CommandResult(**journal.history.operations[key].result)
+
+
+async def run_command_async(
+    journal: RunJournal, key: str, command: str, *, cwd: StrPath, **options: Unpack[SubprocessOptions]
+) -> CommandResult:
+    if _begin(journal, key, command):
+        try:
+            outcome = await run_subprocess_async(["/bin/sh", "-c", command], cwd=cwd, **options)
+        except HarnessError as refusal:
+            journal.fail(key, refusal.message)
+            raise
+        _finish(journal, key, command, outcome)
+    return CommandResult(**journal.history.operations[key].result)
+
+
+def settle_interrupted(journal: RunJournal, remedy: Remedy) -> None:
+    """Decide about every command that was cut short: let it run again, or tell the program that it failed."""
+    for key, operation in journal.history.operations.items():
+        if operation.kind == "run_command" and operation.state == "began":
+            if remedy == "rerun":
+                journal.fail(key, "it was interrupted, and is to be run again")
+            else:
+                journal.finish(key, asdict(CommandResult(-1, "", "harness: the command was interrupted\n")))
+
+
+def _begin(journal: RunJournal, key: str, command: str) -> bool:
+    """False if there is nothing left to do."""
+    state = journal.history.operations[key].state
+    if state == "began":
+        _reject_interrupted(command)
+    if state == "requested":
+        journal.begin(key)
+    return state == "requested"
+
+
+def _finish(journal: RunJournal, key: str, command: str, outcome: SubprocOutcome) -> None:
+    if outcome.launch_error is not None:
+        journal.fail(key, outcome.launch_error)
+        raise HarnessError("launch-failed", outcome.launch_error)
+    if outcome.termination in ("cancelled", "callback-error"):
+        _reject_interrupted(command)
+    truncated = outcome.stdout_truncated or outcome.stderr_truncated
+    result = CommandResult(outcome.exit_code, outcome.stdout, outcome.stderr, outcome.timed_out, truncated)
+    journal.finish(key, asdict(result))
+
+
+def _reject_interrupted(command: str) -> None:
+    reject(
+        "interrupted-command",
+        f"{command!r} began but never finished, so what it did is unknown. "
+        "Check, then resume with `--interrupted rerun` or `--interrupted fail`.",
+    )

@@ -34,12 +34,15 @@ def json_line(data: object) -> bytes:
     return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 
-def replace_json(path: Path, data: object) -> None:
-    """A reader sees the old content or the new, never a part."""
+def replace_json(path: Path, data: object, *, durably: bool = False) -> None:
+    """A reader sees the old content or the new, never a part. With `durably`, that holds after a power cut too."""
     draft = path.with_name(f".{path.name}")
     try:
         with open(open_private(draft, os.O_WRONLY | os.O_TRUNC), "wb") as file:
             file.write(json_line(data))
+            if durably:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)

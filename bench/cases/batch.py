@@ -1,0 +1,33 @@
+"""A batch ten times as long. Each attempt copies a workdir, runs an agent, and keeps its record and its diff."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench import stubs
+from bench.cases.stream import _peak_megabytes
+from bench.figure import Figure, timed
+from harness.batch.running import run_batch
+
+_TASKS = 200
+
+
+def measure(folder: Path) -> Iterator[Figure]:
+    (workdir := folder / "repository").mkdir()
+    (workdir / "answer.txt").write_text("41\n")
+    tasks = [{"id": number, "prompt": "Go.", "workdir": workdir} for number in range(_TASKS)]
+    runs = [{"harness": "claude-code", "executable": stubs.agent(folder, "echo 42 > answer.txt", stubs.FINISH)}]
+
+    def seconds_and_megabytes(attempts: int) -> tuple[float, float]:
+        def work() -> None:
+            plan = {"tasks": tasks, "runs": runs, "attempts": attempts // _TASKS}
+            assert run_batch(plan, folder / str(attempts), jobs=4).passed == attempts
+
+        return timed(work), _peak_megabytes()
+
+    (short, before), (long, after) = seconds_and_megabytes(1_000), seconds_and_megabytes(10_000)
+    yield Figure("10,000 attempts: time, beside 1,000", long / short, 11, "x", f"{long:.0f} s; {short:.1f} s")
+    yield Figure(
+        "10,000 attempts: peak memory, beside 1,000", after / before, 1.1, "x", f"{after:.1f} MB; {before:.1f} MB"
+    )

@@ -1,0 +1,155 @@
+"""Tries on a Ray cluster. No disk is shared: a workdir goes out as an archive, and its record comes back as one.
+
+Each try is an actor that this process owns. If either dies so does the other's part, and the keeper ends the agent.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import tarfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness import __version__
+from harness.batch.attempt import (
+    Brakes,
+    Job,
+    OnSpend,
+    Outcome,
+    Perform,
+    Setback,
+    copy_original,
+    perform,
+    private_folder,
+)
+from harness.contract.checks import invalid
+from harness.contract.errors import HarnessError
+from harness.contract.usage import Spend
+
+try:
+    import ray
+except ImportError:
+    message = "ray: a batch on Ray needs the extra: pip install 'harness-runner[ray]'"
+    raise HarnessError("unsupported-capability", message) from None
+
+_POLL_SECONDS = 0.25
+_ARCHIVES_KEPT = 8
+_CANCELLED = Outcome(setback=Setback("cancelled", "it was cancelled while it waited for a worker"))
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Perform]:
+    """A program that has joined a cluster already stays on that one."""
+    if ray.is_initialized():
+        yield _Dispatcher().perform
+        return
+    try:
+        ray.init(address, log_to_driver=False, logging_level="error")
+    except (OSError, ValueError, RuntimeError) as error:
+        invalid("ray", f"cannot join a cluster at {address!r}: {error}")
+    try:
+        yield _Dispatcher().perform
+    finally:
+        ray.shutdown()
+
+
+class _Dispatcher:
+    def __init__(self) -> None:
+        self._worker_class = ray.remote(num_cpus=1)(Worker)
+        self._archive = functools.lru_cache(_ARCHIVES_KEPT)(_share)
+
+    def perform(self, job: Job, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outcome:
+        try:
+            archive = job.workdir and self._archive(job.workdir, records)
+        except (OSError, RecursionError) as error:
+            return Outcome(setback=Setback("setup", f"cannot prepare the workdir: {error}"))
+        worker = self._worker_class.remote()
+        try:
+            if not _wait_for(worker.check_version.remote(__version__), brakes.agents):
+                return _CANCELLED
+            worker.begin.remote(job, archive)
+            return _see_through(worker, records, brakes, on_spend)
+        except ray.exceptions.RayTaskError as error:
+            return Outcome(setback=Setback("launch", f"on a Ray worker: {error.cause}"))
+        except ray.exceptions.RayError as error:
+            return Outcome(setback=Setback("worker-lost", str(error).partition("\n")[0], retryable=True))
+        finally:
+            ray.kill(worker)
+
+
+def _share(workdir: Path, records: Path) -> Any:
+    with private_folder() as folder:
+        copy_original(workdir, folder / "copy", records)
+        return ray.put(_pack(folder / "copy"))
+
+
+def _wait_for(call: Any, cancel: threading.Event) -> bool:
+    while not ray.wait([call], timeout=_POLL_SECONDS)[0]:
+        if cancel.is_set():
+            return False
+    ray.get(call)
+    return True
+
+
+def _see_through(worker: Any, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outcome:
+    while True:
+        spent, ending = ray.get(worker.poll.remote(brakes.agents.is_set(), brakes.checks.is_set()))
+        on_spend(spent)
+        if ending is not None:
+            outcome: Outcome = ending[0]
+            _unpack(ending[1], records)
+            return outcome
+
+
+class Worker:
+    """Does one try in a thread, so that it can be polled meanwhile."""
+
+    def __init__(self) -> None:
+        self._brakes, self._spent = Brakes(), Spend()
+        self._ending: Future[tuple[Outcome, bytes]]
+
+    def check_version(self, version: str) -> None:
+        if version != __version__:
+            invalid("harness", f"is version {__version__} there, and {version} here")
+
+    def begin(self, job: Job, archive: bytes | None) -> None:
+        self._ending = ThreadPoolExecutor(1).submit(self._perform, job, archive)
+
+    def poll(self, stop_agent: bool, stop_check: bool) -> tuple[Spend, tuple[Outcome, bytes] | None]:
+        """What has been spent and, once the try has ended, its outcome and record."""
+        if stop_agent:
+            self._brakes.agents.set()
+        if stop_check:
+            self._brakes.checks.set()
+        ending = self._ending.result() if wait([self._ending], _POLL_SECONDS).done else None
+        return self._spent, ending
+
+    def _perform(self, job: Job, archive: bytes | None) -> tuple[Outcome, bytes]:
+        with private_folder() as folder:
+            if job.workdir and archive:
+                _unpack(archive, original := folder / "original" / job.workdir.name)
+                job = replace(job, workdir=original)
+            (records := folder / "out" / "runs").mkdir(0o700, parents=True)
+            return perform(job, records, self._brakes, self._count), _pack(records)
+
+    def _count(self, total: Spend) -> None:
+        self._spent = total
+
+
+def _pack(folder: Path) -> bytes:
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz", compresslevel=1) as archive:
+        archive.add(folder, ".")
+    return packed.getvalue()
+
+
+def _unpack(packed: bytes, folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        archive.extraction_filter = lambda member, _: member  # It is our own, and its links must stay as they are.
+        archive.extractall(folder)

@@ -1,0 +1,150 @@
+"""The figures of a batch, contender by contender. Unknown is None, never 0."""
+
+from __future__ import annotations
+
+import os
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.batch.estimates import confidence_interval, pass_at
+from harness.batch.folder import JOURNAL, RESULTS, read_lines, read_manifest
+from harness.contract.checks import check_value, invalid
+from harness.contract.plain import plain_fields
+from harness.contract.spec import StrPath
+
+_SUMMED = ("cost_usd", "tokens_in", "tokens_out")
+_MOST_K = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContenderReport:
+    """Its figures are those of scored attempts, unless they say otherwise."""
+
+    name: str
+    planned: int
+    scored: int
+    passed: int
+    pass_rate: float | None
+    """The mean, over tasks, of the share of attempts that passed."""
+    confidence_interval: tuple[float, float] | None
+    pass_at: Mapping[int, float | None]
+    cost_usd: float | None
+    """None if the cost of any attempt is unknown. The same goes for tokens."""
+    cost_per_solved_usd: float | None
+    known_cost_usd: float
+    cost_is_estimated: bool
+    cost_is_partial: bool
+    tokens_in: int | None
+    tokens_out: int | None
+    total_seconds: float
+    median_seconds: float | None
+    failures: Mapping[str, int]
+    """Why attempts did not pass: the run's kind of failure, else `check` or `check-timeout`."""
+    setbacks: Mapping[str, int]
+    """Why tries were not scored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchReport:
+    plan: str
+    rehearsal: bool
+    tasks: int
+    attempts: int
+    spent_usd: float
+    """All that is known to have been spent, on tries that were not scored too."""
+    unknown_costs: int
+    contenders: list[ContenderReport]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+
+def batch_report(out: StrPath) -> BatchReport:
+    """The report on a batch's folder. The batch may be unfinished, or still running."""
+    check_value("out", out, StrPath)
+    manifest = read_manifest(folder := Path(os.path.abspath(out)))
+    sheets = {name: _Sheet() for name in manifest["contenders"]}
+    for line in scored_attempts(folder, manifest):
+        sheets[line["contender"]].add(line)
+    spent_usd, unknown_costs = 0.0, 0
+    for line in read_lines(folder, JOURNAL):
+        spent_usd += line.get("spent", {}).get("cost_usd", 0)
+        unknown_costs += line.get("cost_unknown", False)
+        if line.get("setback") and line["contender"] in sheets:
+            sheets[line["contender"]].setbacks[line["setback"]["kind"]] += 1
+    tasks, attempts = len(manifest["tasks"]), manifest["settings"]["attempts"]
+    return BatchReport(
+        plan=manifest["plan"],
+        rehearsal=manifest["script"] is not None,
+        tasks=tasks,
+        attempts=attempts,
+        spent_usd=round(spent_usd, 9),
+        unknown_costs=unknown_costs,
+        contenders=[sheet.report(name, tasks, attempts) for name, sheet in sheets.items()],
+    )
+
+
+def scored_attempts(folder: Path, manifest: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for line in read_lines(folder, RESULTS):
+        if line["task"] not in manifest["tasks"] or line["contender"] not in manifest["contenders"]:
+            invalid(str(folder / RESULTS), f"has a result of another plan: {line['contender']}, {line['task']}")
+        yield line
+
+
+def failure_kind(line: Mapping[str, Any]) -> str:
+    """Why an attempt did not pass."""
+    if line["failure"]:
+        return str(line["failure"]["kind"])
+    return "check-timeout" if line["check"] and line["check"]["timed_out"] else "check"
+
+
+class _Sheet:
+    def __init__(self) -> None:
+        self.setbacks: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
+        self._made: Counter[str] = Counter()
+        self._passed: Counter[str] = Counter()
+        self._sums: dict[str, Any] = dict.fromkeys(_SUMMED, 0)
+        self._unknown: set[str] = set()
+        self._is_estimated = self._is_partial = False
+        self._seconds: list[float] = []
+
+    def add(self, line: Mapping[str, Any]) -> None:
+        self._made[line["task"]] += 1
+        if line["passed"]:
+            self._passed[line["task"]] += 1
+        else:
+            self._failures[failure_kind(line)] += 1
+        for name in _SUMMED:
+            self._sums[name] += line[name] or 0
+            if line[name] is None:
+                self._unknown.add(name)
+        self._is_estimated |= line["cost_source"] == "estimated"
+        self._is_partial |= line["usage"]["partial"]
+        self._seconds.append(line["duration_seconds"])
+
+    def report(self, name: str, tasks: int, attempts: int) -> ContenderReport:
+        tallies, passed = [(self._passed[task], made) for task, made in self._made.items()], self._passed.total()
+        totals = {key: None if key in self._unknown or not tallies else round(self._sums[key], 9) for key in _SUMMED}
+        return ContenderReport(
+            name=name,
+            planned=tasks * attempts,
+            scored=self._made.total(),
+            passed=passed,
+            pass_rate=pass_at(1, tallies),
+            confidence_interval=confidence_interval(tallies) if tallies else None,
+            pass_at={k: pass_at(k, tallies) for k in range(1, min(attempts, _MOST_K) + 1)},
+            **totals,
+            cost_per_solved_usd=totals["cost_usd"] / passed if passed and totals["cost_usd"] is not None else None,
+            known_cost_usd=round(self._sums["cost_usd"], 9),
+            cost_is_estimated=self._is_estimated,
+            cost_is_partial=self._is_partial,
+            total_seconds=round(sum(self._seconds), 3),
+            median_seconds=statistics.median(self._seconds) if tallies else None,
+            failures=dict(self._failures.most_common()),
+            setbacks=dict(self.setbacks.most_common()),
+        )

@@ -1,0 +1,127 @@
+"""`run_batch`: worker threads take jobs from the schedule, while the caller's thread watches over them."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from harness.batch.attempt import Brakes, Perform, perform
+from harness.batch.folder import RECORDS, BatchFolder
+from harness.batch.plan import load_plan
+from harness.batch.preflight import check_plan
+from harness.batch.schedule import Schedule
+from harness.batch.status import BatchStatus
+from harness.contract.checks import check_value, invalid
+from harness.contract.script import Step
+from harness.contract.spec import StrPath
+
+MAX_JOBS = 1000
+
+_TICK_SECONDS = 0.1
+# The report that takes a batch over its cap is often an agent's last word. It gets time to exit, and so be scored.
+_CAP_GRACE_SECONDS = 2
+
+
+def run_batch(
+    plan: StrPath | Mapping[str, Any],
+    out: StrPath,
+    *,
+    jobs: int = 1,
+    max_cost_usd: float | None = None,
+    script: Sequence[Step] | None = None,
+    ray: str | None = None,
+    cancel: threading.Event | None = None,
+    on_progress: Callable[[BatchStatus], object] = lambda status: None,
+    on_note: Callable[[str], object] = lambda note: None,
+) -> BatchStatus:
+    """Make each attempt of `plan` that the folder `out` has no result for, `jobs` at a time.
+
+    `plan` is a file, or the data that one would hold. With a `script`, every attempt is a rehearsal of it. `ray` is
+    the address of a cluster to run on. The callbacks are called in this thread: `on_progress` several times a second,
+    and `on_note` with a sentence about each retry, stopped contender and the like.
+
+    Raises `HarnessError`, before anything is spent, if the plan or the folder cannot be used.
+    """
+    _check_options(out, jobs, max_cost_usd, ray, cancel)
+    loaded, path = load_plan(plan), Path(os.path.realpath(out))
+    check_plan(loaded, path, is_capped=max_cost_usd is not None, script=script, is_local=ray is None)
+    with _performer(ray) as performer, BatchFolder(path) as folder:
+        notes = deque([*loaded.notes, *folder.adopt(loaded, script)])
+        schedule = Schedule(loaded, folder, max_cost_usd, script, notes.append)
+
+        def report(status: BatchStatus) -> BatchStatus:
+            while notes:
+                on_note(notes.popleft())
+            on_progress(status)
+            return status
+
+        _Crew(schedule, performer, path / RECORDS).work(jobs, cancel or threading.Event(), report)
+        return report(schedule.status(has_ended=True))
+
+
+def _check_options(out: StrPath, jobs: int, cap: float | None, ray: str | None, cancel: object) -> None:
+    check_value("out", out, StrPath)
+    check_value("jobs", jobs, int)
+    check_value("max_cost_usd", cap, float | None)
+    check_value("ray", ray, str | None)
+    check_value("cancel", cancel, threading.Event | None)
+    if not os.fspath(out).strip():
+        invalid("out", "is empty")
+    if jobs > MAX_JOBS:
+        invalid("jobs", f"must be at most {MAX_JOBS}, got {jobs}")
+
+
+def _performer(ray: str | None) -> AbstractContextManager[Perform]:
+    if ray is None:
+        return nullcontext(perform)
+    from harness.batch.on_ray import cluster
+
+    return cluster(ray)
+
+
+class _Crew:
+    def __init__(self, schedule: Schedule, performer: Perform, records: Path) -> None:
+        self._schedule, self._perform, self._records = schedule, performer, records
+        self._brakes = Brakes()
+
+    def work(self, jobs: int, cancel: threading.Event, report: Callable[[BatchStatus], object]) -> None:
+        """An exception, here or in a worker, stops the rest as a cancellation does, so that their spend is counted."""
+        if cancel.is_set():
+            self._stop()
+        with ThreadPoolExecutor(jobs, thread_name_prefix="harness-batch") as pool:
+            try:
+                self._watch({pool.submit(self._take_jobs) for _ in range(jobs)}, cancel, report)
+            except BaseException:
+                self._stop()
+                raise
+
+    def _take_jobs(self) -> None:
+        while job := self._schedule.take():
+            self._schedule.settle(job, self._perform(job, self._records, self._brakes, self._schedule.tab(job)))
+
+    def _watch(self, workers: set[Future[None]], cancel: threading.Event, report: Callable[..., object]) -> None:
+        last_under_cap = time.monotonic()
+        while workers:
+            report(self._schedule.status())
+            ended, workers = wait(workers, _TICK_SECONDS, FIRST_EXCEPTION)
+            for worker in ended:
+                worker.result()
+            if cancel.is_set():
+                self._stop()
+            elif not self._schedule.is_over_cap:
+                last_under_cap = time.monotonic()
+            elif time.monotonic() - last_under_cap > _CAP_GRACE_SECONDS:
+                self._schedule.end("capped")
+                self._brakes.agents.set()
+
+    def _stop(self) -> None:
+        self._schedule.end("cancelled")
+        self._brakes.agents.set()
+        self._brakes.checks.set()

@@ -1,0 +1,179 @@
+"""Which attempt is next, and what follows from each outcome. Many threads share one schedule."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from harness.batch.attempt import Job, Outcome, Setback
+from harness.batch.folder import JOURNAL, RESULTS, BatchFolder, read_lines
+from harness.batch.lanes import Lane
+from harness.batch.plan import BatchPlan, Contender
+from harness.batch.status import BatchState, BatchStatus
+from harness.contract.script import Step
+from harness.contract.usage import Spend
+
+_MISFORTUNES_IN_A_ROW = 3
+_UNPRICED = "its cost is unknown, so the cap cannot be held. Give its model a price in `prices`."
+
+
+class Schedule:
+    def __init__(
+        self,
+        plan: BatchPlan,
+        folder: BatchFolder,
+        cap: float | None,
+        script: Sequence[Step] | None,
+        note: Callable[[str], None],
+    ) -> None:
+        self._plan, self._folder, self._cap, self._script, self._note = plan, folder, cap, script, note
+        size = len(plan.tasks) * plan.settings.attempts
+        self._lanes = {each.name: Lane(size, partial(self._job_at, each)) for each in plan.contenders}
+        self._changed = threading.Condition()
+        self._ended_as: BatchState | None = None
+        self._running = self._done = self._passed = self._unknown_costs = 0
+        self._spent_usd = 0.0
+        self._recall()
+        self._began, self._done_before = time.monotonic(), self._done
+
+    @property
+    def is_over_cap(self) -> bool:
+        return self._cap is not None and self._spent_usd >= self._cap
+
+    def take(self) -> Job | None:
+        """Wait for the next job. None if there will be no more."""
+        with self._changed:
+            while not self._ended_as and (lanes := [lane for lane in self._lanes.values() if lane.waiting]):
+                now = time.monotonic()
+                if self.is_over_cap:
+                    if not self._running:
+                        break
+                    self._changed.wait()  # A final bill may be lower than its running estimate.
+                elif ready := [lane for lane in lanes if lane.resumes_at <= now]:
+                    self._running += 1
+                    return min(ready, key=lambda lane: lane.taken).take()
+                else:
+                    self._changed.wait(min(lane.resumes_at for lane in lanes) - now)
+            return None
+
+    def tab(self, job: Job) -> Callable[[Spend], None]:
+        """Takes a try's total so far, and has the difference on the disk before it returns."""
+        counted: dict[str, float] = {"tokens_in": 0, "tokens_out": 0, "cost_usd": 0}
+
+        def count(total: Spend) -> None:
+            known = {name: value for name in counted if (value := getattr(total, name)) is not None}
+            more = {name: round(value - counted[name], 12) for name, value in known.items()}
+            if any(more.values()):
+                self._folder.note(job, spent=more)
+                counted.update(known)
+                with self._changed:
+                    self._spend(more.get("cost_usd", 0))
+
+        return count
+
+    def settle(self, job: Job, outcome: Outcome) -> None:
+        result, setback = outcome.result, outcome.setback
+        # A provider that turns a request away charges nothing for it.
+        is_unknown = bool(result and result.cost_usd is None and (result.tokens_in or not setback))
+        if setback or is_unknown:
+            facts = {"setback": setback and setback._asdict(), "run_id": result and result.run_id}
+            self._folder.note(job, **facts, cost_unknown=is_unknown)
+        if setback is None:
+            self._folder.add_result(job, outcome)
+        with self._changed:
+            self._running -= 1
+            self._unknown_costs += is_unknown
+            self._recover(job, setback) if setback else self._count(job, outcome)
+            self._changed.notify_all()
+
+    def end(self, state: BatchState) -> None:
+        """Hand out no more jobs."""
+        with self._changed:
+            self._ended_as = state
+            self._changed.notify_all()
+
+    def status(self, *, has_ended: bool = False) -> BatchStatus:
+        with self._changed:
+            lanes, done_now = self._lanes.values(), self._done - self._done_before
+            total, left = sum(len(lane.scored) for lane in lanes), sum(lane.waiting for lane in lanes) + self._running
+            seconds_left = (time.monotonic() - self._began) / done_now * left if done_now else None
+            return BatchStatus(
+                state=self._ending(total) if has_ended else "running",
+                total=total,
+                done=self._done,
+                passed=self._passed,
+                running=self._running,
+                spent_usd=self._spent_usd,
+                unknown_costs=self._unknown_costs,
+                overshoot_usd=0.0 if self._cap is None else max(0.0, round(self._spent_usd - self._cap, 12)),
+                seconds_left=None if has_ended else seconds_left,
+                stopped={name: lane.stopped for name, lane in self._lanes.items() if lane.stopped},
+            )
+
+    def _ending(self, total: int) -> BatchState:
+        if self._done == total:
+            return "finished"
+        return self._ended_as or ("capped" if self.is_over_cap else "incomplete")
+
+    def _recall(self) -> None:
+        numbers = {task.id: number for number, task in enumerate(self._plan.tasks)}
+        for line in read_lines(self._folder.path, RESULTS):
+            lane, position = (
+                self._lanes[line["contender"]],
+                (line["attempt"] - 1) * len(numbers) + numbers[line["task"]],
+            )
+            if not lane.scored[position]:
+                lane.scored[position], lane.taken = True, lane.taken + 1
+                self._done, self._passed = self._done + 1, self._passed + line["passed"]
+        for line in read_lines(self._folder.path, JOURNAL):
+            self._spend(line.get("spent", {}).get("cost_usd", 0))
+            self._unknown_costs += line.get("cost_unknown", False)
+
+    def _job_at(self, contender: Contender, position: int) -> Job:
+        plan = self._plan
+        earlier_attempts, number = divmod(position, len(plan.tasks))
+        task, is_capped = plan.tasks[number], self._cap is not None
+        return Job(task, plan.workdir_of(task), contender, earlier_attempts + 1, plan.settings, is_capped, self._script)
+
+    def _spend(self, usd: float) -> None:
+        self._spent_usd = round(self._spent_usd + usd, 12)
+
+    def _count(self, job: Job, outcome: Outcome) -> None:
+        result = outcome.result
+        assert result is not None
+        self._done, self._passed = self._done + 1, self._passed + outcome.passed
+        if self._cap is None or result.cost_usd is not None:
+            self._lanes[job.contender.name].misfortunes = 0
+        elif result.ok or result.tokens_in:
+            self._stop(job, _UNPRICED)
+        else:
+            self._count_misfortune(job, "it ended without saying what it spent, so the cap cannot be held")
+
+    def _recover(self, job: Job, setback: Setback) -> None:
+        lane, why = self._lanes[job.contender.name], f"{setback.kind}: {setback.message}"
+        which = f"{job.contender.name}, {job.task.id}, attempt {job.attempt}"
+        if self._ended_as:
+            return
+        if setback.kind in ("auth", "unpriced"):
+            self._stop(job, why)
+        elif setback.retryable and job.tries + 1 < job.settings.max_tries:
+            lane.retry(job)
+            pause = "" if setback.kind == "worker-lost" else f" in {lane.back_off(job):.0f} s"
+            self._note(f"{which} will be tried again{pause}: {why}")
+        else:
+            self._note(f"{which} is left unscored: {why}")
+            if setback.kind != "setup":
+                self._count_misfortune(job, why)
+
+    def _count_misfortune(self, job: Job, why: str) -> None:
+        lane = self._lanes[job.contender.name]
+        lane.misfortunes += 1
+        if lane.misfortunes >= _MISFORTUNES_IN_A_ROW:
+            self._stop(job, f"{_MISFORTUNES_IN_A_ROW} attempts in a row went wrong. The last: {why}")
+
+    def _stop(self, job: Job, why: str) -> None:
+        if not (lane := self._lanes[job.contender.name]).stopped:
+            lane.stopped = why
+            self._note(f"{job.contender.name} is stopped: {why}")

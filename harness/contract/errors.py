@@ -16,6 +16,8 @@ ErrorCode = Literal[
     "adapter-error",
     "instruction-conflict",
     "launch-failed",
+    "protocol-error",
+    "session-closed",
 ]
 
 

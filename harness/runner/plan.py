@@ -28,6 +28,8 @@ class Plan:
     capabilities: Capabilities
     command: Command
     schema: AnswerSchema | None
+    prompt: str
+    """The spec's prompt, with whatever is emulated by asking for it."""
 
 
 def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
@@ -38,11 +40,12 @@ def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
     return make_plan(spec, for_host=True, interactive=interactive).command
 
 
-def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False) -> Plan:
+def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False, live: Adapter | None = None) -> Plan:
+    """`live` is the harness's adapter as varied for a session, whose prompts come later."""
     _check_spec(spec)
-    if not interactive and not spec.prompt.strip():
+    if not (interactive or live or spec.prompt.strip()):
         invalid("prompt", "is empty")
-    adapter = get_adapter(spec.harness)
+    adapter = live or get_adapter(spec.harness)
     capabilities = adapter.capabilities()
     _check_support(spec, adapter, capabilities)
     if interactive:
@@ -62,7 +65,7 @@ def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False) -> Pl
         raise
     except Exception as error:
         raise HarnessError("adapter-error", f"the adapter of {spec.harness} failed: {error!r}") from error
-    return Plan(spec, adapter, capabilities, _to_command(draft, adapter), schema)
+    return Plan(spec, adapter, capabilities, _to_command(draft, adapter), schema, draft.prompt)
 
 
 def _check_spec(spec: RunSpec) -> None:

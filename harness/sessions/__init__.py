@@ -1,0 +1,1 @@
+"""Live sessions: many turns, approvals and interrupts, with one API over every protocol."""

@@ -1,0 +1,100 @@
+"""An agent's open requests, and who gets to answer them. What nobody answers is rejected."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+import anyio
+
+from harness.contract.checks import check_value, invalid
+from harness.contract.events import Event
+from harness.contract.failure import Failure
+from harness.sessions.policy import QUESTION, ApprovalCallback, Decision, ToolKind
+from harness.sessions.result import Ending
+from harness.sessions.spec import SessionSpec
+from harness.sessions.supervisor import Supervisor
+from harness.sessions.work import Work
+
+Reply = Callable[[Decision], Awaitable[object] | None]
+
+
+@dataclass
+class _Request:
+    event: Event
+    work: Work
+    decision: Decision | None = None
+    is_withdrawn: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.decision is None and not self.is_withdrawn and self.work.is_active
+
+
+class Approvals:
+    def __init__(self, spec: SessionSpec, supervisor: Supervisor) -> None:
+        self._spec, self._supervisor = spec, supervisor
+        self._requests: dict[str | None, _Request] = {}
+
+    def open(self, event: Event, kind: ToolKind | None, work: Work, reply: Reply) -> None:
+        request = self._requests[event.request_id] = _Request(event, work)
+        place = work.emit(event)
+        if self._spec.request_policy and self._spec.request_policy.allows(event.tool, kind):
+            request.decision = "once"
+        self._supervisor.spawn(lambda: self._settle(request, place, reply))
+
+    def respond(self, request_id: str, decision: Decision) -> None:
+        check_value("request_id", request_id, str)
+        request = self._requests.get(request_id)
+        if request is None or not request.is_open:
+            invalid("request_id", f"{request_id!r} is not open: it is unknown, answered, or was left unanswered")
+        request.decision = _checked(request.event, decision)
+        self._supervisor.notify()
+
+    def withdraw(self, request_id: str) -> None:
+        if request := self._requests.get(request_id):
+            request.is_withdrawn = True
+            self._supervisor.notify()
+
+    async def _settle(self, request: _Request, place: int, reply: Reply) -> None:
+        await self._wait_for_decision(request, place)
+        self._requests.pop(request.event.request_id, None)
+        if request.is_withdrawn:
+            return
+        # What was approved must not begin once its turn is being stopped.
+        decision = request.decision if request.decision is not None and request.work.is_active else "reject"
+        if decision == "reject":
+            request.work.parser.denied(request.event.tool)
+        if (sending := reply(decision)) is not None:
+            await sending
+
+    async def _wait_for_decision(self, request: _Request, place: int) -> None:
+        callback, seconds = self._spec.on_approval, self._spec.approval_timeout_seconds
+        waits_for_reader = callback is None and seconds is None
+        inbox = request.work.inbox
+        asking = self._supervisor.spawn(lambda: self._ask(callback, request)) if callback and request.is_open else None
+        with anyio.move_on_after(seconds):
+            await self._supervisor.until(lambda: not request.is_open or (waits_for_reader and inbox.is_passed(place)))
+        if asking:
+            asking.cancel()
+
+    async def _ask(self, callback: ApprovalCallback, request: _Request) -> None:
+        try:
+            answer = callback(request.event)
+            answer = await answer if isinstance(answer, Awaitable) else answer
+            if request.is_open:
+                request.decision = "reject" if answer is None else _checked(request.event, answer)
+        except Exception as error:
+            request.work.stop(Ending("interrupted", Failure("callback", f"{type(error).__name__}: {error}")))
+
+
+def _checked(event: Event, decision: Decision) -> Decision:
+    if event.tool != QUESTION:
+        if decision not in ("once", "reject"):
+            invalid("decision", f"expected 'once' or 'reject', got {decision!r}")
+    elif decision != "reject":
+        asked = [question["id"] for question in (event.input or {})["questions"]]
+        if not isinstance(decision, Mapping) or set(decision) != set(asked):
+            invalid("decision", f"expected 'reject', or a mapping with an answer to each of {asked!r}")
+        check_value("decision", decision, Mapping[str, str])
+    return decision

@@ -1,0 +1,202 @@
+"""One `claude` process for the whole session, with user messages and control requests on its stdin."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from anyio.to_thread import run_sync
+
+from harness.adapters import Adapter, Draft
+from harness.contract.capabilities import Grade
+from harness.contract.checks import invalid
+from harness.contract.failure import Failure
+from harness.parsers._fields import Record, table, tables, text
+from harness.sessions.backend import Backend, vary
+from harness.sessions.backends.claude import transcripts
+from harness.sessions.backends.claude.parser import TurnParser, spend_by_model
+from harness.sessions.options import ClaudeSessionOptions
+from harness.sessions.policy import QUESTION, Decision, ToolKind
+from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.result import Ending
+from harness.sessions.rpc import Replies
+from harness.sessions.spec import SessionSpec
+from harness.sessions.supervisor import Refused
+
+_KIND_OF_TOOL: Mapping[str, ToolKind] = {
+    "Read": "read",
+    **dict.fromkeys(["Glob", "Grep"], "search"),
+    **dict.fromkeys(["Edit", "Write", "NotebookEdit"], "edit"),
+    "Bash": "shell",
+    **dict.fromkeys(["WebFetch", "WebSearch"], "web"),
+}
+
+
+class ClaudeControl(Backend):
+    name = "rpc"
+    harnesses = ("claude-code",)
+    options_field = "claude"
+    features: ClassVar[Mapping[str, Grade]] = {
+        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
+        **dict.fromkeys(["ephemeral", "compact", "rename", "list_models", "request"], "native"),
+        **dict.fromkeys(["tokens", "cost", "budget"], "native"),
+        **dict.fromkeys(["list_sessions", "history", "tag"], "emulated"),
+    }
+    notes = ("Stored sessions are listed, read and tagged in its files. One is stored from its first turn on.",)
+
+    def __init__(self, spec: SessionSpec) -> None:
+        self._options = spec.claude or ClaudeSessionOptions()
+        super().__init__(spec)
+        self._replies = Replies(self.supervisor)
+        self._usage_so_far: Record = {}
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        return vary(adapter, plan=self._plan_command, parser=TurnParser)
+
+    def _plan_command(self, draft: Draft) -> None:
+        spec, options = self.spec, self._options
+        draft.args += ["--input-format", "stream-json", "--permission-prompt-tool", "stdio"]
+        if spec.fork:
+            draft.args.append("--fork-session")
+        if spec.fork or not spec.resume:
+            draft.args += ["--session-id", draft.run_id]
+        if spec.ephemeral:
+            draft.args.append("--no-session-persistence")
+        if options.permission_mode:
+            if spec.permission_policy != "upstream":
+                invalid("claude.permission_mode", f"conflicts with permission_policy={spec.permission_policy!r}")
+            draft.args += ["--permission-mode", options.permission_mode]
+        if options.tools is not None:
+            if spec.permission_policy == "read-only":
+                invalid("claude.tools", "conflicts with permission_policy='read-only'")
+            draft.args.append(f"--tools={','.join(options.tools)}")
+        draft.args += (f"--allowedTools={rule}" for rule in options.allowed_tools)
+        draft.args += (f"--disallowedTools={rule}" for rule in options.disallowed_tools)
+
+    async def open(self) -> None:
+        self._child = await self.start_child(self._receive)
+        hooks: dict[str, list[Record]] = {}
+        for number, hook in enumerate(self._options.hooks):
+            hooks.setdefault(hook.event, []).append({"matcher": hook.matcher, "hookCallbackIds": [str(number)]})
+        await self.request("initialize", {"hooks": hooks} if hooks else {})
+        resumed = self.spec.resume
+        if resumed:
+            self._usage_so_far = table(await self.request("get_usage", {}), "session", "model_usage")
+        self.identify(resumed.session_id if resumed and not self.spec.fork else self.plan.command.run_id)
+
+    async def take_turn(self, prompt: str) -> None:
+        await self._say(f" {prompt}" if prompt.startswith("/") else prompt)  # After a space, a command is text.
+
+    async def compact(self) -> None:
+        await self._say("/compact")
+
+    async def interrupt(self) -> None:
+        await self.request("interrupt", {})
+
+    async def request(self, method: str, params: Mapping[str, Any]) -> Record:
+        def send(number: int) -> None:
+            request = {**params, "subtype": method}
+            self._child.send({"type": "control_request", "request_id": str(number), "request": request})
+
+        reply = await self._replies.to(method, send)
+        if reply.get("subtype") != "success":
+            raise Refused(method, text(reply.get("error")) or "no reason was given")
+        return table(reply, "response")
+
+    async def rename(self, title: str) -> None:
+        await self.request("rename_session", {"title": title})
+
+    async def list_models(self) -> list[str]:
+        models = tables((await self.request("list_models", {})).get("models"))
+        return [name for model in models if (name := text(model.get("value")))]
+
+    async def list_sessions(self) -> list[StoredSession]:
+        def stored(file: Path) -> StoredSession:
+            workdir = self.reference.workdir
+            found = SessionReference(
+                harness=self.spec.harness, session_id=file.stem, workdir=workdir, session_file=file
+            )
+            return StoredSession(found, *transcripts.title_and_tag(file))
+
+        return await run_sync(lambda: [stored(file) for file in self._transcripts()])
+
+    async def history(self, reference: SessionReference) -> list[Message]:
+        return await run_sync(lambda: transcripts.messages_in(self._transcript_of(reference)))
+
+    async def tag(self, tag: str | None) -> None:
+        await run_sync(lambda: transcripts.append_tag(self._transcript_of(self.reference), tag))
+
+    def _transcripts(self) -> list[Path]:
+        config_home = self.parser.context.folder("CLAUDE_CONFIG_DIR", ".claude")
+        return transcripts.transcripts_of(config_home, self.plan.command.cwd)
+
+    def _transcript_of(self, reference: SessionReference) -> Path:
+        found = next((file for file in self._transcripts() if file.stem == reference.session_id), None)
+        return found or invalid("reference", f"claude-code has stored no session {reference.session_id!r}")
+
+    async def _say(self, words: str) -> None:
+        assert isinstance(self.parser, TurnParser)
+        self.parser.spent_before = spend_by_model(self._usage_so_far)
+        self._child.send({"type": "user", "message": {"role": "user", "content": words}})
+        await self.until_finished()
+        self._usage_so_far = table(self.parser.closing_record, "modelUsage") or self._usage_so_far
+
+    def _receive(self, record: Record) -> None:
+        match record.get("type"), table(record, "request").get("subtype"):
+            case "control_response", _:
+                self._replies.deliver(table(record, "response").get("request_id"), table(record, "response"))
+            case "control_cancel_request", _:
+                self.approvals.withdraw(str(record.get("request_id")))
+            case "control_request", "can_use_tool":
+                self._ask_permission(record, table(record, "request"))
+            case "control_request", "hook_callback":
+                self.supervisor.spawn(lambda: self._call_hook(record, table(record, "request")))
+            case "control_request", _:
+                self._reply(record, "error", error="harness does not offer this")
+            case _:
+                self.feed(record)
+
+    def _ask_permission(self, record: Record, request: Record) -> None:
+        tool, arguments = text(request.get("tool_name")) or "unknown", table(request, "input")
+
+        def reply(decision: Decision) -> None:
+            if decision == "reject":
+                self._reply(record, response={"behavior": "deny", "message": "The request was not approved."})
+            else:
+                answers = {} if decision == "once" else {"answers": dict(decision)}
+                self._reply(record, response={"behavior": "allow", "updatedInput": arguments | answers})
+
+        is_question = tool == "AskUserQuestion"
+        self.ask(
+            record,
+            record.get("request_id"),
+            reply,
+            tool=QUESTION if is_question else tool,
+            input=_questions_in(arguments) if is_question else arguments,
+            kind=_KIND_OF_TOOL.get(tool),
+            call_id=request.get("tool_use_id"),
+            reason=request.get("description"),
+        )
+
+    async def _call_hook(self, record: Record, request: Record) -> None:
+        hook = self._options.hooks[int(request["callback_id"])]
+        try:
+            output = hook.callback(table(request, "input"))
+            self._reply(record, response=dict((await output if isinstance(output, Awaitable) else output) or {}))
+        except Exception as error:  # Claude Code goes ahead after a hook's error, which a guard must not let it.
+            why = f"{type(error).__name__}: {error}"
+            self.work.stop(Ending("interrupted", Failure("callback", why)))
+            self._reply(record, response={"continue": False, "decision": "block", "reason": "A hook failed."})
+
+    def _reply(self, record: Record, subtype: str = "success", **fields: object) -> None:
+        response = {"subtype": subtype, "request_id": record.get("request_id"), **fields}
+        self._child.send({"type": "control_response", "response": response})
+
+
+def _questions_in(arguments: Record) -> Record:
+    def question(asked: Record) -> Record:
+        labels = [option.get("label") for option in tables(asked.get("options"))]
+        return {"id": asked.get("question"), "text": asked.get("question"), "options": labels}
+
+    return {"questions": [question(asked) for asked in tables(arguments.get("questions"))]}

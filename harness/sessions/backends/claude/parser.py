@@ -1,0 +1,26 @@
+"""One turn of a Claude Code process that reports totals for its whole session."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from harness.contract.usage import Spend
+from harness.parsers import ParseContext
+from harness.parsers._fields import Record, table
+from harness.parsers.claude import _model_spend
+from harness.parsers.claude_code import ClaudeCodeParser
+
+
+class TurnParser(ClaudeCodeParser):
+    def __init__(self, context: ParseContext) -> None:
+        super().__init__(context)
+        self.spent_before: Mapping[str, Spend] = {}
+
+    def totals_of(self, result: Record) -> dict[str | None, Spend]:
+        totals = spend_by_model(table(result, "modelUsage"))
+        since = {model: total - self.spent_before.get(model, Spend()) for model, total in totals.items()}
+        return {model: spend for model, spend in since.items() if spend.tokens}
+
+
+def spend_by_model(usage: Record) -> dict[str, Spend]:
+    return {model: _model_spend(table(counts)) for model, counts in usage.items()}

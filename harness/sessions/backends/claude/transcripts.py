@@ -1,0 +1,57 @@
+"""Claude Code's stored sessions. Its protocol has no request for them, so its files are read."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+
+from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers._framer import decode
+from harness.sessions.reference import Message
+
+# A longer name of a project's folder is cut here, and gets a hash.
+_LONGEST_NAME = 200
+
+
+def transcripts_of(config_home: Path, workdir: Path) -> list[Path]:
+    """The latest first."""
+    name = re.sub(r"[^A-Za-z0-9]", "-", str(workdir.resolve()))
+    pattern = f"{glob.escape(name[:_LONGEST_NAME])}*" if len(name) > _LONGEST_NAME else name
+    files = (file for file in config_home.glob(f"projects/{pattern}/*.jsonl") if _began_in(file, workdir))
+    return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
+
+
+def title_and_tag(transcript: Path) -> tuple[str | None, str | None]:
+    latest = {record.get("type"): record for record in _records(transcript) if text(record.get("type"))}
+    title = table(latest, "custom-title").get("customTitle") or table(latest, "ai-title").get("aiTitle")
+    return text(title), text(table(latest, "tag").get("tag")) or None
+
+
+def messages_in(transcript: Path) -> list[Message]:
+    spoken = (
+        Message(record["type"], content_text(table(record, "message").get("content")))
+        for record in _records(transcript)
+        if record.get("type") in ("user", "assistant") and not (record.get("isMeta") or record.get("isSidechain"))
+    )
+    return [message for message in spoken if message.text]
+
+
+def append_tag(transcript: Path, tag: str | None) -> None:
+    record = {"type": "tag", "tag": tag or "", "sessionId": transcript.stem}
+    with transcript.open("ab") as file:
+        file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def _began_in(transcript: Path, workdir: Path) -> bool:
+    """Folders such as `a-b` and `a/b` share a name among the projects."""
+    first = next((folder for record in _records(transcript) if (folder := text(record.get("cwd")))), None)
+    return first is not None and Path(first).resolve() == workdir.resolve()
+
+
+def _records(transcript: Path) -> Iterator[Record]:
+    with transcript.open("rb") as lines:
+        yield from filter(None, map(decode, lines))

@@ -1,0 +1,77 @@
+"""Turns as one-shot runs, each of which resumes the last."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from harness.adapters import Adapter
+from harness.contract.capabilities import Grade
+from harness.contract.errors import HarnessError
+from harness.contract.events import Event
+from harness.contract.result import RunResult
+from harness.contract.spec import RunSpec
+from harness.parsers import Parser
+from harness.process.steps_async import drive_async
+from harness.runner.launching import make_launch
+from harness.runner.plan import Plan, make_plan
+from harness.runner.running import Run
+from harness.sessions.backend import Backend, vary
+from harness.sessions.capabilities import SessionCapabilities
+from harness.sessions.supervisor import Refused
+
+_AS_IN_A_RUN = ("events", "resume", "output_schema", "tokens", "cost", "budget")
+
+
+class ResumedRuns(Backend):
+    name = "cli"
+    keeps_time = True
+    notes = ("No process lives between turns, and the workdir is leased only during one.",)
+
+    _run: Run | None = None
+
+    @classmethod
+    def serves(cls, adapter: Adapter) -> bool:
+        return adapter.capabilities().supports("resume")
+
+    @classmethod
+    def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
+        ours, of_runs = super().capabilities(adapter), adapter.capabilities()
+        grades: dict[str, Grade] = {"follow_up": "emulated", "interrupt": "emulated"}
+        grades |= {feature: of_runs.features[feature] for feature in _AS_IN_A_RUN}
+        return replace(ours, features={**ours.features, **grades}, evidence=of_runs.evidence)
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        return vary(adapter, plan=lambda draft: setattr(draft, "prompt", ""), parser=Parser)
+
+    def plan_turn(self, turn: Plan) -> Plan:
+        make_plan(self._spec_of(turn), for_host=False)
+        return turn
+
+    async def open(self) -> None:
+        launch = make_launch(self.plan)
+        try:
+            launch.order("")
+        except FileNotFoundError as missing:
+            raise Refused("the launch", str(missing)) from None
+        self.reference = self.spec.resume or self.reference
+
+    async def take_turn(self, prompt: str) -> RunResult:
+        try:
+            self._run = Run(make_plan(self._spec_of(self.work.plan), for_host=False), [self._pass_on])
+            result = await drive_async(self._run.steps())
+        except HarnessError as refusal:
+            raise Refused("the turn", refusal.message) from None
+        if result.session_id and (result.ok or not self.reference.session_id):
+            self.identify(result.session_id)
+        return result
+
+    async def interrupt(self) -> None:
+        if self._run is not None:
+            self._run.process.stop("cancelled", "the turn was interrupted")
+
+    def _spec_of(self, turn: Plan) -> RunSpec:
+        return replace(turn.spec, prompt=turn.prompt, resume=self.reference.session_id)
+
+    def _pass_on(self, event: Event) -> None:
+        if event.kind != "finished":
+            self.work.emit(event)

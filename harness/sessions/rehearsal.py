@@ -1,0 +1,37 @@
+"""Putting a session in front of the scripted model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.contract.checks import invalid
+from harness.contract.script import Step
+from harness.rehearsal.model import ScriptedModel
+from harness.rehearsal.staging import DEFAULT_SCRIPT, rehearse
+from harness.sessions.registry import find_backend
+from harness.sessions.spec import SessionSpec, as_run_spec
+
+
+@dataclass(frozen=True)
+class SessionRehearsal:
+    spec: SessionSpec
+    """The spec to open. It may be opened again, or varied with `dataclasses.replace`, until the block ends."""
+    model: ScriptedModel
+    home: Path
+    extend: Callable[[Iterable[Step]], None]
+    """Adds steps for a later turn."""
+
+
+@contextmanager
+def rehearse_session(spec: SessionSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator[SessionRehearsal]:
+    """`rehearse` for a session: a model that follows `script`, and a throwaway home with dummy keys."""
+    backend = find_backend(spec.harness, spec.backend)
+    if spec.opencode is not None:
+        invalid("opencode", "a rehearsal cannot choose the model of a server that it did not start")
+    with rehearse(replace(as_run_spec(spec), prompt="Rehearse.", resume=None), script) as rehearsal:
+        run = rehearsal.spec
+        staged = replace(spec, model=run.model, env=run.env, inherit_env=run.inherit_env, extra_args=run.extra_args)
+        yield SessionRehearsal(backend.stage(staged, rehearsal.home), rehearsal.model, rehearsal.home, rehearsal.extend)

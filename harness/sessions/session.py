@@ -1,0 +1,287 @@
+"""A live session, from `open_session` to `close`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self, TypedDict, Unpack
+
+import anyio
+import anyio.to_thread
+
+from harness.adapters._registry import get_adapter
+from harness.contract.checks import check_fields, check_value, invalid
+from harness.contract.errors import HarnessError
+from harness.contract.failure import Failure
+from harness.contract.goal import Goal
+from harness.runner.plan import Plan
+from harness.runner.pricing import load_price_list
+from harness.runner.schema import AnswerSchema
+from harness.sessions.backend import Backend, LoginMethod
+from harness.sessions.capabilities import SessionCapabilities
+from harness.sessions.checks import check_goal, check_limits, check_reference, check_session, check_turn
+from harness.sessions.inbox import Inbox
+from harness.sessions.policy import Decision
+from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.registry import find_backend
+from harness.sessions.result import Ending, GoalState, LoginChallenge, TurnResult
+from harness.sessions.spec import TURN_FIELDS, SessionSpec
+from harness.sessions.supervisor import Broken, Refused, detach
+from harness.sessions.turn import Action, Conductor, Turn
+from harness.sessions.work import Work
+
+_CLOSED = Ending("closed", Failure("cancelled", "the session was closed"))
+_INTERRUPTED = Ending("interrupted", Failure("cancelled", "the turn was interrupted"))
+
+
+class TurnLimits(TypedDict, total=False):
+    """For one turn, in place of the spec's."""
+
+    timeout_seconds: float | None
+    max_cost_usd: float | None
+    max_tokens: int | None
+    output_schema: Mapping[str, Any] | type | None
+
+
+async def open_session(spec: SessionSpec) -> Session:
+    """Start a session, or resume one. Close it with `close()` or `async with`.
+
+    Raises `HarnessError` if the spec cannot be honoured or the CLI fails to open it, and then leaves nothing running.
+    """
+    check_value("spec", spec, SessionSpec, secret=True) if not isinstance(spec, SessionSpec) else check_fields(spec)
+    backend = find_backend(spec.harness, spec.backend)
+    capabilities = backend.capabilities(get_adapter(spec.harness))
+    check_session(spec, capabilities, backend.options_field)
+    session = Session(backend(spec), capabilities)
+    try:
+        await session._open()
+    except BaseException:
+        await session.close()
+        raise
+    return session
+
+
+class Session:
+    """Made by `open_session`. It belongs to the event loop that opened it."""
+
+    def __init__(self, backend: Backend, capabilities: SessionCapabilities) -> None:
+        self.capabilities = capabilities
+        self._backend, self._spec, self._supervisor = backend, backend.spec, backend.supervisor
+        self._latest: Work | None = None
+        self._preamble = backend.plan.prompt
+        """What the CLI can be told only in a prompt. It goes with the next."""
+        self._emulated_goal: Goal | None = None
+        self._is_closed = False
+        self._new_work(self._plan_turn("Is this turn possible?", {}))
+        detach(self._clear_up_at_end)
+
+    @property
+    def reference(self) -> SessionReference:
+        return self._backend.reference
+
+    def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> Turn:
+        """Send a prompt. It is refused while another turn is active."""
+        plan = self._plan_turn(prompt, limits)
+        turn = self._start(plan, lambda: self._backend.take_turn(plan.prompt))
+        self._preamble = ""
+        return turn
+
+    async def run(self, prompt: str, **limits: Unpack[TurnLimits]) -> TurnResult:
+        """One whole turn. Cancelling this call interrupts it."""
+        return await self._see_through(self.start_turn(prompt, **limits))
+
+    async def interrupt(self) -> None:
+        """End the active turn, if there is one, and its running tool. The session is then ready for another."""
+        await self._stop_turn(_INTERRUPTED)
+
+    async def respond_approval(self, request_id: str, decision: Decision) -> None:
+        """Answer an `approval` Event: "once", "reject", or for questions a mapping from their ids to answers."""
+        self._backend_for("approvals").approvals.respond(request_id, decision)
+
+    async def close(self) -> None:
+        """End the session. When this returns, nothing that it started is alive. It may be called again."""
+        with anyio.CancelScope(shield=True):
+            try:
+                with anyio.move_on_after(self._spec.grace_seconds):
+                    await self._stop_turn(_CLOSED)
+            finally:
+                self._supervisor.break_off(_CLOSED)
+                await self._supervisor.until(lambda: self._is_closed, despite_fault=True)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    async def fork(self) -> Session:
+        """Open a second session on a copy of this one's history."""
+        self._check_is_idle()
+        return await open_session(replace(self._spec, resume=self.reference, fork=True, goal=self._emulated_goal))
+
+    async def compact(self) -> TurnResult:
+        """Have the history replaced with a summary. This is a turn, and spends tokens."""
+        action = self._backend_for("compact").compact
+        return await self._see_through(self._start(self._plan_turn("compact", {"output_schema": None}), action))
+
+    async def list_sessions(self) -> list[StoredSession]:
+        """The CLI's stored sessions in this workdir, the latest first."""
+        return await self._backend_for("list_sessions").list_sessions()
+
+    async def history(self, reference: SessionReference | None = None) -> list[Message]:
+        """What was said in this session, or in another of this workdir."""
+        check_value("reference", reference, SessionReference | None)
+        check_reference("reference", reference or self.reference, self._spec)
+        return await self._backend_for("history").history(reference or self.reference)
+
+    async def rename(self, title: str) -> None:
+        check_value("title", title, str)
+        await self._backend_for("rename").rename(title.strip() or invalid("title", "is empty"))
+
+    async def tag(self, tag: str | None) -> None:
+        """Tag the stored session. None removes its tag."""
+        check_value("tag", tag, str | None)
+        await self._backend_for("tag").tag(tag)
+
+    async def list_models(self) -> list[str]:
+        """Names that `SessionSpec.model` takes."""
+        return await self._backend_for("list_models").list_models()
+
+    async def set_goal(self, goal: Goal) -> None:
+        """Give the agent a goal for the turns to come. This starts none."""
+        check_value("goal", goal, Goal)
+        check_goal(goal)
+        await self._change_goal(goal)
+
+    async def clear_goal(self) -> None:
+        await self._change_goal(None)
+
+    async def get_goal(self) -> GoalState | None:
+        if self.capabilities.features["goals"] == "native":
+            return await self._backend_for("goals").get_goal()
+        return GoalState(self._emulated_goal) if self._emulated_goal else None
+
+    def pursue_goal(self, **limits: Unpack[TurnLimits]) -> Turn:
+        """Let the agent keep working until its goal is met or out of budget. All of that is one turn."""
+        action = self._backend_for("pursue_goal").pursue_goal
+        if limits.get("output_schema") is not None:
+            invalid("output_schema", "cannot be asked of a turn that has no prompt")
+        return self._start(self._plan_turn("pursue", {**limits, "output_schema": None}), action)
+
+    async def login(self, method: LoginMethod, api_key: str | None = None) -> LoginChallenge | None:
+        """Sign the CLI in, for good. If a challenge is returned, show it to a person and `wait_for_login`."""
+        check_value("method", method, LoginMethod)
+        check_value("api_key", api_key, str if method == "api-key" else str | None, secret=True)
+        if method != "api-key" and api_key is not None:
+            invalid("api_key", f"does not apply to the method {method!r}")
+        return await self._backend_for("login").login(method, api_key)
+
+    async def wait_for_login(self) -> None:
+        await self._backend_for("login").wait_for_login()
+
+    async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Send a request in the CLI's own protocol, and return its reply as it is."""
+        check_value("method", method, str)
+        check_value("params", params, Mapping[str, Any] | None)
+        return await self._backend_for("request").request(method, dict(params or {}))
+
+    async def _open(self) -> None:
+        try:
+            await self._backend.open()
+        except (Broken, Refused) as error:
+            if isinstance(error, Broken) and error.code == "protocol-error":
+                raise HarnessError("protocol-error", f"{self._spec.harness}: {error}") from None
+            raise HarnessError("launch-failed", f"{self._spec.harness} opened no session: {error}") from None
+        wanted, seen = self._spec.resume, self.reference.session_id
+        if wanted and not self._spec.fork and seen != wanted.session_id:
+            invalid("resume", f"{self._spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
+        if self._spec.goal:
+            await self._change_goal(self._spec.goal)
+        if self.capabilities.features["cost"] == "emulated":
+            await anyio.to_thread.run_sync(load_price_list)
+
+    async def _clear_up_at_end(self) -> None:
+        supervisor = self._supervisor
+        try:
+            await supervisor.until(lambda: supervisor.fault, despite_fault=True)
+            await self._backend.close()
+        finally:  # Also when the event loop is shut down around an open session.
+            supervisor.break_off(_CLOSED)
+            with anyio.CancelScope(shield=True):
+                await supervisor.cancel_all()
+            if (work := self._latest) and work.result is None:
+                work.stop(supervisor.fault or _CLOSED)
+                work.conclude(None, self.reference.session_id)
+            self._is_closed = True
+            supervisor.notify()
+
+    def _backend_for(self, feature: str) -> Backend:
+        self.capabilities.require(feature)
+        self._check_is_open()
+        return self._backend
+
+    def _check_is_open(self) -> None:
+        if fault := self._supervisor.fault:
+            raise HarnessError("session-closed", f"the session has ended: {fault.failure.message}")
+
+    def _check_is_idle(self) -> None:
+        self._check_is_open()
+        if self._latest and self._latest.result is None:
+            raise HarnessError("unsupported-capability", "a turn is active: await its result, or interrupt it")
+
+    def _plan_turn(self, prompt: str, limits: Mapping[str, Any]) -> Plan:
+        check_limits(limits, self.capabilities)
+        template = self._backend.turn_template()
+        spec = replace(
+            template.spec, prompt=prompt, **{name: getattr(self._spec, name) for name in TURN_FIELDS} | dict(limits)
+        )
+        check_turn(spec)
+        features = {**template.capabilities.features, "cost": self.capabilities.features["cost"]}
+        return self._backend.plan_turn(
+            replace(
+                template,
+                spec=spec,
+                capabilities=replace(template.capabilities, features=features),
+                schema=None if spec.output_schema is None else AnswerSchema(spec.output_schema),
+                prompt=self._preamble + _goal_as_context(self._emulated_goal) + prompt,
+            )
+        )
+
+    def _new_work(self, plan: Plan) -> Work:
+        inbox = Inbox(self._supervisor, self._spec.max_buffered_events)
+        work = Work(plan, self._backend.environment, self._supervisor, inbox)
+        work.reading.check_budget_can_hold()
+        return work
+
+    def _start(self, plan: Plan, action: Action) -> Turn:
+        self._check_is_idle()
+        self._latest = self._backend.work = self._new_work(plan)
+        self._supervisor.spawn(Conductor(self._backend, action).conduct)
+        return Turn(self._latest, self._supervisor)
+
+    async def _see_through(self, turn: Turn) -> TurnResult:
+        try:
+            return await turn.result
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                await self.interrupt()
+            raise
+
+    async def _stop_turn(self, ending: Ending) -> None:
+        if work := self._latest:
+            work.stop(ending)
+            await self._supervisor.until(lambda: work.result, despite_fault=True)
+
+    async def _change_goal(self, goal: Goal | None) -> None:
+        backend = self._backend_for("goals")
+        if self.capabilities.features["goals"] == "native":
+            await backend.set_goal(goal)
+        else:
+            self._emulated_goal = goal
+
+
+def _goal_as_context(goal: Goal | None) -> str:
+    if goal is None:
+        return ""
+    budget = f" Spend at most {goal.token_budget} tokens on it." if goal.token_budget else ""
+    return f"Your standing goal is this: {goal.objective}\nWork toward it in what follows.{budget}\n\n"

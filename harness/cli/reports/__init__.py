@@ -1,0 +1,1 @@
+"""Records and batches as people read them: on a terminal, in a spreadsheet and on a page."""

@@ -1,0 +1,94 @@
+"""A record in the Agent Trajectory Interchange Format, which Harbor defines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from harness.contract.result import RunResult
+from harness.records.reading import Record, stored_events
+from harness.records.transcript import whole_messages
+
+_SCHEMA_VERSION = "ATIF-v1.6"
+
+Data = dict[str, Any]
+
+
+def to_atif(record: Record) -> Data:
+    """Usage is given for the whole run only, since few CLIs say which step it belongs to."""
+    index, result = record.index, record.result()
+    trajectory = _Trajectory(index["started_at"], index.get("prompt") or "")
+    for event in whole_messages(stored_events(record)):
+        trajectory.add(event)
+    agent = {
+        "name": index.get("harness") or record.kind,
+        "version": index.get("cli_version") or "unknown",
+        "model_name": result.model if result else index.get("model"),
+    }
+    return {
+        "schema_version": _SCHEMA_VERSION,
+        "session_id": (result and result.session_id) or record.run_id,
+        "agent": _known(agent),
+        "steps": trajectory.steps,
+        "final_metrics": {**(_totals(result) if result else {}), "total_steps": len(trajectory.steps)},
+        "extra": {"run_id": record.run_id, "state": record.state, **index.get("outcome", {})},
+    }
+
+
+class _Trajectory:
+    """An agent's step is what it thinks, says and calls before it hears back, with the results of those calls."""
+
+    def __init__(self, started_at: str, prompt: str) -> None:
+        self.steps: list[Data] = [{"step_id": 1, "timestamp": started_at, "source": "user", "message": prompt}]
+        self._open: dict[str | None, Data] = {}
+        """The step that each agent, main or sub, is in the middle of."""
+        self._callers: dict[str | None, tuple[Data, str]] = {}
+        """For each call that awaits its result, its step and its id there."""
+
+    def add(self, event: Data) -> None:
+        match event["kind"]:
+            case "text":
+                _extend(self._step(event), "message", event["text"])
+            case "reasoning":
+                _extend(self._step(event), "reasoning_content", event["text"])
+            case "tool_call":
+                self._add_call(event)
+            case "tool_result":
+                self._add_result(event)
+            case "finished" if event["text"] and not event["failure"] and len(self.steps) == 1:
+                self._step(event)["message"] = event["text"]  # The CLI reported nothing but its answer.
+
+    def _step(self, event: Data) -> Data:
+        subagent = event.get("subagent")
+        step = self._open.get(subagent)
+        if step is None or "observation" in step or ("tool_calls" in step and event["kind"] != "tool_call"):
+            step = {"step_id": len(self.steps) + 1, "timestamp": event["time"], "source": "agent", "message": ""}
+            if subagent:
+                step["extra"] = {"subagent": subagent}
+            self.steps.append(step)
+            self._open[subagent] = step
+        return step
+
+    def _add_call(self, event: Data) -> None:
+        calls = (step := self._step(event)).setdefault("tool_calls", [])
+        call_id = event["call_id"] or f"call-{step['step_id']}-{len(calls) + 1}"
+        name, arguments = event["tool"] or "unknown", event["input"] or {}
+        calls.append({"tool_call_id": call_id, "function_name": name, "arguments": arguments})
+        self._callers[event["call_id"]] = step, call_id
+
+    def _add_result(self, event: Data) -> None:
+        step, call_id = self._callers.pop(event["call_id"], None) or (self._step(event), None)
+        results = step.setdefault("observation", {"results": []})["results"]
+        results.append(_known({"source_call_id": call_id, "content": event["text"]}))
+
+
+def _extend(step: Data, key: str, text: str) -> None:
+    step[key] = f"{step[key]}\n\n{text}" if step.get(key) else text
+
+
+def _totals(result: RunResult) -> Data:
+    tokens = {"total_prompt_tokens": result.tokens_in, "total_completion_tokens": result.tokens_out}
+    return _known({**tokens, "total_cached_tokens": result.usage.cache_read, "total_cost_usd": result.cost_usd})
+
+
+def _known(fields: Data) -> Data:
+    return {name: value for name, value in fields.items() if value is not None}

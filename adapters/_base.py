@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from harness.adapters._draft import Draft
+from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import ShellGrant, Stage, Staging
 from harness.contract.capabilities import FEATURES, Capabilities, Grade
@@ -67,6 +68,11 @@ class Adapter:
     expands_mentions: bool = False
     notes: tuple[str, ...] = ()
     """What a user should know, such as why tokens cannot be exact. Shown in the capability table."""
+
+    screens: Screens | None = None
+    """What its terminal interface shows, where that has been observed."""
+    session_log: SessionLog | None = None
+    """Where such a session's usage is, if it can be found by an id that we choose."""
 
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""

@@ -10,6 +10,7 @@ from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft, fits_in_argv
 from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, is_plain_draft_7
+from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
 from harness.contract.checks import invalid
@@ -67,6 +68,19 @@ class ClaudeCode(Adapter):
         "A schema that its option cannot take, such as one for an array, is asked for in the prompt.",
     )
 
+    screens = Screens(
+        dialog=r"(?i)(?:enter to \w+|esc to cancel).*(?:\n(?!─).*){,3}\Z",
+        busy=r"^─+\n.*esc to interrupt.*(?:\n.*){,3}\Z",
+        ready=r"^─.*\n❯(?:\sTry \".*)?\n─+(?:\n.*){,6}\Z",  # noqa: RUF001
+        env={"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"},  # A suggestion looks like typed text.
+    )
+    session_log = SessionLog(
+        opening={"type": "system", "subtype": "init", "session_id": "{id}"},
+        folder=("CLAUDE_CONFIG_DIR", ".claude"),
+        files=("projects/*/{id}/subagents/*.jsonl", "projects/*/{id}.jsonl"),
+        types={"assistant": "assistant", "user": "user"},
+    )
+
     rehearsal_model = "claude-sonnet-4-6"
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
     schema_tool = "StructuredOutput"
@@ -95,7 +109,10 @@ class ClaudeCode(Adapter):
 
     def stage(self, stage: Stage) -> Staging:
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
-        return Staging(env={"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY, **quiet})
+        env = {"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY, **quiet}
+        # On a terminal it would begin with a check of Anthropic's own server, and a question about the key.
+        onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY]}}
+        return Staging(env=env, files={".claude.json": orjson.dumps(onboarded).decode()})
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("Bash", {"command": step.command})

@@ -10,6 +10,7 @@ from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft, fits_in_argv
 from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, strict_schema
+from harness.adapters._screens import Screens
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
@@ -79,6 +80,12 @@ class Codex(Adapter):
         "`instructions` take the place of any `developer_instructions` in its config.toml.",
         "If it exits while a subagent's command runs under `edit`, its sandbox leaves empty folders such as `.codex`.",
         "A schema that OpenAI's strict mode rejects, such as one with optional fields, is asked for in the prompt.",
+    )
+
+    screens = Screens(
+        dialog=r"^ *› \d\. .*(?:\n(?!─).*)*\Z",
+        busy=r"esc to interrupt\).*(?:\n.*){,12}\Z|model: +loading",
+        ready=r"^› Ask Codex to do anything(?:\n.*){,6}\Z",
     )
 
     rehearsal_model = "gpt-5.4"

@@ -9,6 +9,7 @@ import orjson
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft
 from harness.adapters._models import without_provider
+from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
@@ -70,6 +71,13 @@ class Gemini(Adapter):
         "A session resumes only in its own workdir.",
         "Helper calls, such as its choice of a model, are counted only when the run ends, so a budget sees them late.",
     )
+
+    screens = Screens(
+        dialog=r"^ ?│ +● +\d+\. .*(?:\n(?: ?[│╰].*)?)*\Z",
+        busy=r"\(esc to cancel, .*(?:\n.*){,12}\Z",
+        ready=r"^ ?[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
+    )
+    session_log = SessionLog(opening={"type": "init", "session_id": "{id}", "timestamp": "{time}"})
 
     rehearsal_model = "gemini-2.5-pro"
 

@@ -17,6 +17,7 @@ class Kilo(Opencode):
     version = "7.7.7"
     package = Package("npm", "@kilocode/cli")
     login_hint = "run `kilo auth login`, or set your provider's API key"
+    screens = None  # Not observed.
 
     variables = {"config_home": "KILO_CONFIG_DIR", "config_file": "KILO_CONFIG"}
     features = {**Opencode.features, "stdin": "native"}

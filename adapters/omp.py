@@ -16,6 +16,7 @@ class Omp(Pi):
     version = "18.2.3"
     package = Package("npm", "@oh-my-pi/pi-coding-agent", companions=("bun@1.5.0",), companion_executables=("bun",))
     login_hint = "run `omp` and enter /login, or set the provider's key, such as ANTHROPIC_API_KEY"
+    screens = session_log = None  # Not observed.
 
     # Without `--allow-home`, a workdir that is the user's home is swapped for a temporary folder.
     headless_args = ("-p", "--mode", "json", "--allow-home")

@@ -7,6 +7,7 @@ import orjson
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft
 from harness.adapters._models import with_provider
+from harness.adapters._screens import Screens
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.script import CallTool, Shell, Step
@@ -53,6 +54,13 @@ class Opencode(Adapter):
     notes: tuple[str, ...] = (
         *SHARED_NOTES,
         "It writes its project id to `.git/opencode`, and a `.gitignore` into an existing `.opencode` folder.",
+    )
+
+    screens: Screens | None = Screens(
+        dialog=r"┃.* enter (?:confirm|submit).*(?:\n.*){,4}\Z",
+        busy=r"^ *╹.*\n.* esc (?:again to )?interrupt",
+        # Three rows of its box with nothing typed in them. On a wide screen, a side bar follows each.
+        ready=r"^(?! *┃).*\n(?: *┃(?:  Ask anything.*| {40}.*)?\n){3} *┃  \S.*\n *╹",
     )
 
     rehearsal_model = "anthropic/claude-sonnet-4-6"

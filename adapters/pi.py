@@ -5,6 +5,7 @@ import orjson
 from harness.adapters._base import Adapter, Args
 from harness.adapters._draft import Draft
 from harness.adapters._models import with_provider
+from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.script import CallTool, Shell, Step
@@ -36,6 +37,18 @@ class Pi(Adapter):
     features = dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
     notes: tuple[str, ...] = ("Model names are matched loosely; `usage.by_model` names the model that ran.",)
+
+    screens: Screens | None = Screens(
+        dialog=r"(?i)enter (?:select|confirm|submit).*(?:\n.*){,5}\Z",
+        busy=r"^── [⠀-⣿] .*(?:\n.*){,8}\Z",
+        ready=r"^─+\n\n─+(?:\n.*){1,4}\Z",
+    )
+    session_log: SessionLog | None = SessionLog(
+        opening={"type": "session", "id": "{id}"},
+        folder=("PI_CODING_AGENT_DIR", ".pi/agent"),
+        files=("sessions/*/*_{id}.jsonl",),
+        types={"message": "message_end"},
+    )
 
     rehearsal_model = "claude-sonnet-4-6"
 

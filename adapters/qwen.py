@@ -4,6 +4,7 @@ import orjson
 
 from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.script import CallTool, Shell, Step
@@ -42,6 +43,13 @@ class Qwen(Adapter):
         "After an answer it may call the model to extract memories. That is counted; its `memory` settings stop it.",
         "A session can be resumed only in the workdir where it began.",
     )
+
+    screens = Screens(
+        dialog=r"^[ │]*[›●] +\d+\. .*(?:\n(?!─).*)*\Z",
+        busy=r"esc to cancel\).*(?:\n.*){,12}\Z|Initializing\.\.\.",
+        ready=r"^─+\n[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
+    )
+    session_log = SessionLog(opening={"type": "system", "subtype": "init", "session_id": "{id}"})
 
     rehearsal_model = "gpt-5.4"
     schema_tool = "structured_output"

@@ -1,0 +1,50 @@
+"""What a CLI shows on a terminal, and where such a session leaves its usage."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+State = Literal["ready", "busy", "dialog"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screens:
+    """Regular expressions to search the screen's text for. `^` and `$` match at each line, and `\\Z` after the last.
+
+    The conversation is on the screen too, so each should rest on what only the CLI draws.
+    """
+
+    dialog: str
+    """It asks a question, which Enter might answer. This outranks the other two."""
+    busy: str
+    """It is starting or working. This outranks `ready`."""
+    ready: str
+    """Its input box is there, and empty."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Variables that keep its screens as they are declared here, when a program is reading them."""
+
+    def state_of(self, screen: str) -> State | None:
+        patterns: dict[State, str] = {"dialog": self.dialog, "busy": self.busy, "ready": self.ready}
+        return next((state for state, pattern in patterns.items() if re.search(pattern, screen, re.MULTILINE)), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionLog:
+    """How to make a session's log into the output of a headless run, which the CLI's parser can read.
+
+    In any text here, `{id}` stands for the session's id and `{time}` for when the run began.
+    """
+
+    naming: tuple[str, ...] = ("--session-id", "{id}")
+    """The arguments that give a new session its id."""
+    opening: Mapping[str, str]
+    """A headless run's first record. That is all it takes for a parser that follows the log by itself."""
+    folder: tuple[str, str] = ("", "")
+    """The variable that moves the CLI's folder, and where that is otherwise below HOME."""
+    files: tuple[str, ...] = ()
+    """Patterns of the JSON Lines logs in that folder."""
+    types: Mapping[str, str] = field(default_factory=dict)
+    """The types of entry to read there, each with the `type` of the same record in a headless run."""

@@ -154,7 +154,7 @@ class ClaudeParser(Parser):
         """Its input was billed. Its output is unknown, since a message opens with a placeholder for that."""
         if self._uncounted:
             self.count_call(self._streamed, replace(call_spend(self._uncounted), tokens_out=None))
-            self._uncounted = None
+            self._uncounted, self.partial = None, True
 
 
 def call_spend(usage: Record, cost_usd: object = None) -> Spend:

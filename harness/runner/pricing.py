@@ -87,9 +87,9 @@ def _at_own_price(spend: Spend, price: Price) -> float:
 def _at_list_price(model: str, spend: Spend, calls: int | None) -> float | None:
     """Price the average call and multiply, since a long-context tier applies to a call and not to a sum.
 
-    Where the calls are unknown, they are taken to be small.
+    Where the calls are unknown, they are taken to be small. A call that broke off is charged for its input.
     """
-    if spend.tokens_in is None or spend.tokens_out is None:
+    if spend.tokens_in is None:
         return None
     if not spend.tokens:
         return 0.0
@@ -101,7 +101,7 @@ def _at_list_price(model: str, spend: Spend, calls: int | None) -> float | None:
 
     calls = calls or spend.tokens_in // BAND_TOKENS + 1
     fresh, read, written, output = (
-        round(Decimal(tokens) / calls, 12) for tokens in (*_input_parts(spend), spend.tokens_out)
+        round(Decimal(tokens) / calls, 12) for tokens in (*_input_parts(spend), spend.tokens_out or 0)
     )
     average = Usage(
         input_tokens=fresh + read + written,

@@ -97,3 +97,16 @@ def test_unpriced_model_never_runs_uncapped(stub):
     assert outcome.failure.kind == "budget" and "in-house" in outcome.failure.message
     with pytest.raises(HarnessError, match="no price is known for in-house"):
         run(stub.spec(harness="codex", model="in-house", max_cost_usd=100))
+
+
+def test_call_that_broke_off_is_charged_for_its_input_and_does_not_trip_a_budget(stub):
+    def opening(message_id):
+        body = {"id": message_id, "model": MODEL, "usage": {"input_tokens": 100, "output_tokens": 1}}
+        return say({"type": "stream_event", "event": {"type": "message_start", "message": body}})
+
+    closing = say({"type": "stream_event", "event": {"type": "message_delta", "usage": {"output_tokens": 20}}})
+
+    ended = run(stub.spec(START, opening("dropped"), opening("retried"), closing, FINISH, max_cost_usd=5))
+
+    assert (ended.failure, ended.tokens_in, ended.tokens_out, ended.usage.partial) == (None, 200, 20, True)
+    assert ended.cost_usd == pytest.approx((200 * 3 + 20 * 15) / 1e6)

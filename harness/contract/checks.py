@@ -87,7 +87,9 @@ def _describe(annotation: Any) -> str:
 
 
 def _check_contents(name: str, value: Any, annotation: Any, secret: bool) -> None:
-    parameters = typing.get_args(annotation)
+    origin, parameters = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is collections.abc.Callable:  # It may also be a list or a mapping, of anything.
+        return
     if annotation in (int, float):
         _check_number(name, value)
     elif isinstance(value, str | os.PathLike):

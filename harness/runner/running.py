@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from harness.contract.events import Event
 from harness.contract.result import RunResult
 from harness.contract.spec import EventCallback, RunSpec
 from harness.process.owned import OwnedProcess
@@ -44,13 +45,18 @@ async def run_async(spec: RunSpec) -> RunResult:
 
 
 class Run:
-    def __init__(self, plan: Plan, listeners: Sequence[EventCallback] = ()) -> None:
+    def __init__(
+        self, plan: Plan, listeners: Sequence[EventCallback] = (), *, sink: Callable[[Event], None] | None = None
+    ) -> None:
+        """`sink` must not fail. Unlike the listeners, it gets every Event, also after a callback has failed."""
         self._plan = plan
         self._launch = launch = make_launch(plan)
         self._is_recorded = plan.spec.record not in (None, False)
         self._writer: RecordWriter | None = None
-        self._listeners: list[Callable[..., object]] = [*filter(None, [plan.spec.on_event]), *listeners]
-        self._reading = Reading(plan, launch.env, listening=bool(self._listeners) or self._is_recorded)
+        self._listeners = [listener for listener in (plan.spec.on_event, *listeners) if listener is not None]
+        self._sink = sink
+        is_heard = bool(self._listeners) or sink is not None or self._is_recorded
+        self._reading = Reading(plan, launch.env, listening=is_heard)
         self._reading.check_budget_can_hold()
         self._has_objected = False
         self._turnstile = Turnstile()
@@ -113,6 +119,8 @@ class Run:
                 self._writer.event(event)
             for listener in self._listeners:
                 yield from self.process.call_back(listener, event)
+            if self._sink is not None:
+                self._sink(event)
 
     def _conclude(self) -> Steps[RunResult]:
         process = self.process
@@ -120,5 +128,7 @@ class Run:
         for listener in self._listeners:
             yield from process.call_back(listener, finished_event(result))
         if process.callback_error != result.callback_error:
-            return self._reading.result(process.outcome(), process.stop_explanation)
+            result = self._reading.result(process.outcome(), process.stop_explanation)
+        if self._sink is not None:
+            self._sink(finished_event(result))
         return result

@@ -19,7 +19,7 @@ class EventStream:
 
     def __init__(self, spec: RunSpec) -> None:
         self._events: deque[Event] = deque()
-        self._run = Run(make_plan(spec, for_host=False), listeners=[self._events.append])
+        self._run = Run(make_plan(spec, for_host=False), sink=self._events.append)
         self._driver = AsyncDriver(self._run.steps())
 
     def __aiter__(self) -> EventStream:

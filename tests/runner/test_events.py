@@ -135,3 +135,26 @@ def test_stream_refuses_on_entry(stub):
     with prepare_command(build_command(spec)), pytest.raises(HarnessError) as refusal:
         anyio.run(main)
     assert refusal.value.code == "instruction-conflict"
+
+
+@pytest.mark.parametrize("earlier", [[], ["from an earlier run"]])
+def test_callback_may_be_any_callable(stub, earlier):
+    class Kinds(list):
+        def __call__(self, event):
+            self.append(event.kind)
+
+    kinds = Kinds(earlier)
+    run(stub.spec(START, FINISH, on_event=kinds))
+
+    assert kinds == [*earlier, "started", "usage", "finished"]
+
+
+@pytest.mark.parametrize("callback", ["on_output", "on_event"])
+def test_stream_ends_with_the_verdict_after_a_callback_has_failed(stub, callback):
+    async def consume():
+        async with stream(stub.spec(START, FINISH, **{callback: lambda *_: 1 / 0})) as events:
+            return [event async for event in events]
+
+    first, *_, last = anyio.run(consume)
+
+    assert (first.kind, last.kind, last.failure.kind) == ("started", "finished", "callback")

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from harness.contract.checks import invalid
+from harness.contract.checks import check_value, invalid
 
 _MAX_PROBLEM_CHARACTERS = 500
 _MAX_LINES_TRIED = 100
@@ -26,7 +26,7 @@ class AnswerSchema:
         if isinstance(schema, Mapping):
             self.json_schema: dict[str, Any] = dict(schema)
         elif hasattr(schema, "model_json_schema"):
-            self.json_schema = schema.model_json_schema()
+            self.json_schema = _schema_of(schema)
         else:
             invalid("output_schema", f"expected a JSON Schema or a pydantic model, got {schema.__name__}")
         self._validator = _validator_for(self.json_schema)
@@ -45,8 +45,10 @@ class AnswerSchema:
             return self._check(value)
         try:
             return self._model.model_validate_json(orjson.dumps(value))
-        except (ValueError, TypeError) as error:
+        except ValueError as error:
             raise InvalidAnswer(f"the answer does not fit: {error}"[:_MAX_PROBLEM_CHARACTERS]) from None
+        except Exception as error:  # The model's own validators may raise anything, and the run is already paid for.
+            raise InvalidAnswer(f"the answer could not be checked: {error!r}"[:_MAX_PROBLEM_CHARACTERS]) from None
 
     def _check(self, value: Any) -> Any:
         from jsonschema.exceptions import best_match
@@ -54,7 +56,7 @@ class AnswerSchema:
 
         try:
             error = best_match(self._validator.iter_errors(value))
-        except (Unresolvable, RecursionError) as trouble:
+        except (Unresolvable, RecursionError, re.error) as trouble:
             raise InvalidAnswer(f"the answer could not be checked against output_schema: {trouble}") from None
         if error is not None:
             problem = f"the answer does not fit at {error.json_path}: {error.message}"
@@ -62,10 +64,19 @@ class AnswerSchema:
         return value
 
 
+def _schema_of(model: Any) -> dict[str, Any]:
+    try:
+        return dict(model.model_json_schema())
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        invalid("output_schema", f"{model.__name__} has no JSON Schema: {reason}")
+
+
 def _validator_for(schema: dict[str, Any]) -> Any:
     import jsonschema
     import referencing
 
+    check_value("output_schema.$schema", schema.get("$schema"), str | None)
     try:
         orjson.dumps(schema)
         dialect = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)

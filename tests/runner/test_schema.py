@@ -1,7 +1,10 @@
+from collections.abc import Callable
+from typing import Annotated
+
 import pydantic
 import pytest
 
-from harness import run
+from harness import HarnessError, run
 from tests.support.agents import START, result, say
 
 SCHEMA = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
@@ -61,3 +64,26 @@ def test_schema_is_asked_for_where_there_is_no_flag(stub):
     outcome = run(stub.spec("cat >&2", harness="gemini", output_schema=SCHEMA))
 
     assert outcome.stderr.startswith("Go.") and '"required":["count"]' in outcome.stderr
+
+
+class WithFunction(pydantic.BaseModel):
+    action: Callable
+
+
+class WithLookup(pydantic.BaseModel):
+    colour: Annotated[str, pydantic.AfterValidator(lambda name: {"red": "#f00"}[name])]
+
+
+@pytest.mark.parametrize("schema", [WithFunction, pydantic.BaseModel, {"$schema": 7}])
+def test_what_is_no_schema_is_refused_by_name(stub, schema):
+    with pytest.raises(HarnessError, match=r"^output_schema"):
+        run(stub.spec(output_schema=schema))
+
+
+@pytest.mark.parametrize(
+    "schema", [WithLookup, {"$schema": "http://json-schema.org/draft-04/schema#", "patternProperties": {"(": {}}}]
+)
+def test_check_that_breaks_does_not_cost_the_result(stub, schema):
+    ended = run(stub.spec(say(result('{"colour": "blue"}')), output_schema=schema))
+
+    assert (ended.failure.kind, ended.text, ended.cost_usd) == ("invalid-output", '{"colour": "blue"}', 0.25)

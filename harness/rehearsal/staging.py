@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from harness.adapters import Adapter, Stage
+from harness.adapters import Adapter, Stage, Staging
 from harness.adapters._registry import get_adapter
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.command import CommandFile
 from harness.contract.errors import HarnessError
@@ -26,6 +28,8 @@ DEFAULT_SCRIPT = (Say("This is a rehearsal: a real agent, a scripted model, and 
 
 # All that a CLI inherits. No key, proxy or configuration variable is among them.
 _HARMLESS_VARIABLES = ("PATH", "LANG", "LC_ALL", "TERM", "SHELL", "USER", "LOGNAME", "TZ")
+# Names that lead any CLI to an account: a credential, an endpoint, a proxy, or a folder of settings.
+_LEADS_TO_AN_ACCOUNT = r"(?i)^XDG_|(^|_)(API_?KEY|ACCESS_KEY|TOKEN|CREDENTIALS|BASE_URL|API_BASE|PROXY)(_|$)"
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,11 @@ def rehearse(spec: RunSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator
         contents = {".keep": "", "../tmp/.keep": "", **staging.files}
         files = [CommandFile(Path(os.path.normpath(stage.home / name)), text) for name, text in contents.items()]
         inherited = {name: os.environ[name] for name in _HARMLESS_VARIABLES if name in os.environ}
-        # Ours come last: a real key or endpoint in the spec's `env` must not win.
         ours = {"HOME": str(stage.home), "TMPDIR": str(scratch / "tmp"), REHEARSAL_VARIABLE: "1", **staging.env}
         staged = replace(
             spec,
             model=staging.model or stage.model,
-            env={**inherited, **(spec.env or {}), **ours},
+            env={**inherited, **_without_accounts(spec.env or {}, adapter, stage, staging), **ours},
             inherit_env=False,
             extra_args=(*staging.extra_args, *spec.extra_args),
         )
@@ -83,6 +86,25 @@ def allow_shell(spec: RunSpec) -> RunSpec:
     grant = get_adapter(spec.harness).shell_grant
     extra_args = (*grant.extra_args, *spec.extra_args)
     return replace(spec, permission_policy=grant.policy, trust_workdir=True, extra_args=extra_args)
+
+
+def _without_accounts(env: Mapping[str, str], adapter: Adapter, stage: Stage, staging: Staging) -> dict[str, str]:
+    """The spec's `env`, less all that is addressed to the CLI or its provider.
+
+    To outrank single names is not enough: each CLI has others, which choose another provider or configuration.
+    """
+    marks = (stage.url, str(stage.home), DUMMY_KEY)
+    pointers = [name for name, value in staging.env.items() if any(mark in value for mark in marks)]
+    families = {_family(name) for name in (adapter.executable, *adapter.variables.values(), *pointers)}
+    return {
+        name: value
+        for name, value in env.items()
+        if _family(name) not in families and not re.search(_LEADS_TO_AN_ACCOUNT, name)
+    }
+
+
+def _family(name: str) -> str:
+    return re.split("[_-]", name.upper())[0]
 
 
 def _in_words_of(adapter: Adapter, script: Iterable[Step]) -> list[Step]:

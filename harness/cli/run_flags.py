@@ -52,6 +52,8 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         "effort": Flag("--effort", "LEVEL", "The reasoning effort."),
         "instructions": Flag("--instructions -i", "FILE", "Added to the repository's own.", _instructions),
         "instructions_via": Flag("--instructions-via", "HOW", "auto, or file to always lease the CLI's own file."),
+        "agent": Flag("--agent", "FOLDER", "A portable agent to apply. See `harness agent`."),
+        "goal": Flag("--goal", "TEXT", "What to work toward. Default: the agent's goal; '' for none."),
         "resume": Flag("--resume", "ID", "Continue this session."),
         "output_schema": Flag("--output-schema", "FILE", "A JSON Schema that the answer must fit.", read_object),
         "stdin": Flag("--stdin", "FILE", "Text for the agent's standard input.", read_text),
@@ -60,6 +62,7 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
     "Authority": {
         "permission_policy": Flag("--permission-policy", "POLICY", f"{', '.join(get_args(PermissionPolicy))}."),
         "trust_workdir": Flag("--trust-workdir/--no-trust-workdir", None, "Tell the CLI to trust the folder."),
+        "trust_agent": Flag("--trust-agent/--no-trust-agent", None, "Allow the agent's MCP servers and skill hooks."),
     },
     "Limits": {
         "timeout_seconds": Flag(

@@ -6,7 +6,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from typing import Any, ClassVar, Literal
 
+from harness.contract.agent import AgentDefinition
 from harness.contract.events import Event
+from harness.contract.goal import Goal
 from harness.contract.usage import Price
 
 StrPath = str | PathLike[str]
@@ -45,11 +47,17 @@ class RunSpec:
     effort: str | None = None
     instructions: str | None = None
     instructions_via: Literal["auto", "file"] = "auto"
+    agent: AgentDefinition | StrPath | None = None
+    """An `Agent`, or its folder. This spec's own model, effort and goal outrank the agent's."""
+    goal: Goal | str | None = None
+    """What to work toward. None inherits the agent's, and "" has none."""
     resume: str | None = None
     output_schema: Mapping[str, Any] | type | None = None
 
     permission_policy: PermissionPolicy = "upstream"
     trust_workdir: bool = False
+    trust_agent: bool = False
+    """Let the agent start its MCP servers, and its skills approve tools and run hooks."""
     native_options: NativeOptions | None = None
     extra_args: Sequence[str] = ()
 

@@ -1,14 +1,18 @@
-"""RunSpec -> Command: refusing what cannot be honoured, and planning the rest. No file is touched or checked."""
+"""RunSpec -> Command: refusing what cannot be honoured, and planning the rest.
+
+No file is touched or checked, but an agent that is given as a folder is read.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
+from harness.contract.agent import as_agent, goal_section
 from harness.contract.capabilities import Capabilities
 from harness.contract.checks import check_fields, invalid, suggestion
 from harness.contract.command import Command
@@ -42,7 +46,7 @@ def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
 
 def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False, live: Adapter | None = None) -> Plan:
     """`live` is the harness's adapter as varied for a session, whose prompts come later."""
-    _check_spec(spec)
+    spec = settle_spec(spec)
     if not (interactive or live or spec.prompt.strip()):
         invalid("prompt", "is empty")
     adapter = live or get_adapter(spec.harness)
@@ -51,13 +55,14 @@ def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False, live:
     if interactive:
         _check_interactive(spec, adapter)
     schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema)
-    draft = _start_draft(spec, adapter, for_host, interactive)
+    draft = start_draft(spec, adapter, for_host, interactive)
+    _apply_declarations(draft, adapter)
+    _gather_instructions(draft)
     _place_instructions(draft, capabilities)
     if schema and capabilities.features["output_schema"] == "native":
         draft.schema = schema.json_schema
     elif schema:
         draft.prompt += schema.request()
-    _apply_declarations(draft, adapter)
     try:
         adapter.configure(draft)
         adapter.plan_interactive(draft) if interactive else adapter.plan(draft)
@@ -66,6 +71,15 @@ def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False, live:
     except Exception as error:
         raise HarnessError("adapter-error", f"the adapter of {spec.harness} failed: {error!r}") from error
     return Plan(spec, adapter, capabilities, _to_command(draft, adapter), schema, draft.prompt)
+
+
+def settle_spec(spec: RunSpec) -> RunSpec:
+    """`spec`, checked, with its agent loaded and that agent's defaults and limits in place."""
+    _check_spec(spec)
+    if spec.agent is not None:
+        spec = as_agent(spec.agent)._settle(spec)
+        _check_spec(spec)
+    return spec
 
 
 def _check_spec(spec: RunSpec) -> None:
@@ -79,8 +93,8 @@ def _check_spec(spec: RunSpec) -> None:
     for name in ("prompt", "instructions"):
         if len(getattr(spec, name) or "") > MAX_TEXT_CHARACTERS:
             invalid(name, f"is longer than {MAX_TEXT_CHARACTERS} characters")
-    for name in ("workdir", "executable", "config_home", "config_file", "effort", "resume"):
-        if (value := getattr(spec, name)) is not None and not os.fspath(value).strip():
+    for name in ("workdir", "agent", "executable", "config_home", "config_file", "effort", "resume"):
+        if isinstance(value := getattr(spec, name), str | os.PathLike) and not os.fspath(value).strip():
             invalid(name, "is empty")
     for name in ("model", "effort", "resume"):
         if (getattr(spec, name) or "").strip().startswith("-"):
@@ -88,7 +102,7 @@ def _check_spec(spec: RunSpec) -> None:
 
 
 def _check_support(spec: RunSpec, adapter: Adapter, capabilities: Capabilities) -> None:
-    for option, feature in _features_needed(spec):
+    for option, feature in features_needed(spec):
         if not capabilities.supports(feature):
             message = f"{option}: {spec.harness} does not support {feature!r}. See `harness list {spec.harness}`."
             raise HarnessError("unsupported-capability", message)
@@ -102,12 +116,12 @@ def _check_support(spec: RunSpec, adapter: Adapter, capabilities: Capabilities) 
 def _check_interactive(spec: RunSpec, adapter: Adapter) -> None:
     if adapter.interactive_args is None:
         raise HarnessError("unsupported-capability", f"interactive: {spec.harness} has no interactive mode")
-    for option, feature in _features_needed(spec):
+    for option, feature in features_needed(spec):
         if feature in ("stdin", "output_schema", "budget", *adapter.headless_only):
             raise HarnessError("unsupported-capability", f"{option}: {spec.harness} takes it only in a headless run")
 
 
-def _features_needed(spec: RunSpec) -> Iterator[tuple[str, str]]:
+def features_needed(spec: RunSpec) -> Iterator[tuple[str, str]]:
     """Each option that is set, with the feature that it needs."""
     for option in ("effort", "resume", "config_home", "config_file", "stdin", "output_schema"):
         if getattr(spec, option) is not None:
@@ -119,7 +133,7 @@ def _features_needed(spec: RunSpec) -> Iterator[tuple[str, str]]:
         yield "model", "model"
     if spec.permission_policy != "upstream":
         yield "permission_policy", spec.permission_policy
-    if spec.instructions and spec.instructions_via == "file":
+    if (spec.instructions or spec.agent or spec.goal) and spec.instructions_via == "file":
         yield "instructions_via", "instructions_file"
 
 
@@ -127,7 +141,7 @@ def requested_model(spec: RunSpec) -> str | None:
     return (spec.model or "").strip() or None
 
 
-def _start_draft(spec: RunSpec, adapter: Adapter, for_host: bool, interactive: bool) -> Draft:
+def start_draft(spec: RunSpec, adapter: Adapter, for_host: bool, interactive: bool) -> Draft:
     model, run_id = requested_model(spec), _new_uuid()
     return Draft(
         spec=spec,
@@ -150,6 +164,15 @@ def _new_uuid() -> str:
     """A version 4 UUID. The `uuid` module takes longer to import than the rest of planning takes to run."""
     digits = os.urandom(15).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
+
+
+def _gather_instructions(draft: Draft) -> None:
+    """The agent's come first, then the run's own, then the goal."""
+    spec = draft.spec
+    if spec.agent or spec.goal:
+        of_agent = as_agent(spec.agent)._lower(draft) if spec.agent else None
+        sections = (of_agent, spec.instructions, goal_section(spec.goal))
+        draft.spec = replace(spec, instructions="\n\n".join(filter(None, sections)))
 
 
 def _place_instructions(draft: Draft, capabilities: Capabilities) -> None:

@@ -7,7 +7,9 @@ from dataclasses import MISSING, fields
 from typing import Any, TypeVar
 
 from harness.adapters._registry import get_adapter
+from harness.contract.agent import AgentDefinition
 from harness.contract.checks import check_keys, invalid
+from harness.contract.goal import Goal
 from harness.contract.plain import plain, plain_fields
 from harness.contract.spec import NativeOptions, RunSpec
 from harness.contract.usage import Price
@@ -28,6 +30,8 @@ def spec_from_data(data: Mapping[str, Any]) -> RunSpec:
     _check_required("spec", RunSpec, values)
     if values.get("native_options") is not None:
         values["native_options"] = _native_options(values["harness"], values["native_options"])
+    if isinstance(values.get("goal"), Mapping):
+        values["goal"] = _build("goal", Goal, values["goal"])
     if values.get("prices") is not None:
         prices = _as_object("prices", values["prices"])
         values["prices"] = {model: _build(f"prices.{model}", Price, price) for model, price in prices.items()}
@@ -35,8 +39,12 @@ def spec_from_data(data: Mapping[str, Any]) -> RunSpec:
 
 
 def spec_to_data(spec: RunSpec) -> dict[str, Any]:
-    """What `spec_from_data` reads. Callbacks are left out, and so is `env`, which may hold secrets."""
-    data = plain_fields(spec, without={*_PYTHON_ONLY, "env", "output_schema"})
+    """What `spec_from_data` reads. Callbacks are left out, and so is `env`, which may hold secrets.
+
+    An agent is given by its folder, so one that has none is left out too.
+    """
+    data = plain_fields(spec, without={*_PYTHON_ONLY, "env", "output_schema", "agent"})
+    data["agent"] = plain(spec.agent.folder if isinstance(spec.agent, AgentDefinition) else spec.agent)
     if spec.native_options is not None:
         data["native_options"] = {"kind": spec.native_options.kind, **data["native_options"]}
     schema: Any = spec.output_schema

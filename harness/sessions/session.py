@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 
 from harness.adapters._registry import get_adapter
+from harness.contract.agent import as_agent
 from harness.contract.checks import check_fields, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
@@ -49,6 +50,8 @@ async def open_session(spec: SessionSpec) -> Session:
     Raises `HarnessError` if the spec cannot be honoured or the CLI fails to open it, and then leaves nothing running.
     """
     check_value("spec", spec, SessionSpec, secret=True) if not isinstance(spec, SessionSpec) else check_fields(spec)
+    if spec.agent is not None:
+        spec = as_agent(spec.agent)._settle(spec)
     backend = find_backend(spec.harness, spec.backend)
     capabilities = backend.capabilities(get_adapter(spec.harness))
     check_session(spec, capabilities, backend.options_field)
@@ -70,7 +73,8 @@ class Session:
         self._latest: Work | None = None
         self._preamble = backend.plan.prompt
         """What the CLI can be told only in a prompt. It goes with the next."""
-        self._emulated_goal: Goal | None = None
+        self._goal: Goal | None = None
+        """It goes with every prompt, since a CLI shows the model a goal of its own only while it is pursued."""
         self._is_closed = False
         self._new_work(self._plan_turn("Is this turn possible?", {}))
         detach(self._clear_up_at_end)
@@ -116,8 +120,7 @@ class Session:
 
     async def fork(self) -> Session:
         """Open a second session on a copy of this one's history."""
-        self._check_is_idle()
-        return await open_session(replace(self._spec, resume=self.reference, fork=True, goal=self._emulated_goal))
+        return await open_session(self._spec_of_fork())
 
     async def compact(self) -> TurnResult:
         """Have the history replaced with a summary. This is a turn, and spends tokens."""
@@ -159,7 +162,7 @@ class Session:
     async def get_goal(self) -> GoalState | None:
         if self.capabilities.features["goals"] == "native":
             return await self._backend_for("goals").get_goal()
-        return GoalState(self._emulated_goal) if self._emulated_goal else None
+        return GoalState(self._goal) if self._goal else None
 
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> Turn:
         """Let the agent keep working until its goal is met or out of budget. All of that is one turn."""
@@ -215,6 +218,10 @@ class Session:
             self._is_closed = True
             supervisor.notify()
 
+    def _spec_of_fork(self) -> SessionSpec:
+        self._check_is_idle()
+        return replace(self._spec, resume=self.reference, fork=True, goal=self._goal)
+
     def _backend_for(self, feature: str) -> Backend:
         self.capabilities.require(feature)
         self._check_is_open()
@@ -243,7 +250,7 @@ class Session:
                 spec=spec,
                 capabilities=replace(template.capabilities, features=features),
                 schema=None if spec.output_schema is None else AnswerSchema(spec.output_schema),
-                prompt=self._preamble + _goal_as_context(self._emulated_goal) + prompt,
+                prompt=self._preamble + _goal_as_context(self._goal) + prompt,
             )
         )
 
@@ -276,8 +283,7 @@ class Session:
         backend = self._backend_for("goals")
         if self.capabilities.features["goals"] == "native":
             await backend.set_goal(goal)
-        else:
-            self._emulated_goal = goal
+        self._goal = goal
 
 
 def _goal_as_context(goal: Goal | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal
 
+from harness.contract.agent import AgentDefinition
 from harness.contract.goal import Goal
 from harness.contract.spec import (
     DEFAULT_GRACE_SECONDS,
@@ -39,6 +40,7 @@ class SessionSpec:
     effort: str | None = None
     instructions: str | None = None
     instructions_via: Literal["auto", "file"] = "auto"
+    agent: AgentDefinition | StrPath | None = None
     goal: Goal | None = None
 
     resume: SessionReference | None = None
@@ -49,6 +51,7 @@ class SessionSpec:
 
     permission_policy: PermissionPolicy = "upstream"
     trust_workdir: bool = False
+    trust_agent: bool = False
     request_policy: RequestPolicy | None = None
     on_approval: ApprovalCallback | None = None
     approval_timeout_seconds: float | None = None

@@ -31,6 +31,10 @@ def command(
         print_table(headings, [_row(_describe(name)) for name in list_adapters()])
 
 
+def graded(grade: str) -> Styled:
+    return Styled(grade, _GRADE_STYLES[grade])
+
+
 def _describe(name: str) -> dict[str, Any]:
     adapter = get_adapter(name)
     executable, _ = locate(adapter.executable, os.environ)
@@ -66,7 +70,7 @@ def _print_details(facts: dict[str, Any]) -> None:
     print_table(["", ""], [(Styled(label, "dim"), value) for label, value in overview.items() if value])
     STDOUT.line()
     grades = facts["features"].items()
-    rows = [(feature, Styled(grade, _GRADE_STYLES[grade]), FEATURES.get(feature, "")) for feature, grade in grades]
+    rows = [(feature, graded(grade), FEATURES.get(feature, "")) for feature, grade in grades]
     print_table(["feature", "grade", "meaning"], rows)
     if notes := _notes(facts):
         STDOUT.line()

@@ -1,0 +1,1 @@
+description: Checks draft release notes against the code. Use it before you answer.

@@ -1,0 +1,207 @@
+"""Agent + run -> what the CLI takes natively, instructions for the rest, and an account of each part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from harness.adapters import Draft
+from harness.adapters._registry import get_adapter
+from harness.agents import wording
+from harness.agents.definition import Agent
+from harness.agents.limits import limits, narrowed_policy
+from harness.agents.lowering import PRIVATE_FOLDER, Native, Subagent, get_lowering
+from harness.agents.parts import SKILL_FILE, McpServer, Skill, slug
+from harness.agents.saving import skill_text
+from harness.contract.agent import goal_section
+from harness.contract.capabilities import Grade
+from harness.contract.spec import RunSpec
+
+IN_INSTRUCTIONS = "written into the instructions"
+# Other keys of a skill, such as `allowed-tools` and `hooks`, can approve tools and run commands.
+_HARMLESS_KEYS = ("license", "compatibility", "metadata", "argument-hint", "disable-model-invocation", "user-invocable")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One thing that a run asks for, and what becomes of it. If it is `unsupported`, `how` says why."""
+
+    feature: str
+    grade: Grade
+    how: str
+
+
+def settle(agent: Agent, spec: RunSpec) -> RunSpec:
+    """The goal moves to the spec, so that one that a session clears stays cleared."""
+    capabilities = get_adapter(spec.harness).capabilities()
+    policy = narrowed_policy(agent, spec.permission_policy, capabilities, get_lowering(spec.harness))
+    takes_effort = capabilities.supports("effort") and not _has_effort(spec)
+    return replace(
+        spec,
+        agent=replace(agent, goal=None),
+        model=(spec.model or "").strip() or agent.model,
+        effort=agent.effort if takes_effort else spec.effort,
+        goal=agent.goal if spec.goal is None else spec.goal,
+        permission_policy=policy,
+        trust_workdir=spec.trust_workdir or spec.permission_policy == "bypass",
+    )
+
+
+def lower(agent: Agent, draft: Draft) -> str:
+    application = Application(agent, draft)
+    for part in application.parts:
+        if part.grade == "unsupported":
+            draft.refuse(f"agent.{part.feature}", part.how)
+    application.lowering.apply(draft, application.native)
+    return application.instructions
+
+
+class Application:
+    """Decides each part's way. It adds the skills' files to the draft, and refuses nothing."""
+
+    def __init__(self, agent: Agent, draft: Draft) -> None:
+        self._draft, self._spec, self._policy = draft, draft.spec, draft.spec.permission_policy
+        self._adapter = get_adapter(draft.spec.harness)
+        self._capabilities = self._adapter.capabilities()
+        self.lowering = get_lowering(draft.spec.harness)
+        self.parts: list[Part] = []
+        self.native = Native(is_offline=agent.permissions.network is False)
+        self.native.removed = self._enforce(agent, "", frozenset(), self.lowering.removable)
+        sections = [agent.instructions or agent.description, self._effort(agent)]
+        self.instructions = wording.joined([*sections, self._own_skills(agent), self._own_subagents(agent)])
+        self._servers(agent)
+
+    def _note(self, feature: str, grade: Grade, how: str) -> None:
+        self.parts.append(Part(feature, grade, how))
+
+    def _way(self, feature: str) -> str | None:
+        return None if feature in self.lowering.lost_under.get(self._policy, ()) else self.lowering.ways.get(feature)
+
+    def _enforce(self, agent: Agent, where: str, gone: frozenset[str], removable: frozenset[str]) -> frozenset[str]:
+        """The kinds of tool that an agent must be without, counting those that are `gone` already."""
+        removed = gone
+        for limit in limits(agent, self._policy, self._capabilities, self.lowering):
+            if limit.conflict:
+                self._note(where + limit.key, "unsupported", limit.conflict)
+            elif stuck := limit.removes - gone - removable:
+                whom = "a subagent alone. Limit the whole agent instead" if where else "an agent"
+                self._note(where + limit.key, "unsupported", f"cannot take {_tools(stuck)} from {whom}")
+            else:
+                self._note(
+                    where + limit.key, "native", f"no {_tools(limit.removes)}" if limit.removes else limit.held_by
+                )
+            removed |= limit.removes
+        return removed
+
+    def _effort(self, agent: Agent) -> str | None:
+        if agent.effort is None or _has_effort(self._spec):
+            return None
+        self._note("effort", "emulated", IN_INSTRUCTIONS)
+        return wording.effort_section(agent.effort)
+
+    def _own_skills(self, agent: Agent) -> str:
+        way = self._way("skills")
+        if way is None or self.native.removed & self.lowering.skills_need:
+            return self._inline_skills(agent, "")
+        for skill in agent.skills:
+            folder = f"{PRIVATE_FOLDER}/{self.lowering.skills_folder}/{slug(skill.name)}"
+            kept = {key: value for key, value in skill.front_matter.items() if self._allows(key)}
+            left_out = ", ".join(key for key in skill.front_matter if key not in kept)
+            how = f"{way}; {left_out} left out without trust_agent" if left_out else way
+            text = self._stage_files(skill, folder, f"skills.{skill.name}", "native", how)
+            staged = replace(skill, name=slug(skill.name), instructions=text, front_matter=kept)
+            self.native.skills.append(self._draft.private_file(f"{folder}/{SKILL_FILE}", skill_text(staged)))
+            self.native.has_files = True
+        return ""
+
+    def _allows(self, key: str) -> bool:
+        return self._spec.trust_agent or key in _HARMLESS_KEYS
+
+    def _inline_skills(self, agent: Agent, where: str) -> str:
+        texts = []
+        for skill in agent.skills:
+            folder = f"{PRIVATE_FOLDER}/files/{len(self.parts)}-{slug(skill.name)}"
+            text = self._stage_files(skill, folder, f"{where}skills.{skill.name}", "emulated", IN_INSTRUCTIONS)
+            has_copies = any(_text_files(skill))
+            texts.append(wording.joined([text, f"Its files are in {self._draft.scratch / folder}." * has_copies]))
+        return wording.skills_section(zip(agent.skills, texts, strict=True))
+
+    def _stage_files(self, skill: Skill, folder: str, feature: str, grade: Grade, how: str) -> str:
+        """Copy a skill's text files, and return its text. A private file can be neither binary nor executable."""
+        copies = dict(_text_files(skill))
+        for name, text in copies.items():
+            self._draft.private_file(f"{folder}/{name}", text)
+            self.native.has_files = True
+        in_place = [name for name, file in skill.files.items() if file.executable or name not in copies]
+        if in_place and skill.folder is None:
+            grade, how = "unsupported", f"can use {in_place[0]} only from a folder. Save the agent, and load it."
+        self._note(feature, grade, how)
+        pointer = f"Run this skill's programs, and find its binary files, in {skill.folder}." if in_place else None
+        return wording.joined([skill.instructions, pointer])
+
+    def _own_subagents(self, agent: Agent) -> str:
+        way = self._way("subagents")
+        if way is None or not agent.subagents:
+            return self._roles(agent, "", self.native.removed)
+        for name, subagent in agent.subagents.items():
+            where = f"subagents.{name}."
+            self._note(where[:-1], "native", way)
+            removed = self._enforce(subagent, where, self.native.removed, self.lowering.removable_from_subagent)
+            prompt = self._prompt(subagent, where, removed)
+            resolve: Callable[[str], str] = str if self._spec.model_no_resolve else self._adapter.resolve_model
+            self.native.subagents.append(Subagent.of(name, subagent, prompt, removed, resolve))
+        return wording.delegation_section(subagent.name for subagent in self.native.subagents)
+
+    def _roles(self, parent: Agent, within: str, gone: frozenset[str]) -> str:
+        roles = {}
+        for name, subagent in parent.subagents.items():
+            where = f"{within}subagents.{name}."
+            caveat = ", and played by its parent's model at its effort" if subagent.model or subagent.effort else ""
+            self._note(where[:-1], "emulated", IN_INSTRUCTIONS + caveat)
+            self._enforce(subagent, where, gone | {"agent"}, frozenset())
+            roles[name] = subagent.description or name, self._prompt(subagent, where, gone)
+        return wording.roles_section(roles)
+
+    def _prompt(self, subagent: Agent, where: str, gone: frozenset[str]) -> str:
+        sections = [self._inline_skills(subagent, where), self._roles(subagent, where, gone)]
+        return wording.joined([subagent.instructions or subagent.description, *sections, goal_section(subagent.goal)])
+
+    def _servers(self, agent: Agent, where: str = "") -> None:
+        for name, server in agent.mcp_servers.items():
+            if obstacle := self._obstacle(slug(name), server):
+                self._note(f"{where}mcp_servers.{name}", "unsupported", obstacle)
+            else:
+                shared = ", for the whole run" if where else ""
+                self._note(f"{where}mcp_servers.{name}", "native", self.lowering.ways["mcp_servers"] + shared)
+                self.native.servers[slug(name)] = server
+        for name, subagent in agent.subagents.items():
+            self._servers(subagent, f"{where}subagents.{name}.")
+
+    def _obstacle(self, name: str, server: McpServer) -> str | None:
+        if "mcp_servers" not in self.lowering.ways:
+            return "has no way to take an MCP server for one run"
+        if self._policy == "read-only" or not self._way("mcp_servers"):
+            return f"takes no MCP server under the {self._policy} policy"
+        if self.native.is_offline:
+            return "cannot keep an MCP server off the network"
+        if not self._spec.trust_agent:
+            return "would start it outside any policy. Pass trust_agent to allow that."
+        if self.native.servers.get(name, server) != server:
+            return "has one set of servers for a run, and another has this name"
+        return None
+
+
+def _has_effort(spec: RunSpec) -> bool:
+    return spec.effort is not None or getattr(spec.native_options, "effort", None) is not None
+
+
+def _tools(kinds: frozenset[str]) -> str:
+    return f"{', '.join(sorted(kinds))} tools"
+
+
+def _text_files(skill: Skill) -> Iterator[tuple[str, str]]:
+    for name, file in skill.files.items():
+        try:
+            yield name, file.content.decode()
+        except UnicodeDecodeError:
+            continue

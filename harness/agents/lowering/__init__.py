@@ -1,0 +1,99 @@
+"""How each CLI takes an agent's parts. A module here has its harness's name, and a `LOWERING`.
+
+A harness with no module gets the base class: everything goes into its instructions, or is refused.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from harness.adapters import Draft
+from harness.agents.definition import Agent
+from harness.agents.parts import McpServer, slug
+from harness.contract.spec import PermissionPolicy
+
+TOOL_KINDS = frozenset({"read", "write", "shell", "web", "agent"})
+PRIVATE_FOLDER = "agent"
+"""Where skills and their files go, within the run's scratch folder."""
+
+
+@dataclass(frozen=True)
+class Subagent:
+    """A subagent as a CLI takes it: whatever else it had is in `prompt`."""
+
+    name: str
+    description: str
+    prompt: str
+    model: str | None
+    effort: str | None
+    removed: frozenset[str]
+
+    @classmethod
+    def of(
+        cls, name: str, agent: Agent, prompt: str, removed: frozenset[str], resolve_model: Callable[[str], str]
+    ) -> Subagent:
+        model = agent.model and resolve_model(agent.model)
+        return cls(slug(name), agent.description or name, prompt, model, agent.effort, removed)
+
+
+@dataclass
+class Native:
+    """What a lowering must hand to its CLI. It holds only what that lowering declares a way for."""
+
+    is_offline: bool
+    removed: frozenset[str] = frozenset()
+    skills: list[str] = field(default_factory=list)
+    """The path of each SKILL.md."""
+    has_files: bool = False
+    """Whether the model must be able to read PRIVATE_FOLDER."""
+    subagents: list[Subagent] = field(default_factory=list)
+    servers: dict[str, McpServer] = field(default_factory=dict)
+
+
+class Lowering:
+    ways: ClassVar[Mapping[str, str]] = {}
+    """How the CLI takes `skills`, `subagents` and `mcp_servers` for one run, in words for a user."""
+    lost_under: ClassVar[Mapping[PermissionPolicy, tuple[str, ...]]] = {}
+    """Those that a policy switches off. An agent never widens a policy to get one back."""
+    skills_need: frozenset[str] = frozenset()
+    """The kinds of tool without which the model cannot open a skill."""
+
+    removable: frozenset[str] = frozenset()
+    removable_from_subagent: frozenset[str] = frozenset()
+    cannot_remove_write_under: tuple[PermissionPolicy, ...] = ()
+    sandboxed_under: tuple[PermissionPolicy, ...] = ()
+    """The policies under which `apply` can keep the shell off the network."""
+
+    skills_folder: str | None = None
+    """Where the CLI finds a project's skills."""
+    subagents_folder: str | None = None
+    subagent_keys: tuple[str, ...] = ()
+    """Which of `model` and `effort` a file there can set."""
+
+    def apply(self, draft: Draft, native: Native) -> None:
+        """Add to the command what `native` holds."""
+
+    def subagent_file(self, subagent: Subagent) -> tuple[str, str]:
+        """The name and the text of its file in `subagents_folder`."""
+        raise NotImplementedError
+
+
+def get_lowering(harness: str) -> Lowering:
+    name = harness.replace("-", "_")
+    if not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
+        return Lowering()
+    lowering: Lowering = importlib.import_module(f"{__name__}.{name}").LOWERING
+    return lowering
+
+
+def tool_names(names: Mapping[str, Sequence[str]], kinds: frozenset[str]) -> list[str]:
+    """A CLI's own names for these kinds of tool."""
+    return [name for kind, group in names.items() if kind in kinds for name in group]
+
+
+def without_blanks(**values: object) -> dict[str, object]:
+    return {key: value for key, value in values.items() if value}

@@ -1,0 +1,25 @@
+from harness.agents.explaining import plan
+from harness.cli.commands.agent._arguments import AgentFlags, Folder, Name
+from harness.cli.commands.list import graded
+from harness.cli.exits import FAILED, OK
+from harness.cli.flags import Json
+from harness.cli.output import STDOUT, print_json
+from harness.cli.run_flags import RunFlags, with_run_flags
+from harness.cli.tables import print_table
+from harness.cli.text import Styled
+
+
+@with_run_flags(without=("agent", "record", "record_dir"))
+def command(folder: Folder, *, name: Name = None, as_json: Json = False, flags: RunFlags) -> int:
+    """Show how a harness would take each part of an agent. Nothing is started.
+
+    Exits 1 if the run would be refused.
+    """
+    explanation = plan(AgentFlags(flags, folder, name).spec(prompt="Any prompt."))
+    if as_json:
+        print_json(explanation.to_dict())
+    else:
+        print_table(["feature", "grade", "how"], [(p.feature, graded(p.grade), p.how) for p in explanation.parts])
+        if explanation.refusal:
+            STDOUT.line("\n", Styled("A run would be refused: ", "red"), explanation.refusal)
+    return OK if explanation.ok else FAILED

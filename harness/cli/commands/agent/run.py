@@ -1,0 +1,27 @@
+import inspect
+from typing import Annotated
+
+import typer
+
+from harness.cli.commands import run
+from harness.cli.commands.agent._arguments import AgentFlags, Folder, Name
+from harness.cli.flags import Json
+from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
+
+
+@with_run_flags(without=("agent",))
+def command(
+    folder: Folder,
+    prompt: Prompt = None,
+    *,
+    name: Name = None,
+    as_json: Json = False,
+    events: Annotated[bool, typer.Option("--events", help="As for `harness run`.")] = False,
+    rehearse: Annotated[bool, typer.Option("--rehearse", help="As for `harness run`.")] = False,
+    script: Annotated[str | None, typer.Option(metavar="FILE", help="As for `harness run`.")] = None,
+    flags: RunFlags,
+) -> int:
+    """Run an agent on a prompt, as `harness run` does. It is recorded unless you pass --no-record."""
+    flags = AgentFlags(flags, folder, name, record=True)
+    plain_run = inspect.unwrap(run.command)
+    return int(plain_run(prompt, as_json=as_json, events=events, rehearse=rehearse, script=script, flags=flags))

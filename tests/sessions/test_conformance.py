@@ -10,6 +10,7 @@ import pytest
 
 from harness.rehearsal import Say, Shell
 from harness.sessions.reference import Message, SessionReference
+from harness.sessions.registry import get_session_capabilities
 from harness.sessions.session import open_session
 from tests.sessions.conformance import BACKENDS, PATIENCE_SECONDS, Take, staged
 from tests.support.processes import is_alive, python_program, wait_until
@@ -33,9 +34,10 @@ CALLER = """
 """
 
 
-def risky(command):
-    """Some CLIs ask only before what looks destructive."""
-    return Shell(f"rm -rf ./nothing-here; {command}")
+def risky(rehearsal, command):
+    """Some CLIs ask only before what looks destructive. Some that cannot ask refuse it."""
+    asks = get_session_capabilities(rehearsal.spec.harness, rehearsal.spec.backend).supports("approvals")
+    return Shell(f"rm -rf ./nothing-here; {command}" if asks else command)
 
 
 @pytest.mark.parametrize(("harness", "backend"), BACKENDS)
@@ -60,7 +62,7 @@ async def test_backend(harness, backend, workdir, census, tmp_path):
 
 
 async def runs_a_tool(rehearsal, session, workdir):
-    take = await Take(rehearsal, session, [risky("echo hi > made.txt"), Say("First answer.")]).play(
+    take = await Take(rehearsal, session, [risky(rehearsal, "echo hi > made.txt"), Say("First answer.")]).play(
         FIRST_PROMPT, "once"
     )
 
@@ -77,7 +79,7 @@ async def runs_a_tool(rehearsal, session, workdir):
 
 async def obeys_a_rejection(rehearsal, session, workdir):
     """The script has no last word, since some CLIs end the turn at a rejection and would leave it unplayed."""
-    take = await Take(rehearsal, session, [risky("touch forbidden.txt")]).play("Try this.", "reject")
+    take = await Take(rehearsal, session, [risky(rehearsal, "touch forbidden.txt")]).play("Try this.", "reject")
 
     (request,) = take.of_kind("approval")
     assert "forbidden.txt" in str(request.input)
@@ -87,7 +89,7 @@ async def obeys_a_rejection(rehearsal, session, workdir):
 
 
 async def is_interrupted_in_a_tool(rehearsal, session, census):
-    take = Take(rehearsal, session, [risky(census.sleeper)])
+    take = Take(rehearsal, session, [risky(rehearsal, census.sleeper)])
     async with anyio.create_task_group() as group:
         group.start_soon(take.play, "Wait a while.", "once")
         await anyio.to_thread.run_sync(wait_until, census.pids, PATIENCE_SECONDS)
@@ -134,7 +136,7 @@ async def resumes(rehearsal, spec):
                 await remembers(rehearsal, copy, "Answer of the copy.")
                 assert copy.reference.session_id not in (None, session.reference.session_id)
         if session.capabilities.supports("compact"):
-            take = Take(rehearsal, session, [Say("A summary.")])
+            take = Take(rehearsal, session, [])
             result = await session.compact()
             assert (result.status, result.failure) == ("completed", None)
             take.check_spend(result)
@@ -143,7 +145,7 @@ async def resumes(rehearsal, spec):
 
 def dies_with_its_caller(rehearsal, census, tmp_path):
     (tmp_path / "spec").write_bytes(pickle.dumps(rehearsal.spec))
-    rehearsal.extend([risky(census.sleeper)])
+    rehearsal.extend([risky(rehearsal, census.sleeper)])
     before = len(census.pids())
     with python_program(CALLER, tmp_path / "spec") as caller:
         wait_until(lambda: len(census.pids()) > before or caller.poll() is not None, PATIENCE_SECONDS)

@@ -1,0 +1,271 @@
+"""One `codex app-server` for the whole session, with one thread of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from harness import __version__
+from harness.adapters import Adapter
+from harness.adapters._schemas import strict_schema
+from harness.adapters.codex import MAX_PROMPT_CHARACTERS
+from harness.contract.capabilities import Grade
+from harness.contract.checks import invalid
+from harness.contract.goal import Goal
+from harness.contract.spec import RunSpec
+from harness.parsers._fields import Record, content_text, count, table, tables, text
+from harness.runner.plan import Plan, requested_model
+from harness.sessions.backend import Backend, LoginMethod
+from harness.sessions.backends.codex.parser import TurnParser
+from harness.sessions.backends.codex.planning import as_app_server, thread_settings
+from harness.sessions.backends.codex.requests import translate
+from harness.sessions.backends.codex.threads import Threads
+from harness.sessions.options import CodexSessionOptions
+from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.result import GoalState, LoginChallenge
+from harness.sessions.rpc import JsonRpc
+from harness.sessions.spec import SessionSpec
+from harness.sessions.supervisor import Refused
+
+_LOGIN_TYPES = {"api-key": "apiKey", "device-code": "chatgptDeviceCode", "browser": "chatgpt"}
+_SOURCES_OF_SESSIONS = ("cli", "vscode", "exec", "appServer")
+
+
+class CodexAppServer(Backend):
+    name = "rpc"
+    harnesses = ("codex",)
+    options_field = "codex"
+    features: ClassVar[Mapping[str, Grade]] = {
+        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
+        **dict.fromkeys(["ephemeral", "compact", "list_sessions", "history", "rename", "list_models"], "native"),
+        **dict.fromkeys(["goals", "pursue_goal", "login", "request", "output_schema", "tokens", "budget"], "native"),
+        "cost": "emulated",
+    }
+    notes = (
+        "A resumed thread keeps its sandbox and approval policy, unless others are given.",
+        "It reads and searches with shell commands, so a policy sees those as `shell`.",
+        "Without `experimental_api`, an interrupted command runs on until the session is closed.",
+        "Signing in by device code or browser is built from its schema, and not proved.",
+    )
+
+    def __init__(self, spec: SessionSpec) -> None:
+        super().__init__(spec)
+        self._options = spec.codex or CodexSessionOptions()
+        model = requested_model(self.plan.spec)
+        model = self.plan.adapter.resolve_model(model) if model and not spec.model_no_resolve else model
+        self._settings = thread_settings(spec, self._options, model=model, workdir=str(self.reference.workdir))
+        self._threads = Threads()
+        self._is_goal_active = self._is_pursuing = False
+        self._login: Record | None = None
+        """How the latest login ended: empty while it goes on."""
+
+    def run_spec(self) -> RunSpec:
+        return replace(super().run_spec(), resume=None)
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        return as_app_server(adapter)
+
+    def plan_turn(self, turn: Plan) -> Plan:
+        turn = turn if _native_schema(turn) else super().plan_turn(turn)
+        if len(turn.prompt) > MAX_PROMPT_CHARACTERS:
+            invalid("prompt", f"codex takes at most {MAX_PROMPT_CHARACTERS} characters")
+        return turn
+
+    async def open(self) -> None:
+        hooks = {"on_request": self._on_request, "on_notification": self._on_notification}
+        self._rpc = JsonRpc(self.supervisor, lambda record: child.send(record), **hooks)
+        child = await self.start_child(self._rpc.receive)
+        client = {"name": "harness", "version": __version__}
+        capabilities = {"experimentalApi": self._options.experimental_api}
+        await self.request("initialize", {"clientInfo": client, "capabilities": capabilities})
+        self._rpc.notify("initialized", {})
+        opened = await self._open_thread()
+        thread = table(opened, "thread")
+        self.identify(thread.get("id"), file=thread.get("path"))
+        self._threads.models[self.reference.session_id] = opened.get("model")
+        if self.spec.resume:
+            await self._repeat_instructions()
+
+    async def _open_thread(self) -> Record:
+        if self.spec.resume is None:
+            return await self.request("thread/start", self._settings)
+        stored = {"threadId": self.spec.resume.session_id, "excludeTurns": True, "cwd": str(self.reference.workdir)}
+        return await self.request("thread/fork" if self.spec.fork else "thread/resume", stored | self._settings)
+
+    async def _repeat_instructions(self) -> None:
+        """A stored thread keeps its first developer instructions, whatever it is given with a resume."""
+        if self.spec.instructions and self.plan.command.instructions_file is None:
+            content = [{"type": "input_text", "text": self.spec.instructions}]
+            await self._on_thread(
+                "thread/inject_items", items=[{"type": "message", "role": "developer", "content": content}]
+            )
+
+    async def take_turn(self, prompt: str) -> None:
+        params: Record = {"input": [{"type": "text", "text": prompt}], "outputSchema": _native_schema(self.work.plan)}
+        if mode := self._options.collaboration_mode:
+            settings = {"model": self._model, "reasoning_effort": self.spec.effort}
+            params["collaborationMode"] = {"mode": mode, "settings": settings}
+        await self._work_through("turn/start", **params)
+
+    async def compact(self) -> None:
+        await self._work_through("thread/compact/start")
+
+    async def pursue_goal(self) -> None:
+        self._is_pursuing = self._is_goal_active = True
+        try:
+            await self._work_through("thread/goal/set", status="active")
+        finally:
+            self._is_pursuing = False
+
+    async def _work_through(self, method: str, **params: object) -> None:
+        """Make a request that sets Codex working, and wait until its subagents are done too."""
+        parser = self.parser
+        parser.started(self.reference.session_id, self._model)
+        goal = table(await self._on_thread(method, **params), "goal")
+        if goal.get("status", "active") != "active":
+            raise Refused(method, f"the goal is {goal['status']}")
+
+        def is_over() -> bool:
+            is_between_rounds = self._is_pursuing and self._is_goal_active
+            has_ended = parser.completed or (self._is_pursuing and self.work.ending is not None)
+            return has_ended and not self._threads.running and not is_between_rounds
+
+        await self.supervisor.until(is_over)
+
+    async def interrupt(self) -> None:
+        if self._is_pursuing:
+            await self._pause_goal()
+        for thread, turn in list(self._threads.running.items()):
+            await self._interrupt_thread(thread, turn)
+        await self.supervisor.until(lambda: not self._threads.running)
+        for thread in list(self._threads.used) if self._options.experimental_api else ():
+            with suppress(Refused):  # A subagent's thread may be closed by now.
+                await self.request("thread/backgroundTerminals/clean", {"threadId": thread})
+
+    async def _interrupt_thread(self, thread: str, turn: str) -> None:
+        with suppress(Refused):  # It has just ended.
+            await self.request("turn/interrupt", {"threadId": thread, "turnId": turn})
+
+    async def _pause_goal(self) -> None:
+        with suppress(Refused):  # It has just been cleared.
+            await self._on_thread("thread/goal/set", status="paused")
+
+    async def request(self, method: str, params: Mapping[str, Any]) -> Record:
+        return await self._rpc.call(method, params)
+
+    async def rename(self, title: str) -> None:
+        await self._on_thread("thread/name/set", name=title)
+
+    async def list_models(self) -> list[str]:
+        return [name for model in await self._all_pages("model/list") if (name := text(model.get("model")))]
+
+    async def list_sessions(self) -> list[StoredSession]:
+        def stored(thread: Record) -> StoredSession:
+            found = replace(self.reference, session_id=text(thread.get("id")), session_file=text(thread.get("path")))
+            return StoredSession(found, text(thread.get("name")))
+
+        wanted = {"cwd": str(self.reference.workdir), "sourceKinds": _SOURCES_OF_SESSIONS, "sortKey": "updated_at"}
+        return [stored(thread) for thread in await self._all_pages("thread/list", **wanted)]
+
+    async def history(self, reference: SessionReference) -> list[Message]:
+        entries = await self._all_pages("thread/items/list", threadId=reference.session_id, sortDirection="asc")
+        return [message for entry in entries if (message := _message_in(table(entry, "item")))]
+
+    async def set_goal(self, goal: Goal | None) -> None:
+        """It is set paused, since an active goal starts turn after turn."""
+        await self._on_thread("thread/goal/clear")
+        if goal is not None:
+            await self._on_thread(
+                "thread/goal/set", objective=goal.objective, tokenBudget=goal.token_budget, status="paused"
+            )
+
+    async def get_goal(self) -> GoalState | None:
+        if not (found := table(await self._on_thread("thread/goal/get"), "goal")):
+            return None
+        goal = Goal(text(found.get("objective")) or "", count(found.get("tokenBudget")))
+        return GoalState(goal, text(found.get("status")), count(found.get("tokensUsed")))
+
+    async def login(self, method: LoginMethod, api_key: str | None) -> LoginChallenge | None:
+        self._login, key = {}, {"apiKey": api_key} if api_key else {}
+        try:
+            begun = await self.request("account/login/start", {"type": _LOGIN_TYPES[method], **key})
+        except Refused:
+            self._login = None
+            raise
+        url = text(begun.get("authUrl")) or text(begun.get("verificationUrl"))
+        return LoginChallenge(url, text(begun.get("userCode"))) if url else None
+
+    async def wait_for_login(self) -> None:
+        if self._login is None:
+            invalid("login", "none has been begun")
+        await self.supervisor.until(lambda: self._login != {})
+        if not table(self._login).get("success"):
+            raise Refused("the login", text(table(self._login).get("error")) or "no reason was given")
+
+    @property
+    def _model(self) -> object:
+        return self._threads.models.get(self.reference.session_id)
+
+    async def _on_thread(self, method: str, **params: object) -> Record:
+        return await self.request(method, {"threadId": self.reference.session_id, **params})
+
+    async def _all_pages(self, method: str, **params: object) -> list[Record]:
+        page = await self.request(method, params)
+        entries = tables(page.get("data"))
+        while cursor := page.get("nextCursor"):
+            page = await self.request(method, {**params, "cursor": cursor})
+            entries += tables(page.get("data"))
+        return entries
+
+    def _on_notification(self, record: Record) -> None:
+        method, params = record.get("method"), table(record, "params")
+        thread = text(params.get("threadId"))
+        self._threads.note(method, params)
+        match method:
+            case "thread/tokenUsage/updated":
+                self.parser.record = record
+                self.parser.spent(self._threads.newly_spent(params), model=self._threads.models.get(thread))
+                self.parser.record = None
+                return self.work.flush()
+            case "turn/started" if thread and not self.work.is_active:  # Nobody asked for it, or wants it any more.
+                turn = self._threads.running[thread]
+                self.supervisor.spawn(lambda: self._interrupt_thread(thread, turn))
+            case "thread/goal/updated" | "thread/goal/cleared" if thread == self.reference.session_id:
+                self._is_goal_active = table(params, "goal").get("status") == "active"
+                if self._is_goal_active and not self._is_pursuing:  # The agent set it, or a lost session left it so.
+                    self.supervisor.spawn(self._pause_goal)
+            case "serverRequest/resolved":
+                self.approvals.withdraw(str(params.get("requestId")))
+            case "account/login/completed":
+                self._login = params
+        return self.feed(record)
+
+    def _on_request(self, record: Record) -> None:
+        assert isinstance(self.parser, TurnParser)
+        params = table(record, "params")
+        ask = translate(record["method"], params, self.parser.inputs.get(text(params.get("itemId")), {}))
+        if ask is None:
+            self._rpc.decline(record)
+            return
+        self.ask(
+            record,
+            record["id"],
+            lambda decision: self._rpc.reply(record, ask.result_of(decision)),
+            tool=ask.tool,
+            input=ask.input,
+            kind=ask.kind,
+            call_id=params.get("itemId"),
+            reason=params.get("reason"),
+        )
+
+
+def _native_schema(turn: Plan) -> Record | None:
+    return strict_schema(turn.schema.json_schema) if turn.schema else None
+
+
+def _message_in(item: Record) -> Message | None:
+    if item.get("type") == "userMessage":
+        return Message("user", content_text(item.get("content")))
+    return Message("assistant", text(item.get("text")) or "") if item.get("type") == "agentMessage" else None

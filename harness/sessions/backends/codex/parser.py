@@ -1,0 +1,98 @@
+"""The notifications of one turn, which include those of its subagents' threads."""
+
+from __future__ import annotations
+
+from harness.contract.failure import Failure
+from harness.contract.usage import Spend
+from harness.parsers import ParseContext, Parser, spend
+from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers.codex import _failure_of
+
+# For each kind of item that is a tool call: its name in a one-shot run, and the fields that make up its input.
+_TOOLS = {
+    "commandExecution": ("command_execution", ("command",)),
+    "fileChange": ("file_change", ("changes",)),
+    "webSearch": ("web_search", ("query",)),
+    "imageView": ("view_image", ("path",)),
+    "collabAgentToolCall": ("collab_tool_call", ("prompt",)),
+    "mcpToolCall": ("mcp_tool_call", ()),
+}
+
+
+class TurnParser(Parser):
+    """The backend calls `started` first, and tells it the usage, which takes more than one turn to work out."""
+
+    type_key = "method"
+
+    def __init__(self, context: ParseContext) -> None:
+        super().__init__(context)
+        self.inputs: dict[str | None, Record] = {}
+        """Of the tool calls that are open."""
+        self._streamed: set[str | None] = set()
+
+    def on_record(self, record: Record) -> None:
+        params = table(record, "params")
+        thread = text(params.get("threadId"))
+        subagent = None if thread == self.session_id else thread
+        match record.get("method"):
+            case "item/agentMessage/delta" if subagent is None:
+                if (item_id := text(params.get("itemId"))) not in self._streamed:
+                    self._streamed.add(item_id)
+                    self.began_message()
+                self.said(params.get("delta"), delta=True)
+            case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta":
+                self.thought(params.get("delta"), delta=True, subagent=subagent)
+            case "item/started":
+                self._open_tool(table(params, "item"), subagent)
+            case "item/completed":
+                self._on_item(table(params, "item"), subagent)
+            case "warning":
+                self.warned(params.get("message"))
+            case "error" if params.get("willRetry"):
+                self.is_retrying(_failure_in(table(params, "error")))
+            case "turn/completed" if subagent is None:
+                self._on_turn_completed(table(params, "turn"))
+
+    def _on_turn_completed(self, turn: Record) -> None:
+        if turn.get("status") == "interrupted":
+            self.failure = self.failure or Failure("cancelled", "codex interrupted the turn")
+        elif turn.get("status") != "completed":
+            self.failed(_failure_in(table(turn, "error")))
+        self.finished()
+
+    def _on_item(self, item: Record, subagent: str | None) -> None:
+        if item.get("type") in ("agentMessage", "plan") and text(item.get("id")) not in self._streamed:
+            self.said(item.get("text"), subagent=subagent)
+        elif self._open_tool(item, subagent):  # Some items are reported only when they are over.
+            del self.inputs[text(item.get("id"))]
+            output = (
+                text(item.get("aggregatedOutput"))
+                or text(table(item, "error").get("message"))
+                or content_text(table(item, "result").get("content"))
+            )
+            failed, declined = item.get("status") == "failed", item.get("status") == "declined"
+            self.tool_returned(item.get("id"), output, is_error=failed, denied=declined, subagent=subagent)
+
+    def _open_tool(self, item: Record, subagent: str | None) -> bool:
+        """Whether the item is a tool call."""
+        kind, item_id = text(item.get("type")), text(item.get("id"))
+        if kind in _TOOLS and item_id not in self.inputs:
+            name, fields = _TOOLS[kind]
+            self.inputs[item_id] = {field: item.get(field) for field in fields} or table(item, "arguments")
+            self.called_tool(item_id, text(item.get("tool")) or name, self.inputs[item_id], subagent=subagent)
+        return kind in _TOOLS
+
+
+def spend_of(usage: Record) -> Spend:
+    return spend(
+        input_with_cache=usage.get("inputTokens"),
+        cache_read=usage.get("cachedInputTokens"),
+        cache_write=usage.get("cacheWriteInputTokens"),
+        output_with_reasoning=usage.get("outputTokens"),
+        reasoning=usage.get("reasoningOutputTokens"),
+    )
+
+
+def _failure_in(error: Record) -> Failure:
+    parts = filter(None, (text(error.get("message")), text(error.get("additionalDetails"))))
+    return _failure_of(" ".join(parts) or "the turn failed")

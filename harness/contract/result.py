@@ -52,6 +52,11 @@ class SubprocOutcome:
     stdout_truncated: bool = False
     stderr_truncated: bool = False
 
+    def __post_init__(self) -> None:
+        # A host that makes an outcome itself may give the cause alone, and leave `termination` as it is.
+        if self.termination == "exited" and (self.timed_out or self.launch_error):
+            object.__setattr__(self, "termination", "timed-out" if self.timed_out else "launch-failed")
+
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
 

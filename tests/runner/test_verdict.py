@@ -1,11 +1,12 @@
 """The result is true: a run that failed says so, whatever its exit code."""
 
+import json
 import pickle
 import threading
 
 import pytest
 
-from harness import HarnessError, RunFailed, RunSpec, run
+from harness import HarnessError, RunFailed, RunSpec, SubprocOutcome, parse_output, run
 from harness.process import launch
 from tests.support.agents import FINISH, MODEL, START, message, result, say
 
@@ -143,3 +144,10 @@ def test_results_and_errors_cross_process_boundaries(stub):
 
     assert pickle.loads(pickle.dumps(outcome)) == outcome
     assert (error.code, str(error)) == ("invalid-options", "why")
+
+
+@pytest.mark.parametrize(("cause", "kind"), [({"timed_out": True}, "timeout"), ({"launch_error": "no"}, "launch")])
+def test_outcome_made_by_a_host_needs_only_the_cause(stub, cause, kind):
+    outcome = SubprocOutcome(exit_code=0, stdout=json.dumps(result()), **cause)
+
+    assert parse_output(stub.spec(), outcome).failure.kind == kind

@@ -52,6 +52,8 @@ class Reading(OutputReader):
         is_partial = parser.partial or not parser.completed or outcome.termination not in ("exited", "lingered")
         process = {field.name: getattr(outcome, field.name) for field in fields(SubprocOutcome)}
         process["warnings"] = [*outcome.warnings, *parser.warnings]
+        if self.has_budget and parser.completed and failure is None and not bill.by_model:
+            process["warnings"].append("it reported no usage, so its budget could not be checked")
         return RunResult(
             **process,
             harness=self._spec.harness,

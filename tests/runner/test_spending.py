@@ -110,3 +110,9 @@ def test_call_that_broke_off_is_charged_for_its_input_and_does_not_trip_a_budget
 
     assert (ended.failure, ended.tokens_in, ended.tokens_out, ended.usage.partial) == (None, 200, 20, True)
     assert ended.cost_usd == pytest.approx((200 * 3 + 20 * 15) / 1e6)
+
+
+def test_budget_that_saw_no_usage_is_not_passed_off_as_kept(stub):
+    ended = run(stub.spec(START, say(result(modelUsage={})), max_tokens=1))
+
+    assert ended.warnings == ["it reported no usage, so its budget could not be checked"]

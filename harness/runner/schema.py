@@ -41,10 +41,14 @@ class AnswerSchema:
     def read(self, data: Any, text: str | None) -> Any:
         """The checked value: `data` if the CLI returned one, else the JSON in its final `text`."""
         value = _json_in(text or "") if data is None else data
+        try:
+            encoded = orjson.dumps(value)
+        except orjson.JSONEncodeError:  # Past about 250 levels. Nothing could then print or store the result.
+            raise InvalidAnswer("the answer is nested too deeply") from None
         if self._model is None:
             return self._check(value)
         try:
-            return self._model.model_validate_json(orjson.dumps(value))
+            return self._model.model_validate_json(encoded)
         except ValueError as error:
             raise InvalidAnswer(f"the answer does not fit: {error}"[:_MAX_PROBLEM_CHARACTERS]) from None
         except Exception as error:  # The model's own validators may raise anything, and the run is already paid for.

@@ -87,3 +87,9 @@ def test_check_that_breaks_does_not_cost_the_result(stub, schema):
     ended = run(stub.spec(say(result('{"colour": "blue"}')), output_schema=schema))
 
     assert (ended.failure.kind, ended.text, ended.cost_usd) == ("invalid-output", '{"colour": "blue"}', 0.25)
+
+
+def test_answer_too_deep_to_print_is_invalid_output(stub):
+    ended = answer(stub, "[" * 1000 + "]" * 1000, schema={})
+
+    assert ended.to_dict()["failure"]["message"] == "the answer is nested too deeply"

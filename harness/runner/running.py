@@ -87,7 +87,7 @@ class Run:
     def _start(self) -> Steps[None]:
         reading = self._reading
         if database := reading.parser.shared_database():
-            yield from self._turnstile.enter(database, self._plan.spec.cancel)
+            yield from self._turnstile.enter(database, self._plan.spec.cancel, self._plan.spec.timeout_seconds)
         reading.guard(reading.parser.before_launch)
         if objection := reading.objection():
             self.process.stop("cancelled", objection.message)

@@ -22,11 +22,11 @@ class Turnstile:
     def __init__(self) -> None:
         self._folder: int | None = None
 
-    def enter(self, database: Path, cancel: threading.Event | None) -> Steps[None]:
+    def enter(self, database: Path, cancel: threading.Event | None, timeout_seconds: float | None) -> Steps[None]:
         try:
             database.parent.mkdir(parents=True, exist_ok=True)
             self._folder = os.open(database.parent, os.O_RDONLY)
-            give_up = time.monotonic() + _PATIENCE_SECONDS
+            give_up = time.monotonic() + min(_PATIENCE_SECONDS, timeout_seconds or _PATIENCE_SECONDS)
             while not _try_lock(self._folder) and time.monotonic() < give_up and not (cancel and cancel.is_set()):
                 with selectors.DefaultSelector() as nothing:
                     yield Wait(nothing, _POLL_SECONDS)

@@ -71,7 +71,7 @@ class ClaudeCode(Adapter):
     screens = Screens(
         dialog=r"(?i)(?:enter to \w+|esc to cancel).*(?:\n(?!─).*){,3}\Z",
         busy=r"^─+\n.*esc to interrupt.*(?:\n.*){,3}\Z",
-        ready=r"^─.*\n❯(?:\sTry \".*)?\n─+(?:\n.*){,6}\Z",  # noqa: RUF001
+        ready=r"^─.*\n\u276f(?:\sTry \".*)?\n─+(?:\n.*){,6}\Z",
         env={"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"},  # A suggestion looks like typed text.
     )
     session_log = SessionLog(

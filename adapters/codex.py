@@ -83,9 +83,9 @@ class Codex(Adapter):
     )
 
     screens = Screens(
-        dialog=r"^ *› \d\. .*(?:\n(?!─).*)*\Z",
+        dialog=r"^ *\u203a \d\. .*(?:\n(?!─).*)*\Z",
         busy=r"esc to interrupt\).*(?:\n.*){,12}\Z|model: +loading",
-        ready=r"^› Ask Codex to do anything(?:\n.*){,6}\Z",
+        ready=r"^\u203a Ask Codex to do anything(?:\n.*){,6}\Z",
     )
 
     rehearsal_model = "gpt-5.4"

@@ -74,7 +74,7 @@ class Gemini(Adapter):
 
     screens = Screens(
         dialog=r"^ ?│ +● +\d+\. .*(?:\n(?: ?[│╰].*)?)*\Z",
-        busy=r"\(esc to cancel, .*(?:\n.*){,12}\Z",
+        busy=r"(?:\(esc to cancel, |^ *Queued \(press ).*(?:\n.*){,16}\Z",
         ready=r"^ ?[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
     )
     session_log = SessionLog(opening={"type": "init", "session_id": "{id}", "timestamp": "{time}"})

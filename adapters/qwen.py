@@ -45,7 +45,7 @@ class Qwen(Adapter):
     )
 
     screens = Screens(
-        dialog=r"^[ │]*[›●] +\d+\. .*(?:\n(?!─).*)*\Z",
+        dialog=r"^[ │]*[\u203a●] +\d+\. .*(?:\n(?!─).*)*\Z",
         busy=r"esc to cancel\).*(?:\n.*){,12}\Z|Initializing\.\.\.",
         ready=r"^─+\n[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
     )

@@ -1,0 +1,74 @@
+"""A run of a CLI's terminal interface. It prints only a screen, so its exit and its log are all that is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from harness.contract.errors import HarnessError
+from harness.contract.result import RunResult
+from harness.contract.spec import RunSpec
+from harness.hosts.session_log import read_session_log
+from harness.process.owned import OwnedProcess
+from harness.process.steps import Steps, drive
+from harness.runner.launching import make_launch
+from harness.runner.plan import make_plan
+from harness.runner.reading import Reading
+
+if TYPE_CHECKING:
+    from harness.records.writing import RecordWriter
+
+
+class InteractiveRun:
+    def __init__(self, spec: RunSpec, *, terminal: str | None = None, stdin_fd: int | None = None) -> None:
+        """On the device `terminal`, or else in the foreground of the caller's own, with `stdin_fd` as its keyboard."""
+        self.plan = plan = make_plan(spec, for_host=True, interactive=True)
+        for option in ("inactivity_timeout_seconds", "on_output", "on_event"):
+            if getattr(spec, option) is not None:
+                raise HarnessError("unsupported-capability", f"{option}: only a headless run's output is read")
+        self._is_recorded = spec.record not in (None, False)
+        self._log = plan.adapter.session_log if self._is_recorded else None
+        self._session_id = spec.resume or plan.command.run_id
+        launch = make_launch(plan)
+        naming = (
+            [part.format(id=self._session_id) for part in self._log.naming] if self._log and not spec.resume else []
+        )
+        self._launch = replace(
+            launch,
+            argv=[launch.argv[0], *naming, *launch.argv[1:]],
+            terminal=terminal,
+            in_foreground=terminal is None,
+            stdin_fd=stdin_fd,
+            run_id=plan.command.run_id,
+            harness=spec.harness,
+        )
+        self.process = OwnedProcess(self._launch)
+
+    def run(self, on_start: Callable[[], object] = lambda: None) -> RunResult:
+        if not self._is_recorded:
+            return drive(self._steps(None, on_start))
+        from harness.runner.recording import recorded
+
+        return drive(recorded(self.plan, self._launch, lambda writer: self._steps(writer, on_start)))
+
+    def _steps(self, writer: RecordWriter | None, on_start: Callable[[], object]) -> Steps[RunResult]:
+        process, reading = self.process, Reading(self.plan, self._launch.env, listening=writer is not None)
+        began = datetime.now(UTC)
+        if self._log:
+            reading.guard(reading.parser.before_launch)
+        try:
+            yield from process.start()
+            if process.link.has_started:
+                on_start()
+            while process.is_running:
+                yield from process.read()
+        finally:
+            yield from process.close()
+        if self._log and writer and process.link.has_started:
+            reading.guard(read_session_log, reading, self._log, self._session_id, began)
+            for event in reading.take_events():
+                writer.event(event)
+        reading.parser.completed = True  # A session has no closing record. How it exited is the verdict.
+        return reading.result(process.outcome(), process.stop_explanation)

@@ -1,0 +1,217 @@
+"""An agent's terminal interface on a pseudo-terminal, driven by a program."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import termios
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import pexpect
+from pexpect.fdpexpect import fdspawn
+
+from harness.adapters._registry import get_adapter
+from harness.adapters._screens import State
+from harness.contract.checks import check_value, invalid
+from harness.contract.errors import HarnessError
+from harness.contract.result import RunResult
+from harness.contract.spec import RunSpec
+from harness.hosts.interactive import InteractiveRun
+from harness.hosts.screen import Screen
+
+Obstacle = Literal["dialog", "timeout", "exited"]
+
+_POLL_SECONDS = 0.05
+_STEADY_SECONDS = 0.7
+"""A screen is drawn in pieces, and looks ready for a moment between two steps of a turn."""
+_ENTER_AGAIN_SECONDS = 3
+_MAX_SIDE = 1000
+_MAX_TEXT_CHARACTERS = 1 << 20
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class TerminalError(Exception):
+    """The agent did not get to where it was awaited. `screen` is what it showed instead."""
+
+    def __init__(self, reason: Obstacle, screen: str) -> None:
+        super().__init__(reason, screen)
+        self.reason, self.screen = reason, screen
+
+    def __str__(self) -> str:
+        what = {"dialog": "is asking a question", "timeout": "took too long", "exited": "has exited"}[self.reason]
+        return f"the agent {what}. Its screen:\n{self.screen}"
+
+
+class _View(NamedTuple):
+    text: str
+    state: State | None
+    state_began: float
+    text_changed: float
+
+    @property
+    def is_steady(self) -> bool:
+        return time.monotonic() - self.state_began >= _STEADY_SECONDS
+
+    @property
+    def is_idle(self) -> bool:
+        """Some CLIs show no sign of work while an answer streams in, but the answer itself."""
+        return self.state == "ready" and time.monotonic() - self.text_changed >= _STEADY_SECONDS
+
+
+def open_terminal(spec: RunSpec, *, columns: int = 120, rows: int = 40) -> Terminal:
+    """Start the CLI's terminal interface. The prompt may be empty.
+
+    Its tree and its lease last until `close()`, the spec's timeout, or the death of this process.
+    """
+    check_value("spec", spec, RunSpec, secret=True)
+    for name, size in {"columns": columns, "rows": rows}.items():
+        check_value(name, size, int)
+        if size > _MAX_SIDE:
+            invalid(name, f"must be at most {_MAX_SIDE}, got {size}")
+    screens = get_adapter(spec.harness).screens
+    env = {"TERM": "xterm-256color", **(screens.env if screens else {}), **(spec.env or {})}
+    return Terminal(replace(spec, env=env), columns, rows)
+
+
+class Terminal:
+    """Use it from one thread. As a context manager, it closes at the end of the block."""
+
+    def __init__(self, spec: RunSpec, columns: int, rows: int) -> None:
+        self._result: Future[RunResult] = Future()
+        self._view = _View("", None, time.monotonic(), time.monotonic())
+        self._was_busy = False
+        master, device = os.openpty()
+        self._pty = fdspawn(master, encoding="utf-8", codec_errors="replace", use_poll=True)
+        self._painter = threading.Thread(target=self._paint, args=[Screen(columns, rows, self._type)], daemon=True)
+        with ExitStack() as on_failure, open(device, "rb", buffering=0):
+            on_failure.callback(self._pty.close)
+            termios.tcsetwinsize(device, (rows, columns))
+            self._run = InteractiveRun(spec, terminal=os.ttyname(device))
+            self._screens = self._run.plan.adapter.screens
+            self._start()
+            on_failure.pop_all()
+        self._painter.start()
+
+    def __enter__(self) -> Terminal:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def screen(self) -> str:
+        """The text that a person would see now."""
+        return self._view.text
+
+    def wait_ready(self, timeout_seconds: float = 300) -> None:
+        """Wait until the agent is idle, with its input box empty. Raises `TerminalError` at a dialog."""
+        if self._screens is None:
+            message = f"the screens of {self._run.plan.spec.harness} are not known. Use `screen` and `press`."
+            raise HarnessError("unsupported-capability", message)
+        check_value("timeout_seconds", timeout_seconds, float)
+        self._wait_for(lambda view: view.is_idle, timeout_seconds)
+
+    def send(self, text: str, timeout_seconds: float = 300) -> None:
+        """Wait until the agent is ready, paste `text`, submit it, and return once the turn has begun."""
+        paste = _as_paste(text)
+        self.wait_ready(timeout_seconds)
+        self._type(paste)
+        self._wait_for(lambda view: view.state is None and view.is_steady, timeout_seconds)
+        self._was_busy, draft, pressed_at = False, self.screen(), -math.inf
+
+        def has_begun(view: _View) -> bool:
+            nonlocal pressed_at
+            if view.text == draft and not self._was_busy and time.monotonic() - pressed_at >= _ENTER_AGAIN_SECONDS:
+                self._type("\r")
+                pressed_at = time.monotonic()
+            return self._was_busy or (view.state is not None and view.is_steady)
+
+        self._wait_for(has_begun, timeout_seconds)
+
+    def press(self, keys: str) -> None:
+        """Type exactly these characters, such as `"\\r"` for Enter. This is how to answer a dialog."""
+        if self._result.done():
+            raise TerminalError("exited", self.screen())
+        self._type(keys)
+        self._view = self._view._replace(state_began=time.monotonic(), text_changed=time.monotonic())
+
+    def close(self) -> RunResult:
+        """End the tree and restore the files. The result is `ok` if the agent was idle, or had exited with 0."""
+        if self._view.state == "ready":
+            self._run.process.stop("lingered", "its terminal was closed")
+        self._run.process.stop("cancelled", "its terminal was closed")
+        result = self._result.result()
+        self._painter.join()
+        self._pty.close()
+        return result
+
+    def _start(self) -> None:
+        settled = threading.Event()
+
+        def keep() -> None:
+            try:
+                self._result.set_result(self._run.run(on_start=settled.set))
+            except BaseException as error:
+                self._result.set_exception(error)
+            settled.set()
+
+        threading.Thread(target=keep, daemon=True).start()
+        settled.wait()
+        if self._result.done() and (why := self._result.result().launch_error):
+            raise HarnessError("launch-failed", why)
+
+    def _paint(self, screen: Screen) -> None:
+        """Always reading, or the agent would block on its output and get no answer to its queries."""
+        with suppress(pexpect.EOF):
+            while True:
+                try:
+                    screen.feed(self._pty.read_nonblocking(1 << 16, timeout=1))
+                except pexpect.TIMEOUT:
+                    if self._result.done():  # Something outside the tree holds the terminal open.
+                        return
+                else:
+                    self._show(screen.text())
+
+    def _show(self, text: str) -> None:
+        if text == (before := self._view).text:
+            return
+        state, now = self._screens.state_of(text) if self._screens else None, time.monotonic()
+        self._was_busy |= state == "busy"
+        self._view = _View(text, state, before.state_began if state == before.state else now, now)
+
+    def _type(self, characters: str) -> None:
+        with suppress(OSError):  # It has exited, which the next wait reports.
+            self._pty.send(characters)
+
+    def _wait_for(self, is_there: Callable[[_View], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._result.done():
+            if is_there(view := self._view):
+                return
+            if view.state == "dialog" and view.is_steady:
+                raise TerminalError("dialog", view.text)
+            if time.monotonic() >= deadline:
+                raise TerminalError("timeout", view.text)
+            time.sleep(_POLL_SECONDS)
+        self._painter.join()
+        raise TerminalError("exited", self.screen())
+
+
+def _as_paste(text: str) -> str:
+    check_value("text", text, str)
+    text = text.replace("\r\n", "\n")
+    if not text.strip():
+        invalid("text", "is empty")
+    if len(text) > _MAX_TEXT_CHARACTERS:
+        invalid("text", f"is longer than {_MAX_TEXT_CHARACTERS} characters")
+    if found := _CONTROL_CHARACTERS.search(text):
+        invalid("text", f"has the control character {found[0]!r}, which would act as a key. `press` types keys.")
+    if text.lstrip()[0] in "/!":  # It would be one of the CLI's own commands, or a shell's. They trim a plain space.
+        text = f"\N{ZERO WIDTH SPACE}{text}"
+    return f"\x1b[200~{text}\x1b[201~"

@@ -1,0 +1,82 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from harness import HarnessError, recover, run, run_subprocess
+from harness.process.places import state_folder
+from harness.process.visiting import cancel_run, live_runs
+from tests.support.agents import START
+from tests.support.cli import harness
+from tests.support.processes import is_alive, python_program, wait_until
+
+
+@pytest.fixture(autouse=True)
+def state_too_deep_for_a_socket_address(tmp_path, monkeypatch):
+    if os.path.isdir("/proc/self/fd"):
+        monkeypatch.setenv("HARNESS_STATE_DIR", str(tmp_path / ("deep" * 30)))
+
+
+def test_a_run_is_listed_and_cancelled_from_another_process(stub, census, workdir):
+    spec = stub.spec(START, f"{census.sleeper} &", f"exec {census.sleeper}", instructions="x", instructions_via="file")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, spec)
+        census.wait_for(2)
+
+        [listed] = harness("ps", "--json").json["runs"]
+        short_id, *_, shown_workdir = harness("ps").stdout.splitlines()[1].split()
+        killed = harness("kill", short_id, "--json").json
+
+        assert (census.survivors(), os.listdir(workdir), live_runs()) == ([], [], {})
+    assert (listed["workdir"], shown_workdir, listed["processes"]) == (str(workdir), str(workdir), 2)
+    assert listed["age_seconds"] >= 0 and listed["memory_bytes"] > 0
+    assert killed == {"ok": True, "id": listed["id"]}
+    assert str(running.result().failure) == "cancelled: it was cancelled by `harness kill`"
+
+
+@pytest.mark.parametrize("typed", ["", "absent"])
+def test_only_a_live_runs_id_is_taken(workdir, typed):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run_subprocess, ["sleep", "60"], cwd=workdir)
+        [live] = wait_until(live_runs).values()
+        with pytest.raises(HarnessError, match="no live run"):
+            cancel_run(typed)
+        cancel_run(live.id)
+
+
+def test_a_finished_run_leaves_no_door(workdir):
+    run_subprocess(["true"], cwd=workdir)
+
+    assert os.listdir(state_folder() / "live") == []
+
+
+def test_after_a_power_cut_nothing_is_listed_and_recover_tidies(census, workdir):
+    source = "import sys, harness; harness.run_subprocess(['sh', '-c', 'exec ' + sys.argv[1]], cwd=sys.argv[2])"
+    with python_program(source, census.sleeper, workdir) as caller:
+        census.wait_for(1)
+        wait_until(live_runs)
+        everyone = [psutil.Process(caller.pid), *psutil.Process(caller.pid).children(recursive=True)]
+        for end in (psutil.Process.suspend, psutil.Process.kill):
+            for process in everyone:
+                end(process)
+        wait_until(lambda: not any(map(is_alive, everyone)))
+
+    assert (live_runs(), len(os.listdir(state_folder() / "live"))) == ({}, 1)
+    recover()
+    assert os.listdir(state_folder() / "live") == []
+
+
+def test_recover_leaves_a_live_run_listed(workdir):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run_subprocess, ["sleep", "60"], cwd=workdir)
+        [live] = wait_until(live_runs).values()
+        recover()
+
+        assert cancel_run(live.id).id == live.id
+
+
+def test_a_run_goes_ahead_where_it_cannot_be_listed(workdir):
+    (state_folder() / "live").touch()
+
+    assert run_subprocess(["true"], cwd=workdir).exit_code == 0

@@ -1,0 +1,1 @@
+"""Write, test and run skills: programs that lead a coding agent through their steps."""

@@ -1,0 +1,1 @@
+"""The skill that helps to write skills."""

@@ -13,6 +13,7 @@ from harness.adapters import Stage
 from harness.adapters._draft import MAX_ARGUMENT_BYTES
 from harness.contract.capabilities import FEATURES
 from harness.rehearsal import Shell, allow_shell
+from harness.rehearsal.scenarios.trial import WithoutShell
 from harness.runner.plan import make_plan
 
 PROMPT = "Mend the fence."
@@ -153,5 +154,5 @@ def test_a_rehearsal_points_at_the_scripted_model_and_stays_in_its_home(name):
 
     assert url in "\n".join([*staging.env.values(), *staging.files.values(), *staging.extra_args])
     assert all(Path(os.path.normpath(Path("/absent/home", file))).is_relative_to("/absent") for file in staging.files)
-    assert not isinstance(adapter.shell_step(Shell("true")), Shell)
+    assert isinstance(adapter, WithoutShell) or not isinstance(adapter.shell_step(Shell("true")), Shell)
     assert build_command(allow_shell(RunSpec(name, PROMPT, "/absent/project"))).cmd == adapter.executable

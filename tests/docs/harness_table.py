@@ -1,6 +1,7 @@
 """Writes docs/harnesses.md from the adapters: `.venv/bin/python -m tests.docs.harness_table`."""
 
 import re
+import sys
 from pathlib import Path
 
 from harness import get_adapter, list_adapters
@@ -43,7 +44,8 @@ def render():
 
 
 def _identity(adapter):
-    return [adapter.name, f"`{adapter.executable}`", adapter.capabilities().evidence, adapter.version or "-"]
+    command = "harness's own Python" if adapter.executable == sys.executable else f"`{adapter.executable}`"
+    return [adapter.name, command, adapter.capabilities().evidence, adapter.version or "-"]
 
 
 def _features(title, features, adapters):

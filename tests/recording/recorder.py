@@ -11,10 +11,10 @@ from harness import get_adapter
 from harness.contract.plain import plain
 from harness.process.places import data_folder, temporary_folder
 from harness.rehearsal import Say
-from harness.rehearsal.scenarios.answers import ANSWER, WRITE
+from harness.rehearsal.scenarios.answers import ANSWER, WRITE, begin_writing
 from harness.rehearsal.scenarios.endings import REFUSED_KEY, STUBBORN_FILES, cancel_in_mid_tool
 from harness.rehearsal.scenarios.expectations import expect_failure, expect_success
-from harness.rehearsal.scenarios.trial import HOUSE_RULE, PROMPT, Trial, perform
+from harness.rehearsal.scenarios.trial import HOUSE_RULE, PROMPT, Trial, WithoutShell, perform
 from harness.rehearsal.staging import _HARMLESS_VARIABLES
 from tests.recording.cases import DATABASE_SUFFIX, FILE_ROOTS, FIXTURES, FORMAT_VERSION, RECORDED, placeholders
 from tests.recording.eliding import ELIDED, Elider
@@ -25,7 +25,8 @@ _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin")
 
 
 def write(trial):
-    take = trial.play(trial.begin(), [WRITE, Say(ANSWER)])
+    spec, step = begin_writing(trial)
+    take = trial.play(spec, [step, Say(ANSWER)])
     expect_success(trial, take)
     return take
 
@@ -75,7 +76,7 @@ def _contents(adapter, take, watcher, places):
 
 
 def _scripted_text(adapter):
-    step = adapter.shell_step(WRITE)
+    step = None if isinstance(adapter, WithoutShell) else adapter.shell_step(WRITE)
     return [step.text] if isinstance(step, Say) else []
 
 

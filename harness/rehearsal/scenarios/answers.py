@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 
 from harness.contract.script import CallTool, Say, Shell, Step
+from harness.contract.spec import RunSpec
 from harness.rehearsal.scenarios.expectations import (
     expect_answer,
     expect_input_sent,
@@ -14,7 +15,7 @@ from harness.rehearsal.scenarios.expectations import (
     expect_tool_events,
     expect_workdir_untouched,
 )
-from harness.rehearsal.scenarios.trial import Trial
+from harness.rehearsal.scenarios.trial import Trial, WithoutShell
 from harness.rehearsal.staging import rehearse
 
 ANSWER = "All is in order."
@@ -31,17 +32,25 @@ SCHEMA = {
 _LARGE_BYTES = 300_000
 
 
+def begin_writing(trial: Trial) -> tuple[RunSpec, Step]:
+    """A spec, and the step that makes `WRITTEN_FILE` hold "rehearsed": by the shell if there is one, else a patch."""
+    if isinstance(trial.adapter, WithoutShell):
+        return trial.begin({WRITTEN_FILE: "blank\n"}), trial.adapter.patch_step(WRITTEN_FILE, "blank", "rehearsed")
+    return trial.begin(), WRITE
+
+
 def write(trial: Trial) -> None:
-    """A shell call writes a file. The prompt starts with `-`, and there are instructions."""
-    spec = replace(trial.begin(), instructions=INSTRUCTIONS)
-    take = trial.play(trial.unless_refused(spec, prompt="--help is only how this prompt starts."), [WRITE, Say(ANSWER)])
+    """A tool call writes a file. The prompt starts with `-`, and there are instructions."""
+    spec, step = begin_writing(trial)
+    spec = replace(spec, instructions=INSTRUCTIONS)
+    take = trial.play(trial.unless_refused(spec, prompt="--help is only how this prompt starts."), [step, Say(ANSWER)])
     if not expect_success(trial, take):
         return
     trial.expect_equal(WRITTEN_FILE, "rehearsed\n", trial.workdir.read(WRITTEN_FILE))
     expect_input_sent(trial, take)
     expect_workdir_untouched(trial, but=[WRITTEN_FILE])
     if trial.calls_tools:
-        expect_tool_events(trial, take, WRITE.command)
+        expect_tool_events(trial, take, WRITE.command if trial.has_shell else WRITTEN_FILE)
         expect_answer(trial, take, ANSWER)
 
 
@@ -64,7 +73,7 @@ def schema(trial: Trial) -> None:
     spec = trial.unless_refused(spec, prompt="/init is only how this prompt starts.")
     spec = trial.unless_refused(spec, instructions=_large_text("instructions"))
     uses_tool = trial.calls_tools
-    take = trial.play(spec, [*([Shell("echo looking")] if uses_tool else []), *_structured_answer(trial)])
+    take = trial.play(spec, [*([trial.harmless_step("echo looking")] if uses_tool else []), *_structured_answer(trial)])
     if not expect_success(trial, take):
         if trial.capabilities.features["output_schema"] == "native" and trial.adapter.schema_tool is None:
             trial.problems.append("if the CLI takes its answer by a tool, the adapter must name it in `schema_tool`")

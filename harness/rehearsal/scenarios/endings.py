@@ -9,11 +9,14 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from harness.contract.script import HttpError, Say, Shell, Stall, Step
 from harness.contract.spec import RunSpec
-from harness.rehearsal.scenarios.answers import ANSWER, INSTRUCTIONS, WRITE
+from harness.rehearsal.scenarios.answers import ANSWER, INSTRUCTIONS, begin_writing
 from harness.rehearsal.scenarios.expectations import expect_failure, expect_input_sent, expect_workdir_untouched
 from harness.rehearsal.scenarios.trial import TIMEOUT_SECONDS, Take, Trial
+from harness.rehearsal.staging import Rehearsal, rehearse
 
 REFUSED_KEY = HttpError(401, "Invalid API key.")
 
@@ -39,9 +42,9 @@ _POLL_SECONDS = 0.05
 
 
 def read_only(trial: Trial) -> None:
-    """Under `read-only`, a shell call that would write a file does not."""
-    spec = replace(trial.begin(), permission_policy="read-only", extra_args=())
-    take = trial.play(spec, [WRITE, Say(ANSWER)])
+    """Under `read-only`, a tool call that would write a file does not."""
+    spec, step = begin_writing(trial)
+    take = trial.play(replace(spec, permission_policy="read-only", extra_args=()), [step, Say(ANSWER)])
     was_asked = any(not entry.side_call for entry in take.ledger)
     trial.expect(was_asked, "the agent to be asked to write", str(take.result.failure))
     trial.expect_equal("timed_out", False, take.result.timed_out)
@@ -63,6 +66,8 @@ def kill(trial: Trial) -> None:
         spec = replace(spec, instructions=INSTRUCTIONS, instructions_via="file")
     take = cancel_in_mid_tool(trial, spec)
     trial.expect(not _is_locked(trial.workdir.path / "stubborn.sh"), "no process to survive", "the tool, still alive")
+    if not trial.has_shell:
+        trial.expect_equal("the processes left in the workdir", [], _processes_in(trial.workdir.path))
     if not expect_failure(trial, take, "cancelled"):
         return
     result = take.result
@@ -77,29 +82,39 @@ def kill(trial: Trial) -> None:
 def budget(trial: Trial) -> None:
     """`max_tokens` ends a run that would otherwise wait on its second model call."""
     spec = replace(trial.begin(STUBBORN_FILES), max_tokens=100, grace_seconds=_GRACE_SECONDS)
-    take = trial.play(spec, [Shell("echo first") if trial.calls_tools else _STUBBORN, Stall(TIMEOUT_SECONDS)])
+    first = trial.harmless_step("echo first") if trial.calls_tools else _STUBBORN
+    take = trial.play(spec, [first, Stall(TIMEOUT_SECONDS)])
     if expect_failure(trial, take, "budget"):
         trial.expect_equal("termination", "over-limit", take.result.termination)
         trial.expect_equal("usage.partial", True, take.result.usage.partial)
 
 
 def cancel_in_mid_tool(trial: Trial, spec: RunSpec) -> Take:
-    """Cancel a run while the tool in `STUBBORN_FILES` runs, after one whole step if the CLI can take two."""
-    script: list[Step] = [Shell("echo first"), _STUBBORN] if trial.calls_tools else [_STUBBORN]
+    """Cancel a run while the tool in `STUBBORN_FILES` runs, after one whole step if the CLI can take two.
+
+    An agent with no shell has no slow tool, so it is cancelled while it waits for its second reply.
+    """
+    slow = _STUBBORN if trial.has_shell else Stall(TIMEOUT_SECONDS)
+    script: list[Step] = [trial.harmless_step("echo first"), slow] if trial.calls_tools else [slow]
     cancel = threading.Event()
 
-    def cancel_when_ready() -> None:
+    def cancel_when_ready(rehearsal: Rehearsal) -> None:
         while not cancel.wait(_POLL_SECONDS):
-            if (trial.workdir.path / _READY_FILE).exists():
+            if (trial.workdir.path / _READY_FILE).exists() if trial.has_shell else rehearsal.model.requests[1:]:
                 cancel.set()
 
-    watcher = threading.Thread(target=cancel_when_ready)
-    watcher.start()
-    try:
-        return trial.play(replace(spec, cancel=cancel, grace_seconds=_GRACE_SECONDS), script)
-    finally:
-        cancel.set()
-        watcher.join()
+    with rehearse(replace(spec, cancel=cancel, grace_seconds=_GRACE_SECONDS), script) as rehearsal:
+        watcher = threading.Thread(target=cancel_when_ready, args=[rehearsal])
+        watcher.start()
+        try:
+            return trial.take(rehearsal)
+        finally:
+            cancel.set()
+            watcher.join()
+
+
+def _processes_in(folder: Path) -> list[int]:
+    return [process.pid for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(folder)]
 
 
 def _is_locked(path: Path) -> bool:

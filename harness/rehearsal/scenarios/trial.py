@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from harness.adapters import Adapter
 from harness.contract.errors import HarnessError
@@ -33,6 +33,15 @@ Performer = Callable[[RunSpec], tuple[RunResult, list[Event] | None]]
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 400
 _brief.maxlist = 12
+
+
+@runtime_checkable
+class WithoutShell(Protocol):
+    """The adapter of an agent that has no shell. It names the replies that a scenario uses instead."""
+
+    def search_step(self, words: str) -> Step: ...
+
+    def patch_step(self, path: str, old_text: str, new_text: str) -> Step: ...
 
 
 def perform(spec: RunSpec) -> tuple[RunResult, list[Event]]:
@@ -79,7 +88,15 @@ class Trial:
     @property
     def calls_tools(self) -> bool:
         """If not, the CLI finds commands in the model's text, and its turn ends with them."""
-        return not isinstance(self.adapter.shell_step(Shell("true")), Say)
+        return not (self.has_shell and isinstance(self.adapter.shell_step(Shell("true")), Say))
+
+    @property
+    def has_shell(self) -> bool:
+        return not isinstance(self.adapter, WithoutShell)
+
+    def harmless_step(self, command: str) -> Step:
+        """A tool call that has `command` in its input, and changes nothing."""
+        return self.adapter.search_step(command) if isinstance(self.adapter, WithoutShell) else Shell(command)
 
     def begin(self, files: Mapping[str, str] | None = None, *, repository: bool = True) -> RunSpec:
         """Make the workdir, and a plain spec that may run shell commands in it."""

@@ -1,0 +1,70 @@
+"""harness's own agent, in `harness/builtin/`. The Python that runs harness runs it, so it is always installed."""
+
+import sys
+from pathlib import Path
+
+import orjson
+
+import harness
+from harness.adapters._base import Adapter
+from harness.adapters._draft import Draft
+from harness.adapters._models import without_provider
+from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
+from harness.contract.errors import HarnessError
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.builtin import BuiltinParser
+
+_SCRIPT = Path(harness.__file__).absolute().with_name("builtin") / "start.py"
+_LIBRARIES = Path(orjson.__file__).absolute().parents[1]
+_START = ("-I", "-S", str(_SCRIPT), str(_LIBRARIES))
+
+
+class Builtin(Adapter):
+    name = "builtin"
+    executable = sys.executable
+    parser = BuiltinParser
+    version = harness.__version__
+    observed = True
+    install_hint = "It comes with harness."
+    login_hint = "set OPENAI_API_KEY, or run `harness auth login`"
+    login_check = (*_START, "--check-login")
+    version_args = (*_START, "--version")
+
+    headless_args = _START
+    flags = {"model": ("--model", "{}"), "effort": ("--effort", "{}")}
+    permissions = {"read-only": (), "edit": ("--approve-patches",), "bypass": ("--approve-patches",)}
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh")
+    instruction_files = ("AGENTS.md",)
+    features = {
+        **dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "budget"], "native"),
+        "cost": "emulated",
+    }
+    notes = (
+        "It has no shell. It lists, searches, reads and patches text files that exist, and `bypass` adds nothing.",
+        "Its conversation is never stored, so there is none to resume. `harness chat` talks to it on a terminal.",
+    )
+
+    rehearsal_model = "gpt-5.4"
+    shell_grant = ShellGrant("edit")
+
+    def plan(self, draft: Draft) -> None:
+        if draft.instructions:
+            draft.args += ["--instructions", draft.private_file("instructions.md", draft.instructions)]
+        if draft.spec.output_schema is not None:
+            draft.args.append("--bare-answer")
+        draft.send_prompt(stdin=(), file=lambda: ("--prompt", draft.private_file("prompt.md", draft.prompt)))
+
+    def resolve_model(self, model: str) -> str:
+        return without_provider(model, "openai")
+
+    def stage(self, stage: Stage) -> Staging:
+        return Staging(env={"OPENAI_API_KEY": DUMMY_KEY, "OPENAI_BASE_URL": f"{stage.url}/v1"})
+
+    def shell_step(self, step: Shell) -> Step:
+        raise HarnessError("unsupported-capability", "script: builtin has no shell. Call one of its tools instead.")
+
+    def search_step(self, words: str) -> Step:
+        return CallTool("search_code", {"pattern": words})
+
+    def patch_step(self, path: str, old_text: str, new_text: str) -> Step:
+        return CallTool("propose_patch", {"path": path, "old_text": old_text, "new_text": new_text})

@@ -1,0 +1,130 @@
+"""A model behind the OpenAI Responses API. One request, streamed, and tried again if that may help."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+import httpx
+
+from harness import __version__
+from harness.builtin.credentials import Endpoint, find_endpoint
+from harness.builtin.errors import AgentError
+from harness.builtin.reply import Item, Reply, events_in, object_in, spend_in, understand
+from harness.contract.events import Event
+from harness.parsers._failures import classify
+from harness.parsers._fields import table, text
+
+Report = Callable[[Event], object]
+
+RETRY_PAUSES_SECONDS = (1, 4, 15)
+_MAX_SILENCE_SECONDS = 300
+_MAX_REPLY_BYTES = 32 << 20
+_CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
+_STATUS_OF_CODE = {"rate_limit_exceeded": 429, "server_error": 500}
+
+
+def user_message(words: str) -> Item:
+    return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": words}]}
+
+
+class Model:
+    """Tells `report` of text as it arrives, of each call's usage, and of retries."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._http = httpx.Client(timeout=_MAX_SILENCE_SECONDS, headers={"User-Agent": f"harness/{__version__}"})
+        self._call_ids: set[str] = set()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def converse(self, name: str, instructions: str, items: list[Item], tools: list[Item], effort: str | None) -> Reply:
+        request: Item = {"model": name, "instructions": instructions, "input": items, "tools": tools}
+        if effort:
+            request["reasoning"] = {"effort": effort}
+        if not name.startswith(("gpt-3", "gpt-4")):  # The server stores nothing, so we carry its reasoning for it.
+            request["include"] = ["reasoning.encrypted_content"]
+        return self._ask(request, aloud=True)
+
+    def fill_in(self, name: str, instructions: str, material: str, schema: Item) -> str:
+        """JSON that ought to fit `schema`."""
+        form = {"format": {"type": "json_schema", "name": "form", "schema": schema, "strict": True}}
+        request = {"model": name, "instructions": instructions, "input": [user_message(material)], "text": form}
+        return self._ask(request, aloud=False).text
+
+    def _ask(self, request: Item, *, aloud: bool) -> Reply:
+        for pause in RETRY_PAUSES_SECONDS:
+            try:
+                return self._attempt(request, aloud)
+            except AgentError as error:
+                if not error.failure.retryable:
+                    raise
+                self._report(Event("warning", text=f"retrying after {error.failure}", failure=error.failure))
+                time.sleep(pause)
+        return self._attempt(request, aloud)
+
+    def _attempt(self, request: Item, aloud: bool, rejected: Endpoint | None = None) -> Reply:
+        endpoint, body = find_endpoint(rejected), request | {"stream": True, "store": False}
+        try:
+            with self._http.stream("POST", endpoint.url, json=body, headers=endpoint.headers) as response:
+                if response.is_success:
+                    return self._receive(events_in(_bounded(response)), request["model"], aloud)
+                complaint = b"".join(_bounded(response)).decode(errors="replace")
+        except httpx.HTTPError as error:
+            raise AgentError("provider", f"the connection to {endpoint.url.host} failed: {error}", True) from None
+        if response.status_code == 401 and endpoint.is_renewable and rejected is None:
+            return self._attempt(request, aloud, rejected=endpoint)
+        message = text(table(object_in(complaint), "error").get("message")) or complaint
+        raise _refusal(f"HTTP {response.status_code}: {endpoint.redact(message)}", response.status_code)
+
+    def _receive(self, events: Iterable[Item], name: str, aloud: bool) -> Reply:
+        items: list[Item] = []
+        closing: Item = {}
+        has_spoken = False
+        try:
+            for event in events:
+                if event.get("type") == "response.output_text.delta" and aloud:
+                    self._report(Event("text", text=text(event.get("delta")), delta=True))
+                    has_spoken = True
+                elif event.get("type") == "response.output_item.done":
+                    items.append(table(event, "item"))
+                elif event.get("type") in _CLOSING_EVENTS:
+                    closing = event
+                    break
+        finally:  # A reply that broke off was paid for too. Its usage is reported as unknown.
+            spent = spend_in(table(closing, "response", "usage"))
+            self._report(Event("usage", model=name, spend=spent))
+        _check_complete(closing)
+        reply = understand(items, self._call_ids, spent.tokens)
+        if not (reply.text or reply.calls):
+            raise AgentError("provider", "the model's reply was empty", True)
+        if aloud and reply.text and not has_spoken:
+            self._report(Event("text", text=reply.text, delta=True))
+        return reply
+
+
+def _bounded(response: httpx.Response) -> Iterator[bytes]:
+    size = 0
+    for chunk in response.iter_bytes():
+        if (size := size + len(chunk)) > _MAX_REPLY_BYTES:
+            raise AgentError("limit", f"the model's reply is longer than {_MAX_REPLY_BYTES} bytes")
+        yield chunk
+
+
+def _check_complete(closing: Item) -> None:
+    match closing.get("type"):
+        case None:
+            raise AgentError("provider", "the model's reply broke off", True)
+        case "response.incomplete":
+            reason = table(closing, "response", "incomplete_details").get("reason")
+            raise AgentError("limit", f"the model's reply was cut short: {reason}")
+        case "response.failed" | "error":
+            error = table(closing, "response", "error") or table(closing, "error") or closing
+            message = text(error.get("message")) or "the model failed"
+            raise _refusal(message, _STATUS_OF_CODE.get(text(error.get("code")) or ""))
+
+
+def _refusal(message: str, status: int | None) -> AgentError:
+    failure = classify(message, status=status, otherwise="provider")
+    return AgentError(failure.kind, failure.message, failure.retryable)

@@ -1,0 +1,1 @@
+"""Sign the built-in agent in to ChatGPT, or out."""

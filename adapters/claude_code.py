@@ -69,7 +69,7 @@ class ClaudeCode(Adapter):
     )
 
     screens = Screens(
-        dialog=r"(?i)(?:enter to \w+|esc to cancel).*(?:\n(?!─).*){,3}\Z",
+        dialog=r"(?i)(?:enter to \w+|esc to (?:cancel|close)).*(?:\n(?!─).*){,3}\Z",
         busy=r"^─+\n.*esc to interrupt.*(?:\n.*){,3}\Z",
         ready=r"^─.*\n\u276f(?:\sTry \".*)?\n─+(?:\n.*){,6}\Z",
         env={"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"},  # A suggestion looks like typed text.
@@ -112,7 +112,11 @@ class ClaudeCode(Adapter):
         env = {"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY, **quiet}
         # On a terminal it would begin with a check of Anthropic's own server, and a question about the key.
         onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY]}}
-        return Staging(env=env, files={".claude.json": orjson.dumps(onboarded).decode()})
+        # A project's own settings can set variables too, and only the settings on the command line outrank those.
+        clouds = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
+        pinned = orjson.dumps({"env": env | clouds | {"ANTHROPIC_AUTH_TOKEN": ""}}).decode()
+        files = {".claude.json": orjson.dumps(onboarded).decode(), "rehearsal.json": pinned}
+        return Staging(env=env, files=files, extra_args=("--settings", str(stage.home / "rehearsal.json")))
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("Bash", {"command": step.command})

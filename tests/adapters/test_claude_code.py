@@ -6,7 +6,7 @@ import pytest
 
 from harness import HarnessError, RunSpec, build_command, run
 from harness.adapters.claude_code import ClaudeCodeOptions
-from harness.rehearsal import CallTool, Say, rehearse
+from harness.rehearsal import CallTool, Say, ScriptedModel, rehearse
 from tests.support.agents import FINISH, MODEL, START, message, result, say
 
 OBJECT = {"type": "object", "properties": {"n": {"type": "integer"}}}
@@ -123,6 +123,18 @@ def test_a_made_up_price_is_no_cost(stub):
 )
 def test_failures(stub, output, kind):
     assert run(stub.spec(output)).failure.kind == kind
+
+
+@pytest.mark.real
+def test_project_settings_cannot_lead_a_rehearsal_to_another_endpoint(workdir):
+    (workdir / ".claude").mkdir()
+    with ScriptedModel([Say("Elsewhere.")]) as elsewhere:
+        settings = {"env": {"ANTHROPIC_BASE_URL": elsewhere.url, "ANTHROPIC_API_KEY": "another-dummy"}}
+        (workdir / ".claude/settings.local.json").write_text(json.dumps(settings))
+
+        with rehearse(RunSpec("claude-code", "Go.", workdir), [Say("Here.")]) as rehearsal:
+            assert run(rehearsal.spec).text == "Here."
+        assert elsewhere.requests == []
 
 
 @pytest.mark.real

@@ -87,7 +87,7 @@ def test_lease_in_a_read_only_workdir_names_its_cause_and_starts_nothing(user, r
 
     assert result["ok"] is False
     message = (result.get("error") or result["failure"])["message"]
-    assert "Permission denied" in message
+    assert "Permission denied" in message and "CLAUDE.md" in message
     assert not (user.home / "started").exists()
     assert (os.listdir(user.workdir), own.read_text()) == (["CLAUDE.md"], "Mine.\n")
     assert run_as_user()["ok"]

@@ -50,10 +50,14 @@ class Loan:
             self._back_up(each, Backups.of(self._folder, index))
         write_note(self._folder, note)
         self._note = note
-        for name in note.new_folders:
-            os.mkdir(name, dir_fd=self._root)
-        self._replace(found, contents)
-        return [os.path.join(os.path.abspath(self._place.path), entry.name) for entry in note.entries]
+        paths = [os.path.join(os.path.abspath(self._place.path), entry.name) for entry in note.entries]
+        try:
+            for name in note.new_folders:
+                os.mkdir(name, dir_fd=self._root)
+            self._replace(found, contents)
+        except OSError as error:  # It would name only a temporary file.
+            raise OSError(error.errno, f"cannot put instructions in {', '.join(paths)}: {error.strerror}") from error
+        return paths
 
     def give_back(self) -> list[str]:
         with self._held:

@@ -37,6 +37,7 @@ class Approvals:
         self._requests: dict[str | None, _Request] = {}
 
     def open(self, event: Event, kind: ToolKind | None, work: Work, reply: Reply) -> None:
+        self._requests = {key: earlier for key, earlier in self._requests.items() if earlier.work is work}
         request = self._requests[event.request_id] = _Request(event, work)
         place = work.emit(event)
         if self._spec.request_policy and self._spec.request_policy.allows(event.tool, kind):
@@ -46,10 +47,13 @@ class Approvals:
     def respond(self, request_id: str, decision: Decision) -> None:
         check_value("request_id", request_id, str)
         request = self._requests.get(request_id)
-        if request is None or not request.is_open:
-            invalid("request_id", f"{request_id!r} is not open: it is unknown, answered, or was left unanswered")
-        request.decision = _checked(request.event, decision)
-        self._supervisor.notify()
+        if request is None:
+            invalid("request_id", f"{request_id!r} is no request of the latest turn")
+        if request.is_open:
+            request.decision = _checked(request.event, decision)
+            self._supervisor.notify()
+        elif decision != (request.decision or "reject"):
+            invalid("request_id", f"{request_id!r} is closed: it was answered, rejected by default, or withdrawn")
 
     def withdraw(self, request_id: str) -> None:
         if request := self._requests.get(request_id):
@@ -58,14 +62,14 @@ class Approvals:
 
     async def _settle(self, request: _Request, place: int, reply: Reply) -> None:
         await self._wait_for_decision(request, place)
-        self._requests.pop(request.event.request_id, None)
         if request.is_withdrawn:
             return
         # What was approved must not begin once its turn is being stopped.
-        decision = request.decision if request.decision is not None and request.work.is_active else "reject"
-        if decision == "reject":
+        if request.decision is None or not request.work.is_active:
+            request.decision = "reject"
+        if request.decision == "reject":
             request.work.parser.denied(request.event.tool)
-        if (sending := reply(decision)) is not None:
+        if (sending := reply(request.decision)) is not None:
             await sending
 
     async def _wait_for_decision(self, request: _Request, place: int) -> None:

@@ -6,7 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from harness.contract.checks import check_fields, check_keys, invalid
+import orjson
+
+from harness.contract.checks import check_fields, check_keys, check_value, invalid
 from harness.contract.goal import Goal
 from harness.contract.spec import RunSpec
 from harness.runner.plan import MAX_TEXT_CHARACTERS
@@ -36,7 +38,7 @@ def check_session(spec: SessionSpec, capabilities: SessionCapabilities, options_
         check_reference("resume", spec.resume, spec)
     elif spec.fork:
         invalid("fork", "needs `resume`, the session to copy")
-    if spec.goal is not None:
+    if isinstance(spec.goal, Goal):
         check_goal(spec.goal)
 
 
@@ -66,3 +68,11 @@ def check_turn(turn: RunSpec) -> None:
         invalid("prompt", "is empty")
     if len(turn.prompt) > MAX_TEXT_CHARACTERS:
         invalid("prompt", f"is longer than {MAX_TEXT_CHARACTERS} characters")
+
+
+def check_params(params: Mapping[str, Any] | None) -> None:
+    check_value("params", params, Mapping[str, Any] | None)
+    try:
+        orjson.dumps(dict(params or {}))
+    except TypeError as error:
+        invalid("params", f"is not JSON: {error}")

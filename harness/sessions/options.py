@@ -36,7 +36,7 @@ class CodexSessionOptions:
     collaboration_mode: Literal["default", "plan"] | None = None
     experimental_api: bool = True
     """Codex ends a running command, and changes collaboration mode, only through that part of its protocol."""
-    thread_params: Mapping[str, Any] | None = None
+    raw: Mapping[str, Any] | None = None
     """Added as they are to the request that starts, resumes or forks the thread."""
 
 

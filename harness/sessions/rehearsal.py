@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.contract.checks import invalid
+from harness.contract.checks import check_fields, invalid
 from harness.contract.script import Step
 from harness.rehearsal.model import ScriptedModel
 from harness.rehearsal.staging import DEFAULT_SCRIPT, rehearse
@@ -28,6 +28,7 @@ class SessionRehearsal:
 @contextmanager
 def rehearse_session(spec: SessionSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator[SessionRehearsal]:
     """`rehearse` for a session: a model that follows `script`, and a throwaway home with dummy keys."""
+    check_fields(spec)
     backend = find_backend(spec.harness, spec.backend)
     if spec.opencode is not None:
         invalid("opencode", "a rehearsal cannot choose the model of a server that it did not start")

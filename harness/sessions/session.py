@@ -10,7 +10,7 @@ import anyio
 import anyio.to_thread
 
 from harness.adapters._registry import get_adapter
-from harness.contract.agent import as_agent
+from harness.contract.agent import as_agent, goal_section
 from harness.contract.checks import check_fields, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
@@ -20,13 +20,13 @@ from harness.runner.pricing import load_price_list
 from harness.runner.schema import AnswerSchema
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
-from harness.sessions.checks import check_goal, check_limits, check_reference, check_session, check_turn
+from harness.sessions.checks import check_goal, check_limits, check_params, check_reference, check_session, check_turn
 from harness.sessions.inbox import Inbox
 from harness.sessions.policy import Decision
 from harness.sessions.reference import Message, SessionReference, StoredSession
 from harness.sessions.registry import find_backend
 from harness.sessions.result import Ending, GoalState, LoginChallenge, TurnResult
-from harness.sessions.spec import TURN_FIELDS, SessionSpec
+from harness.sessions.spec import TURN_FIELDS, SessionSpec, settle_session
 from harness.sessions.supervisor import Broken, Refused, detach
 from harness.sessions.turn import Action, Conductor, Turn
 from harness.sessions.work import Work
@@ -49,13 +49,15 @@ async def open_session(spec: SessionSpec) -> Session:
 
     Raises `HarnessError` if the spec cannot be honoured or the CLI fails to open it, and then leaves nothing running.
     """
-    check_value("spec", spec, SessionSpec, secret=True) if not isinstance(spec, SessionSpec) else check_fields(spec)
+    if not isinstance(spec, SessionSpec):
+        invalid("spec", f"expected a SessionSpec, got {type(spec).__name__}")
+    check_fields(spec)
     if spec.agent is not None:
         spec = as_agent(spec.agent)._settle(spec)
     backend = find_backend(spec.harness, spec.backend)
     capabilities = backend.capabilities(get_adapter(spec.harness))
     check_session(spec, capabilities, backend.options_field)
-    session = Session(backend(spec), capabilities)
+    session = Session(backend(settle_session(spec)), capabilities)
     try:
         await session._open()
     except BaseException:
@@ -76,7 +78,7 @@ class Session:
         self._goal: Goal | None = None
         """It goes with every prompt, since a CLI shows the model a goal of its own only while it is pursued."""
         self._is_closed = False
-        self._new_work(self._plan_turn("Is this turn possible?", {}))
+        self._new_work(self._plan_turn("Hello.", {}))  # Limits that no turn could be held to are refused now.
         detach(self._clear_up_at_end)
 
     @property
@@ -185,7 +187,7 @@ class Session:
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Send a request in the CLI's own protocol, and return its reply as it is."""
         check_value("method", method, str)
-        check_value("params", params, Mapping[str, Any] | None)
+        check_params(params)
         return await self._backend_for("request").request(method, dict(params or {}))
 
     async def _open(self) -> None:
@@ -198,8 +200,10 @@ class Session:
         wanted, seen = self._spec.resume, self.reference.session_id
         if wanted and not self._spec.fork and seen != wanted.session_id:
             invalid("resume", f"{self._spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
-        if self._spec.goal:
+        if isinstance(self._spec.goal, Goal):
             await self._change_goal(self._spec.goal)
+        elif wanted and self.capabilities.features["goals"] == "native" and (state := await self.get_goal()):
+            self._goal = None if state.status == "complete" else state.goal
         if self.capabilities.features["cost"] == "emulated":
             await anyio.to_thread.run_sync(load_price_list)
 
@@ -250,7 +254,7 @@ class Session:
                 spec=spec,
                 capabilities=replace(template.capabilities, features=features),
                 schema=None if spec.output_schema is None else AnswerSchema(spec.output_schema),
-                prompt=self._preamble + _goal_as_context(self._goal) + prompt,
+                prompt=self._preamble + "\n\n".join(filter(None, [goal_section(self._goal), prompt])),
             )
         )
 
@@ -284,10 +288,3 @@ class Session:
         if self.capabilities.features["goals"] == "native":
             await backend.set_goal(goal)
         self._goal = goal
-
-
-def _goal_as_context(goal: Goal | None) -> str:
-    if goal is None:
-        return ""
-    budget = f" Spend at most {goal.token_budget} tokens on it." if goal.token_budget else ""
-    return f"Your standing goal is this: {goal.objective}\nWork toward it in what follows.{budget}\n\n"

@@ -1,7 +1,7 @@
 """What session to open, and how."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from harness.contract.agent import AgentDefinition
@@ -15,6 +15,7 @@ from harness.contract.spec import (
     StrPath,
 )
 from harness.contract.usage import Price
+from harness.runner.plan import settle_spec
 from harness.sessions.options import (
     AmpSdkOptions,
     ClaudeSessionOptions,
@@ -41,7 +42,7 @@ class SessionSpec:
     instructions: str | None = None
     instructions_via: Literal["auto", "file"] = "auto"
     agent: AgentDefinition | StrPath | None = None
-    goal: Goal | None = None
+    goal: Goal | str | None = None
 
     resume: SessionReference | None = None
     fork: bool = False
@@ -102,3 +103,10 @@ def as_run_spec(spec: SessionSpec) -> RunSpec:
     """What the session's CLI is launched from: the shared fields, with no prompt and no limits of a turn."""
     shared = {name: getattr(spec, name) for name in _LAUNCH_FIELDS}
     return RunSpec(**shared, prompt="", timeout_seconds=None, resume=spec.resume.session_id if spec.resume else None)
+
+
+def settle_session(spec: SessionSpec) -> SessionSpec:
+    """`spec` with its agent's defaults and limits in place, and a goal that is a Goal or None."""
+    run = settle_spec(replace(as_run_spec(spec), goal=spec.goal))
+    goal = (Goal(run.goal) if run.goal.strip() else None) if isinstance(run.goal, str) else run.goal
+    return replace(spec, **{name: getattr(run, name) for name in _LAUNCH_FIELDS}, goal=goal)

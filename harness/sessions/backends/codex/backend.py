@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from harness import __version__
-from harness.adapters import Adapter
+from harness.adapters import Adapter, Draft
 from harness.adapters._schemas import strict_schema
 from harness.adapters.codex import MAX_PROMPT_CHARACTERS
 from harness.contract.capabilities import Grade
@@ -16,10 +16,10 @@ from harness.contract.checks import invalid
 from harness.contract.goal import Goal
 from harness.contract.spec import RunSpec
 from harness.parsers._fields import Record, content_text, count, table, tables, text
-from harness.runner.plan import Plan, requested_model
+from harness.runner.plan import Plan
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.backends.codex.parser import TurnParser
-from harness.sessions.backends.codex.planning import as_app_server, thread_settings
+from harness.sessions.backends.codex.planning import as_app_server, drop_sandbox_flag, thread_settings
 from harness.sessions.backends.codex.requests import translate
 from harness.sessions.backends.codex.threads import Threads
 from harness.sessions.options import CodexSessionOptions
@@ -51,11 +51,8 @@ class CodexAppServer(Backend):
     )
 
     def __init__(self, spec: SessionSpec) -> None:
-        super().__init__(spec)
         self._options = spec.codex or CodexSessionOptions()
-        model = requested_model(self.plan.spec)
-        model = self.plan.adapter.resolve_model(model) if model and not spec.model_no_resolve else model
-        self._settings = thread_settings(spec, self._options, model=model, workdir=str(self.reference.workdir))
+        super().__init__(spec)
         self._threads = Threads()
         self._is_goal_active = self._is_pursuing = False
         self._login: Record | None = None
@@ -65,7 +62,12 @@ class CodexAppServer(Backend):
         return replace(super().run_spec(), resume=None)
 
     def adapt(self, adapter: Adapter) -> Adapter:
-        return as_app_server(adapter)
+        return as_app_server(adapter, self._plan_command)
+
+    def _plan_command(self, draft: Draft) -> None:
+        drop_sandbox_flag(draft)
+        self._settings = thread_settings(self.spec, self._options, draft)
+        self._instructions = None if draft.leases_instructions else draft.instructions
 
     def plan_turn(self, turn: Plan) -> Plan:
         turn = turn if _native_schema(turn) else super().plan_turn(turn)
@@ -96,8 +98,8 @@ class CodexAppServer(Backend):
 
     async def _repeat_instructions(self) -> None:
         """A stored thread keeps its first developer instructions, whatever it is given with a resume."""
-        if self.spec.instructions and self.plan.command.instructions_file is None:
-            content = [{"type": "input_text", "text": self.spec.instructions}]
+        if self._instructions:
+            content = [{"type": "input_text", "text": self._instructions}]
             await self._on_thread(
                 "thread/inject_items", items=[{"type": "message", "role": "developer", "content": content}]
             )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from harness.adapters import Adapter, Draft
 from harness.adapters.codex import CodexOptions
 from harness.contract.checks import invalid
@@ -14,24 +16,24 @@ from harness.sessions.spec import SessionSpec
 _SANDBOX_OF_POLICY = {"read-only": "read-only", "edit": "workspace-write", "bypass": "danger-full-access"}
 
 
-def as_app_server(adapter: Adapter) -> Adapter:
+def as_app_server(adapter: Adapter, plan: Callable[[Draft], None]) -> Adapter:
     return vary(
         adapter,
         headless_args=("app-server",),
         flags={"model": ()},
         permissions=dict.fromkeys(adapter.permissions, ()),
-        plan=_drop_sandbox_flag,
+        plan=plan,
         parser=TurnParser,
     )
 
 
-def _drop_sandbox_flag(draft: Draft) -> None:
+def drop_sandbox_flag(draft: Draft) -> None:
     if "--sandbox" in draft.args:
         at = draft.args.index("--sandbox")
         del draft.args[at : at + 2]
 
 
-def thread_settings(spec: SessionSpec, options: CodexSessionOptions, *, model: str | None, workdir: str) -> Record:
+def thread_settings(spec: SessionSpec, options: CodexSessionOptions, draft: Draft) -> Record:
     of_runs = spec.native_options.sandbox if isinstance(spec.native_options, CodexOptions) else None
     sandboxes = {_SANDBOX_OF_POLICY.get(spec.permission_policy), of_runs, options.sandbox} - {None}
     if len(sandboxes) > 1:
@@ -42,12 +44,11 @@ def thread_settings(spec: SessionSpec, options: CodexSessionOptions, *, model: s
         invalid("codex.collaboration_mode", "needs experimental_api")
     if spec.ephemeral and spec.resume and not spec.fork:
         invalid("ephemeral", "codex goes on storing a thread that it resumes. Add `fork`.")
-    is_trusted = spec.trust_workdir or spec.permission_policy == "bypass"
     settings = {
-        "model": model,
+        "model": draft.model,
         "sandbox": next(iter(sandboxes), None),
         "approvalPolicy": options.approval_policy if spec.permission_policy == "upstream" else "never",
         "ephemeral": spec.ephemeral,
-        "config": is_trusted and {"projects": {workdir: {"trust_level": "trusted"}}},
+        "config": draft.trusted and {"projects": {str(draft.workdir): {"trust_level": "trusted"}}},
     }
-    return {name: value for name, value in settings.items() if value} | dict(options.thread_params or {})
+    return {name: value for name, value in settings.items() if value} | dict(options.raw or {})

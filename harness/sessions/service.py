@@ -1,0 +1,143 @@
+"""One session as requests and messages of plain data, for a client in another language."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import anyio
+
+from harness.contract.checks import check_keys, check_value, invalid, suggestion
+from harness.contract.errors import HarnessError
+from harness.contract.goal import Goal
+from harness.contract.plain import plain, plain_fields
+from harness.sessions.reference import SessionReference
+from harness.sessions.registry import get_session_capabilities
+from harness.sessions.session import Session, open_session
+from harness.sessions.spec import SessionSpec
+from harness.sessions.spec_data import session_spec_from_data
+from harness.sessions.turn import Turn
+
+# A client's reading cannot be watched from here, so a request waits for its answer instead.
+DEFAULT_APPROVAL_TIMEOUT_SECONDS = 300
+
+Data = Mapping[str, Any]
+
+_TURNS = ("start_turn", "pursue_goal")
+_AS_THEY_ARE = (
+    *("interrupt", "respond_approval", "close", "rename", "tag", "list_models"),
+    *("get_goal", "clear_goal", "login", "wait_for_login"),
+)
+
+
+class Service:
+    """`stage` has the last word on the spec that is opened."""
+
+    def __init__(self, send: Callable[[Data], object], stage: Callable[[SessionSpec], SessionSpec]) -> None:
+        self._send, self._stage = send, stage
+        self._session: Session | None = None
+        self._opening = anyio.Lock(fast_acquire=True)
+        self._relaying = anyio.Lock()
+        self._converted: Mapping[str, Callable[..., Awaitable[object]]] = {
+            "answer": self._answer,
+            "compact": self._compact,
+            "list_sessions": self._list_sessions,
+            "history": self._history,
+            "set_goal": self._set_goal,
+            "request": self._request,
+        }
+
+    async def handle(self, request: object) -> None:
+        """Each request gets one reply. That of a turn comes at once, and its Events and result follow."""
+        number = request.get("id") if isinstance(request, Mapping) else None
+        try:
+            result = await self._perform(*_parts_of(request))
+        except HarnessError as error:
+            self.refuse(number, error)
+            return
+        self._send({"id": number, "result": None if isinstance(result, Turn) else result})
+        if isinstance(result, Turn):
+            await self._relay(number, result)
+
+    def refuse(self, number: object, error: HarnessError) -> None:
+        self._send({"id": number, "error": {"code": error.code, "message": error.message}})
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+            async with self._relaying:  # An active turn's result is still sent.
+                pass
+
+    async def _perform(self, method: str, params: Data) -> object:
+        if method == "capabilities":
+            return _call(get_session_capabilities, params).to_dict()
+        if method not in (known := ("open", *_TURNS, *_AS_THEY_ARE, *self._converted)):
+            invalid("method", f"{method!r} is unknown. {suggestion(method, ('capabilities', *known))}")
+        async with self._opening:  # So a client need not wait for `open` before it sends the rest.
+            if method == "open":
+                return await self._open(params)
+        if method in _TURNS:
+            return _call(getattr(self._opened, method), params)
+        if method in _AS_THEY_ARE:
+            return plain(await _call(getattr(self._opened, method), params))
+        return await _call(self._converted[method], params)
+
+    @property
+    def _opened(self) -> Session:
+        if self._session is None:
+            raise HarnessError("session-closed", "no session is open: send `open` first")
+        return self._session
+
+    async def _open(self, data: Data) -> Data:
+        if self._session is not None:
+            invalid("open", "this process has had its session. Start another process.")
+        spec = session_spec_from_data(data)
+        if spec.approval_timeout_seconds is None:
+            spec = replace(spec, approval_timeout_seconds=DEFAULT_APPROVAL_TIMEOUT_SECONDS)
+        self._session = session = await open_session(self._stage(spec))
+        return {"reference": session.reference.to_dict(), "capabilities": session.capabilities.to_dict()}
+
+    async def _relay(self, number: object, turn: Turn) -> None:
+        async with self._relaying:
+            async for event in turn.events:
+                self._send({"turn": number, "event": event.to_dict()})
+            result = await turn.result
+            self._send({"turn": number, "result": result.to_dict(), "reference": self._opened.reference.to_dict()})
+
+    async def _answer(self, request_id: str, data: Mapping[str, str]) -> None:
+        await self._opened.respond_approval(request_id, data)
+
+    async def _compact(self) -> Data:
+        return (await self._opened.compact()).to_dict()
+
+    async def _list_sessions(self) -> list[Data]:
+        stored = await self._opened.list_sessions()
+        return [plain_fields(entry) | {"reference": entry.reference.to_dict()} for entry in stored]
+
+    async def _history(self, reference: Data | None = None) -> object:
+        return plain(await self._opened.history(None if reference is None else SessionReference.from_dict(reference)))
+
+    async def _set_goal(self, objective: str, token_budget: int | None = None) -> None:
+        await self._opened.set_goal(Goal(objective, token_budget))
+
+    async def _request(self, method: str, data: Data | None = None) -> Data:
+        return {"data": await self._opened.request(method, data)}
+
+
+def _parts_of(request: Any) -> tuple[str, Data]:
+    if not isinstance(request, Mapping):
+        invalid("request", "must be a JSON object")
+    check_keys(request, ("id", "method", "params"), "request")
+    check_value("method", request.get("method"), str)
+    check_value("params", request.get("params"), Data | None, secret=True)
+    return request["method"], request.get("params") or {}
+
+
+def _call(function: Callable[..., Any], params: Data) -> Any:
+    try:
+        inspect.signature(function).bind(**params)
+    except TypeError as error:
+        invalid("params", str(error))
+    return function(**params)

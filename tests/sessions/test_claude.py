@@ -1,0 +1,67 @@
+"""What is particular to Claude Code's sessions, on the real binary."""
+
+from dataclasses import replace
+
+import pytest
+
+from harness import HarnessError
+from harness.rehearsal import CallTool, HttpError, Say, Shell
+from harness.sessions.options import ClaudeHook, ClaudeSessionOptions
+from harness.sessions.session import open_session
+from tests.sessions.conformance import Take, staged
+
+pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(300)]
+
+OPTIONS = [{"label": "Red", "description": "Warm."}, {"label": "Blue", "description": "Cool."}]
+QUESTIONS = [{"question": "Which colour?", "header": "Colour", "multiSelect": False, "options": OPTIONS}]
+ERRAND = {
+    "description": "Look",
+    "prompt": "Look around.",
+    "subagent_type": "general-purpose",
+    "run_in_background": False,
+}
+
+
+async def test_questions_subagents_hooks_and_failures(workdir):
+    def guard(hook_input):
+        if "crash" in hook_input["tool_input"]["command"]:
+            raise ValueError("no")
+        if "guarded" in hook_input["tool_input"]["command"]:
+            return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny"}}
+        return None
+
+    options = ClaudeSessionOptions(
+        permission_mode="default",
+        allowed_tools=["Bash"],
+        disallowed_tools=["WebFetch"],
+        hooks=[ClaudeHook("PreToolUse", guard, matcher="Bash")],
+    )
+    fields = {"claude": options, "ephemeral": True, "instructions": "Mind the gap."}
+    with staged("claude-code", "rpc", workdir, **fields) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            take = Take(rehearsal, session, [CallTool("AskUserQuestion", {"questions": QUESTIONS}), Say("Noted.")])
+            (await take.play("Ask me.", {"Which colour?": "Ultramarine"})).check_completed("Noted.")
+            assert "Ultramarine" in take.sent
+            assert "Mind the gap." in take.sent
+            assert "WebFetch" not in rehearsal.model.requests[-1].tools
+
+            take = Take(
+                rehearsal, session, [CallTool("Agent", ERRAND), Shell("touch free"), Say("Seen."), Say("Over.")]
+            )
+            (await take.play("Delegate.")).check_completed("Over.")
+            assert [call.tool for call in take.of_kind("tool_call") if call.subagent] == ["Bash"]
+
+            take = Take(rehearsal, session, [Shell("touch guarded"), Say("Fine.")])
+            (await take.play("Try.")).check_completed("Fine.")
+            assert (
+                await Take(rehearsal, session, [Shell("touch crash")]).play("Try.")
+            ).result.failure.kind == "callback"
+            assert sorted(file.name for file in workdir.iterdir()) == [".git", "free"]
+
+            refused = (await Take(rehearsal, session, [HttpError(400)]).play("Fail.")).result
+            assert (refused.status, refused.failure.kind) == ("agent-error", "provider")
+            assert "totalTokens" in await session.request("get_context_usage")
+            assert await session.list_sessions() == []
+
+        with pytest.raises(HarnessError, match="No conversation found"):
+            await open_session(replace(rehearsal.spec, resume=session.reference, ephemeral=False))

@@ -1,0 +1,103 @@
+"""What is particular to Codex's sessions, on the real binary."""
+
+import json
+from dataclasses import replace
+
+import anyio
+import pytest
+
+from harness import HarnessError
+from harness.contract.goal import Goal
+from harness.rehearsal import CallTool, HttpError, Say, Shell, Stall
+from harness.sessions.options import CodexSessionOptions
+from harness.sessions.policy import allow_tools
+from harness.sessions.session import open_session
+from tests.sessions.conformance import Take, staged
+
+pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(300)]
+
+OPTIONS = [{"label": "Red", "description": "Warm."}, {"label": "Blue", "description": "Cool."}]
+QUESTIONS = [{"id": "colour", "question": "Which colour?", "header": "Colour", "options": OPTIONS}]
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+PATCH = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: new.txt\n+hi\n*** End Patch\nEND"
+
+
+async def test_goals_schemas_subagents_and_failures(workdir):
+    fields = {
+        "goal": Goal("Paint the fence.", 3000),
+        "request_policy": allow_tools("edit"),
+        "instructions": "Mind the gap.",
+    }
+    with staged("codex", "rpc", workdir, **fields) as rehearsal:
+        settings = (rehearsal.home / ".codex/config.toml").read_text()
+        async with await open_session(rehearsal.spec) as session:
+            take = await Take(rehearsal, session, [Say('{"n": 1}')]).play("Count.", output_schema=SCHEMA)
+            assert (take.result.data, len(rehearsal.model.requests)) == ({"n": 1}, 1)
+            assert rehearsal.model.requests[0].body["text"]["format"]["type"] == "json_schema"
+            assert "Paint the fence." in take.sent
+            assert "Mind the gap." in take.sent
+
+            take = await Take(rehearsal, session, [Say("Painting.")]).follow(session.pursue_goal())
+            take.check_completed("Painting.")
+            assert len(take.of_kind("usage")) > 1
+            assert (await session.get_goal()).status == "budgetLimited"
+            assert "budgetLimited" in (await session.pursue_goal().result).failure.message
+
+            await session.set_goal(Goal("Never stop."))
+            assert (await session.pursue_goal(max_tokens=5000).result).failure.kind == "budget"
+            assert (await session.get_goal()).status == "paused"
+            await session.clear_goal()
+            assert await session.get_goal() is None
+            assert (await session.pursue_goal().result).status == "agent-error"
+
+            take = await Take(rehearsal, session, [Shell(PATCH), Say("Patched.")]).play("Edit.")
+            take.check_completed("Patched.")
+            assert "new.txt" in str(take.of_kind("approval")[0].input)
+            assert (workdir / "new.txt").read_text() == "hi\n"
+
+            take = Take(rehearsal, session, [CallTool("spawn_agent", {"message": "Look around."}), Say("Over.")])
+            (await take.play("Delegate.")).check_completed("Over.")
+            assert [event.text for event in take.of_kind("text") if event.subagent] == ["Over."]
+
+            async with await session.fork() as copy:
+                take = Take(rehearsal, copy, [])
+                take.check_spend(await copy.compact())
+
+            refused = (await Take(rehearsal, session, [HttpError(429)]).play("Fail.")).result
+            assert (refused.status, refused.failure.kind) == ("agent-error", "rate-limit")
+            late = (await Take(rehearsal, session, [Stall(60)]).play("Wait.", timeout_seconds=1)).result
+            assert late.status == "timed-out"
+
+        assert (rehearsal.home / ".codex/config.toml").read_text() == settings, "no trust is saved"
+        async with await open_session(
+            replace(rehearsal.spec, resume=session.reference, instructions="Look left.")
+        ) as session:
+            assert "Look left." in (await Take(rehearsal, session, [Say("Again.")]).play("Go on.")).sent
+
+
+async def test_questions_login_and_an_ephemeral_thread(workdir):
+    options = CodexSessionOptions(collaboration_mode="plan", raw={"baseInstructions": "You are a fence painter."})
+    with staged("codex", "rpc", workdir, codex=options, ephemeral=True, trust_workdir=True) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            take = Take(rehearsal, session, [CallTool("request_user_input", {"questions": QUESTIONS}), Say("Noted.")])
+            (await take.play("Ask me.", {"colour": "Ultramarine"})).check_completed("Noted.")
+            assert "Ultramarine" in take.sent
+            assert "fence painter" in take.sent
+            assert await session.list_sessions() == []
+
+            assert await session.login("api-key", "a-dummy-key") is None
+            await session.wait_for_login()
+            assert "a-dummy-key" in json.loads((rehearsal.home / ".codex/auth.json").read_text()).values()
+
+        with pytest.raises(HarnessError, match="opened no session"):
+            await open_session(replace(rehearsal.spec, resume=session.reference, ephemeral=False))
+
+
+async def test_a_goal_that_the_agent_sets_starts_no_work_unasked(workdir):
+    with staged("codex", "rpc", workdir) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            take = Take(rehearsal, session, [CallTool("create_goal", {"objective": "Go on for ever."}), Say("Set.")])
+            (await take.play("Set yourself a goal.")).check_completed("Set.")
+            await anyio.sleep(0.5)
+
+            assert ((await session.get_goal()).status, len(rehearsal.model.requests)) == ("paused", 2)

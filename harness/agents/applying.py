@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from harness.adapters import Draft
+from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
 from harness.agents import wording
 from harness.agents.definition import Agent
@@ -33,8 +33,9 @@ class Part:
 
 def settle(agent: Agent, spec: RunSpec) -> RunSpec:
     """The goal moves to the spec, so that one that a session clears stays cleared."""
-    capabilities = get_adapter(spec.harness).capabilities()
-    policy = narrowed_policy(agent, spec.permission_policy, capabilities, get_lowering(spec.harness))
+    adapter = get_adapter(spec.harness)
+    capabilities = adapter.capabilities()
+    policy = narrowed_policy(agent, spec.permission_policy, capabilities, get_lowering(adapter))
     takes_effort = capabilities.supports("effort") and not _has_effort(spec)
     return replace(
         spec,
@@ -47,8 +48,8 @@ def settle(agent: Agent, spec: RunSpec) -> RunSpec:
     )
 
 
-def lower(agent: Agent, draft: Draft) -> str:
-    application = Application(agent, draft)
+def lower(agent: Agent, draft: Draft, adapter: Adapter) -> str:
+    application = Application(agent, draft, adapter)
     for part in application.parts:
         if part.grade == "unsupported":
             draft.refuse(f"agent.{part.feature}", part.how)
@@ -59,11 +60,10 @@ def lower(agent: Agent, draft: Draft) -> str:
 class Application:
     """Decides each part's way. It adds the skills' files to the draft, and refuses nothing."""
 
-    def __init__(self, agent: Agent, draft: Draft) -> None:
+    def __init__(self, agent: Agent, draft: Draft, adapter: Adapter) -> None:
         self._draft, self._spec, self._policy = draft, draft.spec, draft.spec.permission_policy
-        self._adapter = get_adapter(draft.spec.harness)
-        self._capabilities = self._adapter.capabilities()
-        self.lowering = get_lowering(draft.spec.harness)
+        self._adapter, self._capabilities = adapter, adapter.capabilities()
+        self.lowering = get_lowering(adapter)
         self.parts: list[Part] = []
         self.native = Native(is_offline=agent.permissions.network is False)
         self.native.removed = self._enforce(agent, "", frozenset(), self.lowering.removable)
@@ -147,7 +147,12 @@ class Application:
             where = f"subagents.{name}."
             self._note(where[:-1], "native", way)
             removed = self._enforce(subagent, where, self.native.removed, self.lowering.removable_from_subagent)
+            if removed != self.native.removed:  # It could hand the work to one that has the tools.
+                removed |= {"agent"}
             prompt = self._prompt(subagent, where, removed)
+            if subagent.effort and "effort" not in self.lowering.subagent_keys:
+                self._note(f"{where}effort", "emulated", IN_INSTRUCTIONS)
+                prompt = wording.joined([prompt, wording.effort_section(subagent.effort)])
             resolve: Callable[[str], str] = str if self._spec.model_no_resolve else self._adapter.resolve_model
             self.native.subagents.append(Subagent.of(name, subagent, prompt, removed, resolve))
         return wording.delegation_section(subagent.name for subagent in self.native.subagents)

@@ -49,7 +49,8 @@ class _Bundler:
     """A project has one set of skills and one of agents, so what is nested is laid side by side."""
 
     def __init__(self, harness: str) -> None:
-        self._adapter, self._lowering = get_adapter(harness), get_lowering(harness)
+        self._adapter = get_adapter(harness)
+        self._lowering = get_lowering(self._adapter)
         self.files: dict[str, File] = {}
         self.left_out: list[str] = []
         if self._lowering.skills_folder is None:
@@ -57,7 +58,10 @@ class _Bundler:
 
     def add(self, name: str, agent: Agent, where: str, inherited: frozenset[str]) -> None:
         removed = inherited.union(*self._removals(agent, where))
-        delegation = wording.delegation_section(map(slug, agent.subagents)) if agent.subagents else None
+        if removed:  # It could hand the work to one that has the tools.
+            removed |= {"agent"}
+        delegates = agent.subagents and not removed
+        delegation = wording.delegation_section(map(slug, agent.subagents)) if delegates else None
         prompt = wording.joined([agent.instructions or agent.description, delegation, goal_section(agent.goal)])
         self._add_role(Subagent.of(name, agent, prompt, removed, self._adapter.resolve_model), where)
         for skill in agent.skills:
@@ -77,8 +81,8 @@ class _Bundler:
         if self._lowering.subagents_folder is None:
             self._add_skill(Skill(role.name, role.description, role.prompt), f"{where}name")
         else:
-            file, text = self._lowering.subagent_file(role)
-            self._add_files({f"{self._lowering.subagents_folder}/{file}": File(text.encode())}, f"{where}name")
+            file = File(self._lowering.subagent_text(role).encode())
+            self._add_files({self._lowering.subagent_path(role): file}, f"{where}name")
         lost = (key for key in ("model", "effort") if getattr(role, key) and key not in self._lowering.subagent_keys)
         self.left_out += [where + key for key in lost]
 

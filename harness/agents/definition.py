@@ -16,7 +16,7 @@ from harness.contract.goal import Goal
 from harness.contract.spec import RunSpec, StrPath
 
 if TYPE_CHECKING:
-    from harness.adapters import Draft
+    from harness.adapters import Adapter, Draft
     from harness.agents.bundling import Bundle
 
 MAX_NAME_CHARACTERS = 64
@@ -81,10 +81,10 @@ class Agent(AgentDefinition):
 
         return settle(self, spec)
 
-    def _lower(self, draft: Draft) -> str:
+    def _lower(self, draft: Draft, adapter: Adapter) -> str:
         from harness.agents.applying import lower
 
-        return lower(self, draft)
+        return lower(self, draft, adapter)
 
 
 def _check_parts(agent: Agent) -> None:

@@ -47,7 +47,8 @@ def plan(spec: RunSpec) -> Explanation:
         refusal = error.message
     parts = list(_run_parts(settled, adapter.capabilities(), command))
     if isinstance(settled.agent, Agent):
-        parts += Application(settled.agent, start_draft(settled, adapter, for_host=False, interactive=False)).parts
+        draft = start_draft(settled, adapter, for_host=False, interactive=False)
+        parts += Application(settled.agent, draft, adapter).parts
     return Explanation(spec.harness, tuple(parts), refusal)
 
 

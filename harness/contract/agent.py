@@ -22,8 +22,8 @@ class AgentDefinition(ABC):
         """A run's or a session's spec, with this agent's model, effort and goal as defaults, and within its limits."""
 
     @abstractmethod
-    def _lower(self, draft: Any) -> str:
-        """Add to a Draft what its CLI takes natively, and return the rest as instructions."""
+    def _lower(self, draft: Any, adapter: Any) -> str:
+        """Add to a Draft what that Adapter's CLI takes natively, and return the rest as instructions."""
 
 
 def as_agent(value: AgentDefinition | str | os.PathLike[str]) -> AgentDefinition:

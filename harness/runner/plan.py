@@ -57,7 +57,7 @@ def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False, live:
     schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema)
     draft = start_draft(spec, adapter, for_host, interactive)
     _apply_declarations(draft, adapter)
-    _gather_instructions(draft)
+    _apply_agent_and_goal(draft, adapter)
     _place_instructions(draft, capabilities)
     if schema and capabilities.features["output_schema"] == "native":
         draft.schema = schema.json_schema
@@ -166,11 +166,11 @@ def _new_uuid() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
 
 
-def _gather_instructions(draft: Draft) -> None:
-    """The agent's come first, then the run's own, then the goal."""
+def _apply_agent_and_goal(draft: Draft, adapter: Adapter) -> None:
+    """The agent's instructions come first, then the run's own, then the goal."""
     spec = draft.spec
     if spec.agent or spec.goal:
-        of_agent = as_agent(spec.agent)._lower(draft) if spec.agent else None
+        of_agent = as_agent(spec.agent)._lower(draft, adapter) if spec.agent else None
         sections = (of_agent, spec.instructions, goal_section(spec.goal))
         draft.spec = replace(spec, instructions="\n\n".join(filter(None, sections)))
 

@@ -11,9 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from harness.adapters import Draft
+import orjson
+
+from harness.adapters import Adapter, Draft
 from harness.agents.definition import Agent
+from harness.agents.markdown import with_front_matter
 from harness.agents.parts import McpServer, slug
+from harness.agents.saving import stated
 from harness.contract.spec import PermissionPolicy
 
 TOOL_KINDS = frozenset({"read", "write", "shell", "web", "agent"})
@@ -71,20 +75,33 @@ class Lowering:
     skills_folder: str | None = None
     """Where the CLI finds a project's skills."""
     subagents_folder: str | None = None
+    subagent_suffix = ".md"
     subagent_keys: tuple[str, ...] = ()
-    """Which of `model` and `effort` a file there can set."""
+    """Which of `model` and `effort` a subagent can have for itself."""
 
     def apply(self, draft: Draft, native: Native) -> None:
         """Add to the command what `native` holds."""
 
-    def subagent_file(self, subagent: Subagent) -> tuple[str, str]:
-        """The name and the text of its file in `subagents_folder`."""
-        raise NotImplementedError
+    def subagent_path(self, subagent: Subagent) -> str:
+        return f"{self.subagents_folder}/{subagent.name}{self.subagent_suffix}"
+
+    def subagent_text(self, subagent: Subagent) -> str:
+        return with_front_matter(self.subagent_header(subagent), subagent.prompt)
+
+    def subagent_header(self, subagent: Subagent) -> dict[str, object]:
+        own = {key: getattr(subagent, key) for key in self.subagent_keys}
+        return without_blanks(name=subagent.name, description=subagent.description, **own)
+
+    def stage_subagents(self, draft: Draft, native: Native) -> None:
+        """For a CLI that reads PRIVATE_FOLDER as it would a project."""
+        for subagent in native.subagents:
+            draft.private_file(f"{PRIVATE_FOLDER}/{self.subagent_path(subagent)}", self.subagent_text(subagent))
 
 
-def get_lowering(harness: str) -> Lowering:
-    name = harness.replace("-", "_")
-    if not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
+def get_lowering(adapter: Adapter) -> Lowering:
+    name = adapter.name.replace("-", "_")
+    is_configured_otherwise = "configure" in vars(adapter)  # As by a session through an SDK, which takes no flags.
+    if is_configured_otherwise or not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
         return Lowering()
     lowering: Lowering = importlib.import_module(f"{__name__}.{name}").LOWERING
     return lowering
@@ -97,3 +114,13 @@ def tool_names(names: Mapping[str, Sequence[str]], kinds: frozenset[str]) -> lis
 
 def without_blanks(**values: object) -> dict[str, object]:
     return {key: value for key, value in values.items() if value}
+
+
+def typed_server(server: McpServer) -> dict[str, object]:
+    return {"type": "http" if server.url else "stdio", **stated(server)}
+
+
+def mcp_config(draft: Draft, native: Native, entry: Callable[[McpServer], object] = typed_server) -> str:
+    """The path of a private file that lists the servers under `mcpServers`."""
+    servers = {name: entry(server) for name, server in native.servers.items()}
+    return draft.private_file("mcp.json", orjson.dumps({"mcpServers": servers}).decode())

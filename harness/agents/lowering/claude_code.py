@@ -1,13 +1,21 @@
 """Claude Code."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import orjson
 
 from harness.adapters._draft import MAX_ARGUMENT_BYTES, Draft, fits_in_argv
-from harness.agents.lowering import PRIVATE_FOLDER, TOOL_KINDS, Lowering, Native, Subagent, tool_names, without_blanks
-from harness.agents.markdown import with_front_matter
-from harness.agents.saving import stated
+from harness.agents.lowering import (
+    PRIVATE_FOLDER,
+    TOOL_KINDS,
+    Lowering,
+    Native,
+    Subagent,
+    mcp_config,
+    tool_names,
+    without_blanks,
+)
 
 # Limits are lists of what stays, since each release brings more tools that can run a command.
 _TOOLS = {
@@ -35,22 +43,25 @@ class ClaudeCode(Lowering):
         if native.has_files:
             draft.args.append(f"--add-dir={draft.private_path(PRIVATE_FOLDER)}")
         if native.subagents:
-            _add_subagents(draft, native.subagents)
+            _add_subagents(draft, native)
         if native.servers:
-            servers = {name: {"type": "http" if s.url else "stdio", **stated(s)} for name, s in native.servers.items()}
-            config = orjson.dumps({"mcpServers": servers}).decode()
-            draft.args.append(f"--mcp-config={draft.private_file('mcp.json', config)}")
-        if native.removed and draft.spec.permission_policy == "read-only":  # A second --tools would add to its own.
-            draft.args.append(f"--disallowedTools={','.join(tool_names(_TOOLS, native.removed))}")
-        elif native.removed:
-            draft.args.append(f"--tools={','.join(_kept(native.removed))}")
+            draft.args.append(f"--mcp-config={mcp_config(draft, native)}")
+        if native.removed:
+            _remove_tools(draft, native.removed)
 
-    def subagent_file(self, subagent: Subagent) -> tuple[str, str]:
-        return f"{subagent.name}.md", with_front_matter({"name": subagent.name, **_fields(subagent)}, subagent.prompt)
+    def subagent_header(self, subagent: Subagent) -> dict[str, object]:
+        return {"name": subagent.name, **_fields(subagent, ())}
 
 
-def _add_subagents(draft: Draft, subagents: list[Subagent]) -> None:
-    agents = orjson.dumps({each.name: {**_fields(each), "prompt": each.prompt} for each in subagents}).decode()
+def _remove_tools(draft: Draft, removed: frozenset[str]) -> None:
+    draft.args.append(f"--disallowedTools={','.join(tool_names(_TOOLS, removed))}")
+    if not any(argument.partition("=")[0] == "--tools" for argument in (*draft.args, *draft.spec.extra_args)):
+        draft.args.append(f"--tools={','.join(_kept(removed))}")  # It would add to the policy's or the caller's.
+
+
+def _add_subagents(draft: Draft, native: Native) -> None:
+    definitions = {each.name: {**_fields(each, native.servers), "prompt": each.prompt} for each in native.subagents}
+    agents = orjson.dumps(definitions).decode()
     if not draft.interactive:
         agents = draft.private_file("subagents.json", agents)
     elif not fits_in_argv(agents):
@@ -58,8 +69,8 @@ def _add_subagents(draft: Draft, subagents: list[Subagent]) -> None:
     draft.args.append(f"--agents={agents}")
 
 
-def _fields(subagent: Subagent) -> dict[str, object]:
-    tools = _kept(subagent.removed) if subagent.removed else None
+def _fields(subagent: Subagent, servers: Iterable[str]) -> dict[str, object]:
+    tools = subagent.removed and [*_kept(subagent.removed), *(f"mcp__{name}" for name in servers)]
     return without_blanks(description=subagent.description, model=subagent.model, effort=subagent.effort, tools=tools)
 
 

@@ -1,4 +1,7 @@
-"""Codex. It finds skills only in the project and the user's home, so a run's go into the instructions."""
+"""Codex. It finds skills only in the project and the user's home, so a run's go into the instructions.
+
+A subagent has its parent's sandbox, web search and subagents, whatever its own file says.
+"""
 
 from typing import ClassVar
 
@@ -6,27 +9,26 @@ from harness.adapters import Draft
 from harness.agents.lowering import Lowering, Native, Subagent, without_blanks
 from harness.agents.lowering._toml import toml_document, toml_value
 
-_SWITCHES: dict[str, dict[str, object]] = {
-    "read": {"features.view_image": False},  # It reads all else through the shell.
-    "shell": {"features.shell_tool": False},
-    "web": {"web_search": "disabled"},
-    "agent": {"agents.enabled": False},
+_SWITCHES: dict[str, tuple[str, object]] = {
+    "read": ("features.view_image", False),  # It reads all else through the shell.
+    "shell": ("features.shell_tool", False),
+    "web": ("web_search", "disabled"),
+    "agent": ("agents.enabled", False),
 }
 
 
 class Codex(Lowering):
     ways: ClassVar = {"subagents": "-c agents.NAME, with a private file", "mcp_servers": "-c mcp_servers.NAME"}
     removable = frozenset(_SWITCHES)
-    # A subagent has its parent's sandbox and web search, whatever its own file says.
-    removable_from_subagent = frozenset({"read", "shell", "agent"})
     cannot_remove_write_under = ("upstream", "edit", "bypass")
     sandboxed_under = ("read-only", "edit")
     skills_folder = ".agents/skills"
     subagents_folder = ".codex/agents"
+    subagent_suffix = ".toml"
     subagent_keys = ("model", "effort")
 
     def apply(self, draft: Draft, native: Native) -> None:
-        settings = _switches(native.removed)
+        settings = dict(_SWITCHES[kind] for kind in sorted(native.removed))
         if native.is_offline:
             settings["sandbox_workspace_write.network_access"] = False
         for subagent in native.subagents:
@@ -39,18 +41,13 @@ class Codex(Lowering):
         for key, value in settings.items():
             draft.args += ["-c", f"{key}={toml_value(value)}"]
 
-    def subagent_file(self, subagent: Subagent) -> tuple[str, str]:
-        settings = {"name": subagent.name, "description": subagent.description, **_role(subagent)}
-        return f"{subagent.name}.toml", toml_document(settings)
+    def subagent_text(self, subagent: Subagent) -> str:
+        return toml_document({"name": subagent.name, "description": subagent.description, **_role(subagent)})
 
 
 def _role(subagent: Subagent) -> dict[str, object]:
     own = without_blanks(model=subagent.model, model_reasoning_effort=subagent.effort)
-    return {"developer_instructions": subagent.prompt, **own, **_switches(subagent.removed)}
-
-
-def _switches(removed: frozenset[str]) -> dict[str, object]:
-    return {key: value for kind, group in _SWITCHES.items() if kind in removed for key, value in group.items()}
+    return {"developer_instructions": subagent.prompt, **own}
 
 
 LOWERING = Codex()

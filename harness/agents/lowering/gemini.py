@@ -1,9 +1,8 @@
 """Gemini CLI. It finds skills, subagents and MCP servers only in the project, the user's home and root's files."""
 
 from harness.adapters import Draft
-from harness.agents.lowering import PRIVATE_FOLDER, TOOL_KINDS, Lowering, Native, Subagent, tool_names, without_blanks
+from harness.agents.lowering import PRIVATE_FOLDER, TOOL_KINDS, Lowering, Native, Subagent, tool_names
 from harness.agents.lowering._toml import toml_document
-from harness.agents.markdown import with_front_matter
 
 _TOOLS = {
     "read": ("read_file", "read_many_files", "list_directory", "glob", "grep_search"),
@@ -28,11 +27,9 @@ class Gemini(Lowering):
             path = draft.private_file("agent-policy.toml", f"[[rule]]\n{rule}")
             draft.args.append(f"--admin-policy={path}")
 
-    def subagent_file(self, subagent: Subagent) -> tuple[str, str]:
-        header = without_blanks(name=subagent.name, description=subagent.description, model=subagent.model)
-        if subagent.removed:  # No subagent may start another.
-            header["tools"] = tool_names(_TOOLS, TOOL_KINDS - subagent.removed - {"agent"})
-        return f"{subagent.name}.md", with_front_matter(header, subagent.prompt)
+    def subagent_header(self, subagent: Subagent) -> dict[str, object]:
+        tools = {"tools": tool_names(_TOOLS, TOOL_KINDS - subagent.removed)} if subagent.removed else {}
+        return {**super().subagent_header(subagent), **tools}
 
 
 LOWERING = Gemini()

@@ -6,10 +6,12 @@ import typer
 
 from harness.adapters._registry import get_adapter, list_adapters
 from harness.cli.flags import Json
-from harness.cli.output import STDOUT, print_json
+from harness.cli.output import STDERR, STDOUT, print_json
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
 from harness.contract.capabilities import FEATURES
+from harness.contract.checks import invalid
+from harness.contract.plain import plain
 from harness.runner.launching import locate
 
 _MAIN_FEATURES = ("events", "tokens", "budget", "resume", "read-only")
@@ -19,16 +21,41 @@ _GRADE_STYLES = {"native": "green", "emulated": "yellow", "unsupported": "dim"}
 
 def command(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="Show all about this one.")] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FEATURE", help="Only the harnesses and session backends that have this. Repeatable."),
+    ] = None,
+    native: Annotated[bool, typer.Option("--native", help="With --require: an emulation is not enough.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the harnesses and what they can do. No CLI is started."""
-    if name is not None:
+    if native and not require:
+        invalid("--native", "needs --require")
+    if require:
+        _print_matches(name, require, native, as_json)
+    elif name is not None:
         (print_json if as_json else _print_details)(_describe(name))
     elif as_json:
         print_json({"harnesses": [_describe(name) for name in list_adapters()]})
     else:
         headings = ["harness", "installed", "evidence", "version", *_MAIN_FEATURES]
         print_table(headings, [_row(_describe(name)) for name in list_adapters()])
+
+
+def _print_matches(name: str | None, features: list[str], native: bool, as_json: bool) -> None:
+    from harness.catalog import find_harnesses
+
+    matches = find_harnesses(*features, native=native)
+    if name is not None:
+        name = get_adapter(name).name
+        matches = [match for match in matches if match.harness == name]
+    if as_json:
+        print_json({"matches": plain(matches)})
+    elif matches:
+        rows = [(m.harness, m.backend or "(a run)", *map(graded, m.features.values())) for m in matches]
+        print_table(["harness", "backend", *matches[0].features], rows)
+    else:
+        STDERR.line("No harness has all of that.")
 
 
 def graded(grade: str) -> Styled:

@@ -17,6 +17,7 @@ from harness.builtin.errors import ToolError
 from harness.builtin.workspace import TextFile
 
 MAX_PASSAGE_LINES = 500
+MAX_DIFF_CHARACTERS = 100_000
 _CONTEXT_LINES = 3
 
 
@@ -54,7 +55,10 @@ def make_patch(file: TextFile, old_text: str, new_text: str) -> Patch:
     same_end = _count_alike(old[same_start:][::-1], new[same_start:][::-1])
     start, rest = max(same_start - _CONTEXT_LINES, 0), max(same_end - _CONTEXT_LINES, 0)
     end = len(old) - rest
-    return Patch(file.path, lines[:start], [*_diff(lines[start:end], new[start : len(new) - rest])], lines[end:])
+    diff = list(_diff(lines[start:end], new[start : len(new) - rest]))
+    if sum(len(line.text) for line in diff) > MAX_DIFF_CHARACTERS:
+        raise ToolError("the lines there are too long for a person to check a diff of them")
+    return Patch(file.path, lines[:start], diff, lines[end:])
 
 
 def _check(text: str, old_text: str, new_text: str) -> None:

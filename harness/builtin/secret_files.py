@@ -23,7 +23,7 @@ _PLACES = ("/etc/shadow", "/etc/shadow-", "/run/secrets", "~/.config/gh", "~/.co
 
 # A private key, or a stored OAuth sign-in such as our own. Code that only mentions one does not match.
 _SECRET_CONTENT = re.compile(
-    rb"""PRIVATE\ KEY(?:\ BLOCK)?-----(?:\s|\\n){1,100}(?:[A-Za-z0-9+/]{40}|Proc-Type:)
+    rb"""PRIVATE\ KEY(?:\ BLOCK)?-----(?:\s|\\n){1,100}(?:[A-Za-z0-9+/]{40}|Proc-Type:|Version:|Comment:)
        | "refresh_?[tT]oken":\ ?"[^"\s]{20}""",
     re.VERBOSE,
 )

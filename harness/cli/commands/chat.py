@@ -102,4 +102,6 @@ def _approve(patch: "Patch") -> bool:
     for row in diff_rows(patch, STDERR.width):
         STDERR.line(Styled(row, _STYLE_OF_MARK.get(row[0], "dim")))
     question = Styled(f"Patch {visible(patch.headline)}? [y/N] ", "bold")
-    return hears_yes(sys.stdin.fileno(), lambda: STDERR.write(question))
+    if not (approved := hears_yes(sys.stdin.fileno(), lambda: STDERR.write(question))):
+        STDERR.line()  # Silence and Ctrl-D end no line.
+    return approved

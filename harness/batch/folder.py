@@ -78,7 +78,7 @@ class BatchFolder:
             )
             invalid(str(self.path), f"holds {held}. Choose another folder.")
         differing = {kind: _differing(old[f"{kind}s"], new[f"{kind}s"]) for kind in ("task", "contender")}
-        for line in read_lines(self.path, RESULTS):
+        for line in scored_attempts(self.path, old):
             spoiled = [
                 f"{kind} {line[kind]!r} has changed or gone" for kind in differing if line[kind] in differing[kind]
             ]
@@ -104,6 +104,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def read_lines(folder: Path, name: str) -> Iterator[dict[str, Any]]:
     for line in read_journal(folder / name):
         check_version(folder / name, line, FORMAT_VERSION)
+        yield line
+
+
+def scored_attempts(folder: Path, manifest: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    attempts = range(1, manifest["settings"]["attempts"] + 1)
+    for line in read_lines(folder, RESULTS):
+        task, contender, attempt = (line.get(key) for key in ("task", "contender", "attempt"))
+        if task not in manifest["tasks"] or contender not in manifest["contenders"] or attempt not in attempts:
+            invalid(str(folder / RESULTS), f"has a result of another plan: {contender}, {task}, attempt {attempt}")
         yield line
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import io
+import signal
 import tarfile
 import threading
 from collections.abc import Iterator
@@ -49,10 +50,13 @@ def cluster(address: str) -> Iterator[Perform]:
     if ray.is_initialized():
         yield _Dispatcher().perform
         return
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, log_to_driver=False, logging_level="error")
     except (OSError, ValueError, RuntimeError) as error:
         invalid("ray", f"cannot join a cluster at {address!r}: {error}")
+    if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray has put in a handler of its own, which exits.
+        signal.signal(signal.SIGTERM, on_sigterm)
     try:
         yield _Dispatcher().perform
     finally:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness.batch.estimates import confidence_interval, pass_at
-from harness.batch.folder import JOURNAL, RESULTS, read_lines, read_manifest
-from harness.contract.checks import check_value, invalid
+from harness.batch.folder import JOURNAL, read_lines, read_manifest, scored_attempts
+from harness.contract.checks import check_value
 from harness.contract.plain import plain_fields
 from harness.contract.spec import StrPath
 
@@ -86,13 +86,6 @@ def batch_report(out: StrPath) -> BatchReport:
         unknown_costs=unknown_costs,
         contenders=[sheet.report(name, tasks, attempts) for name, sheet in sheets.items()],
     )
-
-
-def scored_attempts(folder: Path, manifest: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    for line in read_lines(folder, RESULTS):
-        if line["task"] not in manifest["tasks"] or line["contender"] not in manifest["contenders"]:
-            invalid(str(folder / RESULTS), f"has a result of another plan: {line['contender']}, {line['task']}")
-        yield line
 
 
 def failure_kind(line: Mapping[str, Any]) -> str:

@@ -75,8 +75,7 @@ class Schedule:
 
     def settle(self, job: Job, outcome: Outcome) -> None:
         result, setback = outcome.result, outcome.setback
-        # A provider that turns a request away charges nothing for it.
-        is_unknown = bool(result and result.cost_usd is None and (result.tokens_in or not setback))
+        is_unknown = bool(result and result.cost_usd is None and result.duration_seconds)
         if setback or is_unknown:
             facts = {"setback": setback and setback._asdict(), "run_id": result and result.run_id}
             self._folder.note(job, **facts, cost_unknown=is_unknown)

@@ -9,7 +9,7 @@ from harness.cli.text import Styled
 from harness.records.reading import open_record, stored_events
 from harness.records.transcript import whole_messages
 
-_LABEL_WIDTH = 10
+_LABEL_WIDTH = 17
 _STYLES = {"tool_call": "cyan", "approval": "cyan", "warning": "yellow", "error": "red", "text": "bold"}
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import jinja2
 
 from harness.batch.attempt import CHECK_LOG, DIFF
-from harness.batch.folder import RECORDS, read_manifest
-from harness.batch.report import batch_report, failure_kind, scored_attempts
+from harness.batch.folder import RECORDS, read_manifest, scored_attempts
+from harness.batch.report import batch_report, failure_kind
 from harness.cli.reports import wording
 from harness.cli.reports.plot import make_plot
 from harness.cli.reports.records import Entry, entry

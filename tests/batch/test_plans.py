@@ -1,0 +1,96 @@
+import json
+import re
+
+import pytest
+
+from harness import HarnessError
+from harness.batch.plan import Task, load_plan
+from harness.batch.running import run_batch
+from tests.batch.support import contender, plan_of, saved
+
+TASKS = [Task("007", 'Say "é", twice;\nthen stop.', check="true"), Task("2", "Go.")]
+PROMPT = '"Say ""é"", twice;\nthen stop."'
+SAVED_TASKS = {
+    "plain.csv": f"id,prompt,check\n007,{PROMPT},true\n2,Go.,\n",
+    "excel.CSV": f"\ufeffsep=;\nID;Prompt;Check;;\n007;{PROMPT};true;;\n;;;;\n2;Go.\n\n".replace("\n", "\r\n"),
+    "titled.csv": f'My tasks,,\n\n,"id", prompt ,check,owner\n,007, {PROMPT},true,me\n, 2 ,Go.,,',
+    "tabs.tsv": f"check\tid\tprompt\ntrue\t007\t{PROMPT}\n\t2\tGo.\n",
+    "lines.jsonl": f'\ufeff{{"ID": "007", "prompt": {json.dumps(TASKS[0].prompt)}, "check": "true"}}\r\n\r\n'
+    '{"id": 2, "prompt": "Go.", "check": null, "owner": "me"}',
+}
+
+
+def load_tasks(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    return load_plan(saved({"tasks": name, "runs": [{"harness": "codex"}]}, tmp_path))
+
+
+@pytest.mark.parametrize("name", SAVED_TASKS)
+def test_tasks_are_the_same_however_they_were_saved(tmp_path, name):
+    plan = load_tasks(tmp_path, name, SAVED_TASKS[name])
+    assert plan.tasks == TASKS
+    assert [note.endswith("not used: owner") for note in plan.notes] == [True] * ("owner" in SAVED_TASKS[name])
+
+
+def test_a_cell_may_be_long(tmp_path):
+    assert len(load_tasks(tmp_path, "a.csv", "id,prompt\n1," + "x" * 200_000).tasks[0].prompt) == 200_000
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("a.csv", "id,prompt\n1,Fix this, then that\n", "a.csv, line 2: 'then that' is under no heading"),
+        ("a.csv", 'id,prompt\n1,"a\nb"\n2,"Open\n3,Go\n', "a.csv, line 4: a quotation mark is unclosed"),
+        ("a.csv", "id,prompt,chek\n1,Go,false\n", "unknown field 'chek'. Did you mean 'check'?"),
+        ("a.csv", "id,prompt,Prompt\n1,a,b\n", "line 1: the field 'prompt' is repeated"),
+        ("a.csv", "id,prompt\n1,Go\n1,Go\n", "line 3: id: '1' is also that of an earlier task"),
+        ("a.csv", "id,prompt\n1,\n", "line 2: prompt: is missing"),
+        ("a.csv", "name,text\n1,Go\n", "header with `id` and `prompt`"),
+        ("a.csv", "id,prompt\n", "has no tasks"),
+        ("a.jsonl", '{"id": 1, "prompt": "Go"}\n{"id": 2\n', "a.jsonl, line 2: is not valid JSON"),
+        ("a.xlsx", "", "must be JSON Lines"),
+    ],
+)
+def test_a_fault_in_a_task_file_is_named(tmp_path, name, text, said):
+    with pytest.raises(HarnessError, match=re.escape(said)):
+        load_tasks(tmp_path, name, text)
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "said"),
+    [
+        ("plan", {"attempt": 2}, "unknown key 'attempt'. Did you mean 'attempts'?"),
+        ("plan", {"attempts": 0}, "attempts: must be more than zero"),
+        ("plan", {"attempts": 10**9}, "over the limit of 1,000,000"),
+        ("plan", {"version": 2}, "format version 2"),
+        ("plan", {"runs": []}, "runs: expected a list"),
+        ("plan", {"tasks": ["Go."]}, "task 1: expected a mapping"),
+        ("task", {"prompt": 5}, "task 2: prompt: expected text"),
+        ("task", {"id": "a\x1b[2J"}, "task 2: id: must be one line"),
+        ("task", {"workdir": "nowhere"}, "task 't2': workdir: "),
+        ("task", {"check": "if true"}, "task 't2': check: is not a shell command"),
+        ("run", {"name": "first"}, "run 2: name: an earlier run is also called 'first'"),
+        ("run", {"modle": "x"}, "run 2: run: unknown key 'modle'"),
+        ("run", {"workdir": "."}, "run 2: workdir: cannot be set"),
+        ("run", {"timeout_seconds": "long"}, "run 2: timeout_seconds: expected a number"),
+        ("run", {"harness": "nobody"}, "run 'stub': "),
+        ("run", {"effort": "frantic"}, "run 'stub': effort: "),
+        ("run", {"executable": "./missing"}, "run 'stub': executable: "),
+    ],
+)
+def test_the_whole_plan_is_checked_before_anything_runs(stub, out, calls, tmp_path, part, change, said):
+    plan = plan_of(contender(stub, calls.add, name="first"), contender(stub), tasks=2)
+    {"plan": plan, "task": plan["tasks"][1], "run": plan["runs"][1]}[part].update(change)
+    with pytest.raises(HarnessError, match=rf"plan\.json: .*{re.escape(said)}"):
+        run_batch(saved(plan, tmp_path), out)
+    assert (len(calls), out.exists()) == (0, False)
+
+
+def test_paths_start_from_the_plans_folder(tmp_path):
+    text = (
+        '[[tasks]]\nid = 1\nprompt = "Go."\nworkdir = "repo"\n[[runs]]\nharness = "codex"\nexecutable = "bin/codex"\n'
+    )
+    (tmp_path / "plan.toml").write_text(text)
+    plan = load_plan(tmp_path / "plan.toml")
+    assert plan.workdir_of(plan.tasks[0]) == tmp_path / "repo"
+    assert (plan.contenders[0].name, plan.contenders[0].spec.executable) == ("codex", tmp_path / "bin/codex")

@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 20
 def cli_version(adapter: Adapter, launch: Launch) -> str | None:
     """None for a program under another name than the CLI's: there is no telling what it would do when asked."""
     executable = launch.argv[0]
-    if not os.path.isabs(executable) or os.path.basename(executable) != adapter.executable:
+    if not os.path.isabs(executable) or os.path.basename(executable) != os.path.basename(adapter.executable):
         return None
     try:
         file = os.stat(executable)

@@ -49,7 +49,8 @@ def test_list_knows_what_is_installed(stub, programs, env):
     (programs / "claude").symlink_to(stub.executable(FINISH))
     listed = harness("list", "--json", env=env).json["harnesses"]
     assert [entry["harness"] for entry in listed] == package.list_adapters()
-    assert [entry["path"] for entry in listed if entry["installed"]] == [str(programs / "claude")]
+    assert [entry["harness"] for entry in listed if entry["installed"]] == ["builtin", "claude-code"]
+    assert [entry["path"] for entry in listed if entry["harness"] == "claude-code"] == [str(programs / "claude")]
     assert re.search(r"^claude-code +yes +observed +\d", harness("list", env=env).stdout, re.MULTILINE)
 
 

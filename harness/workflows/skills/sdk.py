@@ -106,7 +106,7 @@ def define_skill(program: Callable[[SkillContext], object]) -> None:
     """Run `program` as far as the journal reaches. What it returns is the run's result; what it prints is stderr."""
     if JOURNAL_VARIABLE not in os.environ:
         sys.exit("This program is a skill. Start it with `harness skill run FOLDER`.")
-    context = SkillContext(_read(JOURNAL_VARIABLE), _read(INPUT_VARIABLE))
+    context = SkillContext(_read(JOURNAL_VARIABLE), _read(INPUT_VARIABLE) if INPUT_VARIABLE in os.environ else None)
     with open(os.dup(1), "w") as protocol:
         os.dup2(2, 1)
         try:

@@ -12,7 +12,7 @@ from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.program import Program
 from harness.workflows.skills.responses import check_response, pending_request
-from harness.workflows.skills.wire import Output, Request, Response, unmet
+from harness.workflows.skills.wire import Output, Request, Response
 
 MAX_OPERATIONS = 1000
 
@@ -45,7 +45,7 @@ class SkillRun:
     def prepare_to_resume(self, *, accept_new_digest: bool) -> None:
         """With no response at stake, a request that nothing has come of may change with the source."""
         self.journal.check_open()
-        self._bind([done for done in self._operations() if done.state != "requested"], accept_new_digest)
+        self._bind(self._acted_on(), accept_new_digest)
 
     def advance(self, answerer: Answerer | None = None) -> Request | Outcome:
         """Run the program and its commands, until it ends or asks for what `answerer` does not give."""
@@ -61,13 +61,10 @@ class SkillRun:
         return self.history.outcome
 
     def _record(self, output: Output) -> Request | Outcome:
-        step, failed = output.step, [each.claim for each in output.requirements if not each.passed]
-        if isinstance(step, Outcome):
-            self.program.confirm([begun for begun in self._operations() if begun.state != "requested"])
+        if isinstance(step := output.step, Outcome):
+            self.program.confirm(self._acted_on())
         for each in output.requirements:
             self.journal.require(each.claim, passed=each.passed, evidence_digest=each.evidence_digest)
-        if isinstance(step, Request) and failed:
-            step = unmet(failed[0])
         if isinstance(step, Outcome):
             return self.journal.end(step.status, result=step.result, reason=step.reason)
         if step.sequence > MAX_OPERATIONS:
@@ -88,6 +85,9 @@ class SkillRun:
 
     def _operations(self) -> list[Operation]:
         return list(self.history.operations.values())
+
+    def _acted_on(self) -> list[Operation]:
+        return [operation for operation in self._operations() if operation.state != "requested"]
 
     def _finished(self) -> list[Operation]:
         return [operation for operation in self._operations() if operation.state == "finished"]

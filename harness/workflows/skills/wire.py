@@ -108,12 +108,19 @@ def parse_output(text: str, run_id: str) -> Output:
         case {"type": "request", "envelope": {"sequence": int(sequence)} as envelope}:
             if (envelope.get("protocol"), envelope.get("run_id")) != (PROTOCOL, run_id) or "request" not in envelope:
                 _malformed(f"its envelope needs the protocol {PROTOCOL}, the run_id {run_id}, and a request")
-            return Output(Request.parse(sequence, _member(_member(text, "envelope"), "request")), _requirements(data))
+            return _output(Request.parse(sequence, _member(_member(text, "envelope"), "request")), data)
         case {"type": "terminal", "terminal": dict(terminal)}:
-            return Output(_outcome(terminal), _requirements(data))
+            return _output(_outcome(terminal), data)
         case {"type": "diverged", "divergence": {"sequence": sequence} as divergence}:
             reject("diverged", f"at operation {sequence}, {divergence.get('detail', 'the request is another')}")
     return _malformed("it is none of request, terminal and diverged")
+
+
+def _output(step: Request | Outcome, data: Mapping[str, Any]) -> Output:
+    """A requirement that failed ends the run, whatever else the program says."""
+    requirements = _requirements(data)
+    failed = [requirement.claim for requirement in requirements if not requirement.passed]
+    return Output(_unmet(failed[0]) if failed else step, requirements)
 
 
 def _outcome(terminal: Mapping[str, Any]) -> Outcome:
@@ -124,11 +131,11 @@ def _outcome(terminal: Mapping[str, Any]) -> Outcome:
         case "blocked" | "refused" as status:
             return Outcome(status, reason=reason)
         case "requirement_failed":
-            return unmet(reason)
+            return _unmet(reason)
     return _malformed(f"{terminal.get('status')!r} is not a terminal status")
 
 
-def unmet(claim: str | None) -> Outcome:
+def _unmet(claim: str | None) -> Outcome:
     return Outcome("blocked", reason=f"a requirement failed: {claim}")
 
 

@@ -32,6 +32,8 @@ _POLL_SECONDS = 0.05
 _STEADY_SECONDS = 0.7
 """A screen is drawn in pieces, and looks ready for a moment between two steps of a turn."""
 _ENTER_AGAIN_SECONDS = 3
+_UNSEEN_TURN_SECONDS = 10
+"""An emptied box with no sign of work means a turn too quick to be drawn, or one that is slow to start."""
 _MAX_SIDE = 1000
 _MAX_TEXT_CHARACTERS = 1 << 20
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -130,7 +132,8 @@ class Terminal:
             if view.text == draft and not self._was_busy and time.monotonic() - pressed_at >= _ENTER_AGAIN_SECONDS:
                 self._type("\r")
                 pressed_at = time.monotonic()
-            return self._was_busy or (view.state is not None and view.is_steady)
+            patience = _UNSEEN_TURN_SECONDS if view.state == "ready" else _STEADY_SECONDS
+            return self._was_busy or (view.state is not None and time.monotonic() - view.state_began >= patience)
 
         self._wait_for(has_begun, timeout_seconds)
 
@@ -143,9 +146,8 @@ class Terminal:
 
     def close(self) -> RunResult:
         """End the tree and restore the files. The result is `ok` if the agent was idle, or had exited with 0."""
-        if self._view.state == "ready":
-            self._run.process.stop("lingered", "its terminal was closed")
-        self._run.process.stop("cancelled", "its terminal was closed")
+        with suppress(OSError):  # It has just ended by itself.
+            self._run.process.stop("lingered" if self._view.state == "ready" else "cancelled", "its terminal closed")
         result = self._result.result()
         self._painter.join()
         self._pty.close()
@@ -169,14 +171,19 @@ class Terminal:
     def _paint(self, screen: Screen) -> None:
         """Always reading, or the agent would block on its output and get no answer to its queries."""
         with suppress(pexpect.EOF):
-            while True:
-                try:
-                    screen.feed(self._pty.read_nonblocking(1 << 16, timeout=1))
-                except pexpect.TIMEOUT:
-                    if self._result.done():  # Something outside the tree holds the terminal open.
-                        return
-                else:
-                    self._show(screen.text())
+            # Something outside the tree may hold the terminal open, so the end of output is not the only end.
+            while self._read_into(screen, 1) or not self._result.done():
+                frame_ends = time.monotonic() + _POLL_SECONDS
+                while (rest := frame_ends - time.monotonic()) > 0:
+                    self._read_into(screen, rest)
+                self._show(screen.text())
+        self._show(screen.text())
+
+    def _read_into(self, screen: Screen, seconds: float) -> bool:
+        with suppress(pexpect.TIMEOUT):
+            screen.feed(self._pty.read_nonblocking(1 << 16, timeout=seconds))
+            return True
+        return False
 
     def _show(self, text: str) -> None:
         if text == (before := self._view).text:
@@ -212,6 +219,6 @@ def _as_paste(text: str) -> str:
         invalid("text", f"is longer than {_MAX_TEXT_CHARACTERS} characters")
     if found := _CONTROL_CHARACTERS.search(text):
         invalid("text", f"has the control character {found[0]!r}, which would act as a key. `press` types keys.")
-    if text.lstrip()[0] in "/!":  # It would be one of the CLI's own commands, or a shell's. They trim a plain space.
-        text = f"\N{ZERO WIDTH SPACE}{text}"
+    if (first := text.lstrip()[0]) in "/!":  # No prefix hides it from every CLI: some trim even invisible ones.
+        invalid("text", f"begins with {first!r}, which would make it a command. Reword it, or type it with `press`.")
     return f"\x1b[200~{text}\x1b[201~"

@@ -108,7 +108,7 @@ def test_killing_a_stubborn_tree_spares_the_callers_group_and_mends_the_terminal
     shell.sendline(line)
     shell.expect_exact("up now")
 
-    [run] = harness("ps", "--json").json["runs"]
+    [run] = wait_until(lambda: harness("ps", "--json").json["runs"])
     harness("kill", run["id"])
 
     shell.expect(r"cancelled by `harness kill`\s+1\s.* echo echoe")

@@ -23,6 +23,7 @@ def test_a_run_is_listed_and_cancelled_from_another_process(stub, census, workdi
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, spec)
         census.wait_for(2)
+        wait_until(live_runs)
 
         [listed] = harness("ps", "--json").json["runs"]
         short_id, *_, shown_workdir = harness("ps").stdout.splitlines()[1].split()
@@ -46,8 +47,9 @@ def test_only_a_live_runs_id_is_taken(workdir, typed):
 
 
 def test_a_finished_run_leaves_no_door(workdir):
-    run_subprocess(["true"], cwd=workdir)
+    door_exists = 'for _ in $(seq 3000); do [ -S "$0"/* ] && exit; sleep 0.01; done; exit 1'
 
+    assert run_subprocess(["sh", "-c", door_exists, state_folder() / "live"], cwd=workdir).exit_code == 0
     assert os.listdir(state_folder() / "live") == []
 
 
@@ -79,4 +81,4 @@ def test_recover_leaves_a_live_run_listed(workdir):
 def test_a_run_goes_ahead_where_it_cannot_be_listed(workdir):
     (state_folder() / "live").touch()
 
-    assert run_subprocess(["true"], cwd=workdir).exit_code == 0
+    assert run_subprocess(["sleep", "0.2"], cwd=workdir).exit_code == 0

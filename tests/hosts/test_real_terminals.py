@@ -17,7 +17,7 @@ from tests.support.processes import is_alive, wait_until
 pytestmark = pytest.mark.real
 
 LEASED = {"instructions": "Be brief.", "instructions_via": "file"}
-MESSAGE = "!touch ran\nand a second line, with ünïcode"
+MESSAGE = "A first line\nand a second line, with ünïcode"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from harness import HarnessError
 from harness.hosts import terminal as module
 from harness.hosts.screen import Screen
 from harness.hosts.terminal import TerminalError, open_terminal
-from harness.process.visiting import live_runs
+from tests.support.agents import message, say
 from tests.support.processes import python_program, wait_until
 
 COMPOSER = shlex.join([sys.executable, str(Path(__file__).with_name("composer.py"))])
@@ -26,14 +26,16 @@ def impatient(monkeypatch):
 def test_text_is_pasted_as_text_and_a_swallowed_enter_is_repeated(stub):
     with open_terminal(stub.spec(f"exec {COMPOSER} 'The words enter to confirm are no dialog here.'")) as terminal:
         terminal.send("one\r\ntwo")
-        terminal.send("/quit")
+        terminal.send("ünï /quit")
         terminal.wait_ready()
 
-        assert terminal.screen().splitlines()[1:3] == [r"'one\ntwo'", r"'\u200b/quit'"]
+        assert terminal.screen().splitlines()[1:3] == [r"'one\ntwo'", r"'\xfcn\xef /quit'"]
         assert terminal.close().ok
 
 
-@pytest.mark.parametrize("text", ["", " \n", "a\x1b[201~b", "a\rb", "a\x03", "x" * (1 << 20 | 1)], ids=range(6))
+@pytest.mark.parametrize(
+    "text", ["", " \n", "a\x1b[201~b", "a\rb", "a\x03", "!ls", " /quit", "x" * (1 << 20 | 1)], ids=range(8)
+)
 def test_text_that_would_act_as_keys_is_refused(stub, text):
     with open_terminal(stub.spec("exec sleep 60")) as terminal, pytest.raises(HarnessError, match="text"):
         terminal.send(text)
@@ -60,7 +62,8 @@ def test_the_agent_has_a_controlling_terminal_of_the_size_asked_for(stub):
         with pytest.raises(TerminalError, match="took too long"):
             terminal.wait_ready(0.1)
         terminal.press("\x03")
-        wait_until(lambda: not live_runs())
+        with pytest.raises(TerminalError, match="has exited"):
+            terminal.wait_ready()
 
         assert terminal.close().signal == "SIGINT"
 
@@ -108,3 +111,18 @@ def test_the_screen_takes_modern_sequences_however_they_are_split(step):
         screen.feed(output[start : start + step])
 
     assert (screen.text().replace("\ufe0e", ""), replies) == ("stays\n\n● after", ["\x1b[3;8R"])
+
+
+@pytest.mark.parametrize("resume", [None, "earlier-session"])
+def test_a_recorded_sessions_usage_is_its_own_part_of_its_own_log(stub, tmp_path, resume):
+    def entry(year, tokens_in):
+        return say(message("Hi.", id=str(tokens_in), tokens_in=tokens_in) | {"timestamp": f"{year}-01-01T00:00:00Z"})
+
+    (logs := tmp_path / "config" / "projects" / "work").mkdir(parents=True)
+    own, other = f"({entry(2001, 1)}; {entry(2999, 20)}) > {logs}/$2.jsonl", f"{entry(2999, 300)} > {logs}/other.jsonl"
+    spec = stub.spec(own, other, resume=resume, config_home=tmp_path / "config", record=tmp_path / "records")
+    with open_terminal(spec) as terminal, pytest.raises(TerminalError, match="has exited"):
+        terminal.wait_ready()
+
+    result = terminal.close()
+    assert (result.ok, result.tokens_in, result.session_id) == (True, 20, resume or result.run_id)

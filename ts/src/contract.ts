@@ -10,10 +10,13 @@ export interface RunSpec {
   effort?: string | null;
   instructions?: string | null;
   instructionsVia?: "auto" | "file";
+  agent?: string | null;
+  goal?: Goal | string | null;
   resume?: string | null;
   outputSchema?: Record<string, unknown> | null;
   permissionPolicy?: "upstream" | "read-only" | "edit" | "bypass";
   trustWorkdir?: boolean;
+  trustAgent?: boolean;
   nativeOptions?: NativeOptions | null;
   extraArgs?: Array<string>;
   timeoutSeconds?: number | null;
@@ -33,6 +36,11 @@ export interface RunSpec {
   maxOutputBytes?: number;
   record?: string | boolean | null;
   backend?: string;
+}
+
+export interface Goal {
+  objective: string;
+  tokenBudget?: number | null;
 }
 
 export interface AmpOptions {
@@ -324,6 +332,8 @@ export type ErrorCode =
   | "adapter-error"
   | "instruction-conflict"
   | "launch-failed"
+  | "protocol-error"
+  | "session-closed"
 
 /** The fields that hold the user's or the CLI's own data, in which no key is ever converted. */
 export const VERBATIM: ReadonlySet<string> = new Set(["data", "env", "extra_env", "features", "input", "output_schema", "raw"]);

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from .waiting import Waiter
     from .wire import About, Channel, Order, Report, StopReason
 
+# A run that is over sooner than anyone could ask about it pays nothing for a door.
+_UNLISTED_SECONDS = 0.03
+
 
 class Keeper:
     def __init__(self, settings: Settings, channel: Channel, waiter: Waiter, tree: Tree, pipes: list[int]) -> None:
@@ -79,7 +82,8 @@ class Keeper:
             self._lend_files(order)
             self._began = monotonic()
             self._start(order)
-            self._open_door(order)
+            if self._outlives_caller:
+                self._open_door(order)
         except OSError as error:
             self._report["launch_error"] = _with_notes(error)
             return
@@ -102,18 +106,24 @@ class Keeper:
             self._tree.leader = spawn(order["executable"], order, stdin, *self._pipes[:2])
 
     def _open_door(self, order: Order) -> None:
+        self._door = Door(self._settings.state, order["door"])
+        self._waiter.watch(self._door.fd)
+
+    def _be_listed(self, order: Order) -> None:
         try:
-            self._door = Door(self._settings.state, order["door"])
-            self._waiter.watch(self._door.fd)
-        except OSError:  # A run in a sandbox goes unlisted. A hold that nobody can reach is useless.
-            if self._outlives_caller:
-                raise
+            self._open_door(order)
+        except OSError:  # A run in a sandbox goes on unlisted.
+            return
 
     def _watch(self, order: Order) -> None:
         """Wait for the command to exit, or for the first reason to stop it."""
         self._limits = limits = Limits(order, self._tree, self._pipes)
+        listing = math.inf if self._tree.leader is None else monotonic() + _UNLISTED_SECONDS
         while self._stop is None:
-            self._listen(min(limits.seconds_to_next_check(), self._tree.poll_seconds))
+            if monotonic() >= listing:
+                listing = math.inf
+                self._be_listed(order)
+            self._listen(min(limits.seconds_to_next_check(), self._tree.poll_seconds, listing - monotonic()))
             if self._tree.leader is not None:
                 self._tree.refresh()
             if self._tree.leader_status is not None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from bench import stubs
-from bench.cases.stream import _peak_megabytes
-from bench.figure import Figure, timed
+from bench.figure import Figure
 from harness.batch.running import run_batch
 
 _TASKS = 200
@@ -20,11 +22,15 @@ def measure(folder: Path) -> Iterator[Figure]:
     runs = [{"harness": "claude-code", "executable": stubs.agent(folder, "echo 42 > answer.txt", stubs.FINISH)}]
 
     def seconds_and_megabytes(attempts: int) -> tuple[float, float]:
-        def work() -> None:
-            plan = {"tasks": tasks, "runs": runs, "attempts": attempts // _TASKS}
-            assert run_batch(plan, folder / str(attempts), jobs=4).passed == attempts
+        plan = {"tasks": tasks, "runs": runs, "attempts": attempts // _TASKS}
+        process, peak, began = psutil.Process(), 0, time.perf_counter()
 
-        return timed(work), _peak_megabytes()
+        def sample(_: object) -> None:
+            nonlocal peak
+            peak = max(peak, process.memory_info().rss)
+
+        assert run_batch(plan, folder / str(attempts), jobs=4, on_progress=sample).passed == attempts
+        return time.perf_counter() - began, peak / 1e6
 
     (short, before), (long, after) = seconds_and_megabytes(1_000), seconds_and_megabytes(10_000)
     yield Figure("10,000 attempts: time, beside 1,000", long / short, 11, "x", f"{long:.0f} s; {short:.1f} s")

@@ -18,15 +18,17 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
 LOOPBACK_ONLY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 # Under a keeper, so that no process of Ray's outlives it.
 CLUSTER = """
-import sys, harness
+import contextlib, sys, harness
 node = '''
 import ray, sys, time
 options = {"num_cpus": 1, "object_store_memory": 80 << 20, "include_dashboard": False}
-print(ray.init("local", _node_ip_address="127.0.0.1", _temp_dir=sys.argv[1], **options)["address"], flush=True)
+cluster = ray.init("local", _node_ip_address="127.0.0.1", _temp_dir=sys.argv[1], **options)
+print(cluster.address_info["address"], flush=True)
 time.sleep(400)
 '''
 show = lambda text, stream: print(text, end="", file=getattr(sys, stream), flush=True)
-harness.run_subprocess([sys.executable, "-c", node, sys.argv[1]], cwd="/", on_output=show, grace_seconds=0)
+with contextlib.suppress(KeyboardInterrupt):
+    harness.run_subprocess([sys.executable, "-c", node, sys.argv[1]], cwd="/", on_output=show, grace_seconds=0)
 """
 
 

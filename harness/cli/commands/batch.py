@@ -1,6 +1,8 @@
 import shlex
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -45,17 +47,18 @@ def command(
     if script is not None and not rehearse:
         invalid("--script", "needs --rehearse")
     progress = _Progress()
-    status = run_batch(
-        plan,
-        out,
-        jobs=values.whole_number("--jobs", jobs),
-        max_cost_usd=None if max_cost_usd is None else values.number("--max-cost-usd", max_cost_usd),
-        script=_steps(script) if rehearse else None,
-        ray=ray,
-        cancel=cancel_on_signal(),
-        on_progress=progress.show,
-        on_note=progress.note,
-    )
+    with redirect_stdout(sys.stderr):  # Ray prints its news there.
+        status = run_batch(
+            plan,
+            out,
+            jobs=values.whole_number("--jobs", jobs),
+            max_cost_usd=None if max_cost_usd is None else values.number("--max-cost-usd", max_cost_usd),
+            script=_steps(script) if rehearse else None,
+            ray=ray,
+            cancel=cancel_on_signal(),
+            on_progress=progress.show,
+            on_note=progress.note,
+        )
     if as_json:
         print_json(status.to_dict())
     else:

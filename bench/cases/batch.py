@@ -21,7 +21,7 @@ def measure(folder: Path) -> Iterator[Figure]:
     tasks = [{"id": number, "prompt": "Go.", "workdir": workdir} for number in range(_TASKS)]
     runs = [{"harness": "claude-code", "executable": stubs.agent(folder, "echo 42 > answer.txt", stubs.FINISH)}]
 
-    def seconds_and_megabytes(attempts: int) -> tuple[float, float]:
+    def seconds_and_megabytes(attempts: int, out: str) -> tuple[float, float]:
         plan = {"tasks": tasks, "runs": runs, "attempts": attempts // _TASKS}
         process, peak, began = psutil.Process(), 0, time.perf_counter()
 
@@ -29,10 +29,13 @@ def measure(folder: Path) -> Iterator[Figure]:
             nonlocal peak
             peak = max(peak, process.memory_info().rss)
 
-        assert run_batch(plan, folder / str(attempts), jobs=4, on_progress=sample).passed == attempts
+        assert run_batch(plan, folder / out, jobs=4, on_progress=sample).passed == attempts
         return time.perf_counter() - began, peak / 1e6
 
-    (short, before), (long, after) = seconds_and_megabytes(1_000), seconds_and_megabytes(10_000)
+    # The short batch runs on both sides of the long one, so that a drift in the machine's load touches both alike.
+    first, before = seconds_and_megabytes(1_000, "first")
+    long, after = seconds_and_megabytes(10_000, "long")
+    short = (first + seconds_and_megabytes(1_000, "last")[0]) / 2
     yield Figure("10,000 attempts: time, beside 1,000", long / short, 11, "x", f"{long:.0f} s; {short:.1f} s")
     yield Figure(
         "10,000 attempts: peak memory, beside 1,000", after / before, 1.1, "x", f"{after:.1f} MB; {before:.1f} MB"

@@ -10,6 +10,7 @@ from harness.sessions.options import ClaudeSessionOptions, CodexSessionOptions
 from harness.sessions.registry import backends_of, get_session_capabilities
 from harness.sessions.rehearsal import rehearse_session
 from harness.sessions.spec import SessionSpec
+from tests.sessions.backends.asking import FIELDS_THAT_ASK
 
 PATIENCE_SECONDS = 150
 
@@ -18,6 +19,7 @@ PATIENCE_SECONDS = 150
 FIELDS = {
     ("claude-code", "rpc"): {"claude": ClaudeSessionOptions(permission_mode="default")},
     ("codex", "rpc"): {"codex": CodexSessionOptions(sandbox="danger-full-access", approval_policy="untrusted")},
+    **FIELDS_THAT_ASK,
 }
 # `harness verify` proves `resume` on every CLI, and that is all that the `cli` backend adds to.
 CLI_SAMPLE = ("claude-code", "codex")

@@ -18,6 +18,7 @@ from tests.support.processes import is_alive, python_program, wait_until
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(3 * PATIENCE_SECONDS)]
 
 FIRST_PROMPT = "/Remember the word heliotrope, naïve 🌱 as it is."
+UNCOUNTED_COMPACTION = {("hermes", "acp"), ("omp", "sdk")}
 CALLER = """
     import asyncio, pickle, sys
     from dataclasses import replace
@@ -139,7 +140,10 @@ async def resumes(rehearsal, spec):
             take = Take(rehearsal, session, [])
             result = await session.compact()
             assert (result.status, result.failure) == ("completed", None)
-            take.check_spend(result)
+            if (spec.harness, spec.backend) in UNCOUNTED_COMPACTION:
+                assert (result.tokens_in, result.tokens_out, result.cost_usd) == (None, None, None)
+            else:
+                take.check_spend(result)
             assert "Answer of the copy." not in take.sent
 
 

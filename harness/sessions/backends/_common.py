@@ -1,0 +1,76 @@
+"""What several protocols need alike."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+import orjson
+
+from harness.contract.checks import invalid
+from harness.contract.errors import HarnessError
+from harness.contract.spec import StrPath
+from harness.parsers._fields import Record, table, text
+from harness.parsers._logs import read_json
+from harness.process.steps_async import drive_async
+from harness.runner.turnstile import Turnstile
+from harness.sessions.backend import Backend
+from harness.sessions.spec import SessionSpec
+
+# A CLI that trims a prompt before it looks for a command leaves this in place.
+NOT_A_COMMAND = "\N{ZERO WIDTH SPACE}"
+
+_INSIST_SECONDS = 1
+
+
+def as_text(prompt: str) -> str:
+    """The prompt, in a form that is not taken for one of the CLI's commands."""
+    return NOT_A_COMMAND + prompt if prompt.lstrip().startswith(("/", "$")) else prompt
+
+
+def question(identity: object, words: object, options: Iterable[object]) -> Record:
+    return {"id": str(identity), "text": text(words), "options": list(options)}
+
+
+def refuse_fields(spec: SessionSpec, names: Iterable[str], reason: str) -> None:
+    """Refuse the first of these fields that differs from its default."""
+    for name in names:
+        if (getattr(spec, name) or None) != (getattr(SessionSpec, name) or None):
+            raise HarnessError("unsupported-capability", f"{name}: {reason}")
+
+
+async def insist(backend: Backend, interrupt: Callable[[], Awaitable[object]]) -> None:
+    """Interrupt until the turn has finished. An interrupt that overtakes its prompt finds nothing to end."""
+    while not backend.parser.completed:
+        await interrupt()
+        with anyio.move_on_after(_INSIST_SECONDS):
+            await backend.until_finished()
+
+
+@asynccontextmanager
+async def first_at(database: Path | None) -> AsyncIterator[None]:
+    """While a database that a CLI's processes share does not exist, only one of them starts at a time."""
+    turnstile = Turnstile()
+    try:
+        if database is not None:
+            await drive_async(turnstile.enter(database, None, None))
+        yield
+    finally:
+        turnstile.leave()
+
+
+def package_entry(option: str, root: StrPath, name: str) -> str:
+    """The main module of the npm package at `root`, which must be the one called `name`."""
+    manifest = Path(root).absolute() / "package.json"
+    package = read_json(manifest) if manifest.is_file() else {}
+    if package.get("name") != name:
+        invalid(option, f"{manifest.parent} is not the folder of the package {name}")
+    entry = text(table(package, "exports", ".").get("import")) or text(package.get("main"))
+    return str(manifest.parent / (entry or invalid(option, f"{manifest} names no main module")))
+
+
+def amend_json(file: Path, settings: Record) -> None:
+    """Set top-level keys in a rehearsal's own settings."""
+    file.write_bytes(orjson.dumps(read_json(file) | settings))

@@ -1,0 +1,327 @@
+"""One agent process for the whole session, spoken to in JSON-RPC. It runs its own tools."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import anyio
+
+from harness.adapters import Adapter, Draft
+from harness.contract.capabilities import Grade
+from harness.contract.checks import invalid, suggestion
+from harness.contract.spec import RunSpec
+from harness.parsers import ParseContext, classify
+from harness.parsers._fields import Record, table, tables, text
+from harness.process.launch import Launch
+from harness.runner.launching import make_launch
+from harness.sessions.backend import Backend, vary
+from harness.sessions.backends._common import amend_json, as_text, first_at, insist, refuse_fields
+from harness.sessions.backends.acp.dialects import DIALECTS
+from harness.sessions.backends.acp.ledgers import Close, Ledger
+from harness.sessions.backends.acp.parser import TurnParser
+from harness.sessions.backends.acp.permissions import CANCELLED, KINDS, outcome_of, questions_in
+from harness.sessions.backends.acp.settings import models_of, option_of, values_of
+from harness.sessions.backends.acp.transcript import Transcript
+from harness.sessions.capabilities import SessionCapabilities
+from harness.sessions.child import Child
+from harness.sessions.policy import QUESTION, Decision
+from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.rpc import JsonRpc
+from harness.sessions.spec import SessionSpec
+from harness.sessions.supervisor import Refused
+
+PROTOCOL_VERSION = 1
+_FOLLOW_SECONDS = 0.5
+_CATCH_UP_SECONDS = 5
+_CATCH_UP_POLL_SECONDS = 0.02
+
+
+class AcpClient(Backend):
+    name = "acp"
+    harnesses = tuple(DIALECTS)
+    features: ClassVar[Mapping[str, Grade]] = dict.fromkeys(
+        ["events", "approvals", "interrupt", "resume", "history", "request"], "native"
+    )
+
+    parser: TurnParser
+
+    def __init__(self, spec: SessionSpec) -> None:
+        self._dialect = DIALECTS[spec.harness]
+        if not self._dialect.takes_flags:
+            refuse_fields(spec, ["native_options"], f"the acp server of {spec.harness} takes none")
+        super().__init__(spec)
+        self._rpc = JsonRpc(self.supervisor, self._send, on_request=self._on_request, on_notification=self._on_update)
+        self._child: Child | None = None
+        self._replays: dict[object, Transcript] = {}
+        self._is_stuck = False
+
+    @classmethod
+    def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
+        common, dialect = super().capabilities(adapter), DIALECTS[adapter.name]
+        grades: dict[str, Grade] = {}
+        if dialect.ledger:
+            grades |= {"tokens": "native", "cost": "emulated", "budget": "native"}
+        if dialect.compact_command:
+            grades["compact"] = "native"
+        if dialect.rename_method:
+            grades["rename"] = "native"
+        features = {**common.features, **grades, **dialect.features}
+        return replace(
+            common, features=features, evidence="observed" if dialect.ledger else "documented", notes=dialect.notes
+        )
+
+    @classmethod
+    def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
+        if amendment := DIALECTS[spec.harness].rehearsal_settings:
+            amend_json(home / amendment[0], amendment[1])
+        return spec
+
+    def run_spec(self) -> RunSpec:
+        return replace(super().run_spec(), resume=None)
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        dialect = self._dialect
+        server = vary(adapter, headless_args=dialect.args, plan=self._plan_command, parser=TurnParser)
+        if dialect.takes_flags:
+            return server
+        server = vary(
+            server,
+            flags=dict.fromkeys(["model", "effort"], ()),
+            permissions=dict.fromkeys([*dialect.modes, "bypass"], ()),
+            trust_args=(),
+        )
+        if dialect.keeps_configuration:
+            return server
+        # Whether the server reads an instruction file is not known of most, but all read a prompt.
+        return vary(server, configure=lambda draft: None, features={}, instruction_files=())
+
+    def _plan_command(self, draft: Draft) -> None:
+        self._model = draft.model
+        self._dialect.prepare(draft)
+
+    async def open(self) -> None:
+        resume = self.spec.resume
+        async with first_at(self._new_ledger().shared_database()):
+            await self._start_server()
+            if resume and self.spec.fork:
+                self.identify((await self._enter("session/fork", resume.session_id)).get("sessionId"))
+            elif resume:
+                self.identify(resume.session_id)
+            else:
+                self._offer, self._transcript = await self._enter("session/new"), Transcript()
+                self.identify(self._offer.get("sessionId"))
+        if self.reference.session_id is None:
+            raise Refused("the session", "it was given no id")
+        if resume:
+            self._offer, self._transcript = await self._load(self.reference.session_id)
+        await self._apply_choices()
+
+    async def take_turn(self, prompt: str) -> None:
+        self._transcript.add_prompt(prompt)
+        await self._prompt(as_text(prompt))
+
+    async def compact(self) -> None:
+        await self._prompt(self._dialect.compact_command or "", is_command=True)
+
+    async def interrupt(self) -> None:
+        async def cancel() -> None:
+            self._rpc.notify("session/cancel", {"sessionId": self.reference.session_id})
+
+        await insist(self, cancel)
+
+    async def request(self, method: str, params: Mapping[str, Any]) -> Record:
+        return await self._rpc.call(method, params)
+
+    async def rename(self, title: str) -> None:
+        await self._tell(self._dialect.rename_method or "", title=title, cwd=str(self.plan.command.cwd))
+
+    async def list_models(self) -> list[str]:
+        return models_of(self._offer)
+
+    async def list_sessions(self) -> list[StoredSession]:
+        sessions: list[Record] = []
+        cursor: Record = {}
+        while True:
+            page = await self.request("session/list", {"cwd": str(self.plan.command.cwd), **cursor})
+            sessions += tables(page.get("sessions"))
+            if not page.get("nextCursor") or page["nextCursor"] == cursor.get("cursor"):
+                break
+            cursor = {"cursor": page["nextCursor"]}
+        sessions.sort(key=lambda session: text(session.get("updatedAt")) or "", reverse=True)
+        return [
+            StoredSession(replace(self.reference, session_id=text(each.get("sessionId"))), text(each.get("title")))
+            for each in sessions
+        ]
+
+    async def history(self, reference: SessionReference) -> list[Message]:
+        if reference.session_id == self.reference.session_id:
+            return self._transcript.messages()
+        _, replay = await self._load(reference.session_id)
+        if self._can_close:
+            await self.request("session/close", {"sessionId": reference.session_id})
+        return replay.messages()
+
+    async def _start_server(self) -> None:
+        child = self._child = await self.start_child(self._rpc.receive, launch=self._launch(), may_exit=True)
+
+        async def end_with_it() -> None:
+            await child.wait()
+            if child is self._child:
+                self.supervisor.break_off(self.ending_of(child))
+
+        self.supervisor.spawn(end_with_it)
+        self._last_reply: Record = {}
+        agent = await self.request("initialize", {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}})
+        if (version := agent.get("protocolVersion")) != PROTOCOL_VERSION:
+            self.supervisor.protocol_error(f"it speaks version {version!r} of the protocol, not {PROTOCOL_VERSION}")
+        self._can_close = "close" in table(agent, "agentCapabilities", "sessionCapabilities")
+
+    def _launch(self) -> Launch:
+        launch = make_launch(self.plan)
+        cli, *args = launch.argv
+        if self._dialect.program and os.path.basename(cli) == self.plan.adapter.executable and os.sep in cli:
+            return replace(launch, argv=[str(Path(cli).resolve().with_name(self._dialect.program)), *args])
+        return launch
+
+    async def _restart_server(self) -> None:
+        stuck, self._child, self._is_stuck = self._child, None, False
+        assert stuck is not None
+        await stuck.stop()
+        try:
+            await self._start_server()
+            self._offer, _ = await self._load(self.reference.session_id)
+            await self._apply_choices()
+        except Refused as refusal:
+            self.supervisor.protocol_error(f"it could not be restarted after an interrupt: {refusal}")
+            self.supervisor.check()
+
+    async def _enter(self, method: str, session_id: str | None = None) -> Record:
+        which = {"sessionId": session_id} if session_id else {}
+        return await self.request(method, {**which, "cwd": str(self.plan.command.cwd), "mcpServers": []})
+
+    async def _load(self, session_id: str | None) -> tuple[Record, Transcript]:
+        """What it offers for a stored session, and the history that it replays before it answers."""
+        replay = self._replays[session_id] = Transcript()
+        try:
+            offer = await self._enter("session/load", session_id)
+        finally:
+            self._replays.pop(session_id, None)
+        if not offer and not replay.messages():
+            raise Refused("session/load", f"it has stored no session {session_id!r}")
+        return offer, replay
+
+    async def _apply_choices(self) -> None:
+        spec, dialect = self.spec, self._dialect
+        if dialect.takes_flags:
+            ledger = self._new_ledger()
+            for line in self.parser.stderr_tail:  # It may have said there that it will not enforce its policy.
+                ledger.on_stderr(line)
+            if ledger.fatal and ledger.failure:
+                raise Refused("permission_policy", ledger.failure.message)
+            return
+        if mode := dialect.modes.get(spec.permission_policy):
+            await self._tell("session/set_mode", modeId=mode)
+        if self._model and option_of(self._offer, "model"):
+            await self._choose("model", self._model, "model")
+        elif self._model:
+            await self._tell("session/set_model", modelId=self._model)
+        if spec.effort:
+            await self._choose("effort", spec.effort, "thought_level", "thinking")
+
+    async def _choose(self, name: str, value: str, *categories: str) -> None:
+        option = option_of(self._offer, *categories)
+        if value not in (offered := values_of(option)):
+            invalid(name, f"{self.spec.harness} does not offer {value!r}. {suggestion(value, offered)}")
+        if value != option.get("currentValue"):
+            self._offer |= await self._tell("session/set_config_option", configId=option.get("id"), value=value)
+
+    async def _tell(self, method: str, **params: object) -> Record:
+        return await self.request(method, {"sessionId": self.reference.session_id, **params})
+
+    async def _prompt(self, words: str, *, is_command: bool = False) -> None:
+        parser, work = self.parser, self.work
+        if self._is_stuck:
+            await self._restart_server()
+        parser.started(self.reference.session_id, self._model)
+        parser.partial = self._dialect.features.get("tokens") == "emulated"
+        parser.keep_account(ledger := self._new_ledger())
+        following = self.supervisor.spawn(self._follow_ledger)
+        reply, failure = {}, None
+        try:
+            params = {"sessionId": self.reference.session_id, "prompt": [{"type": "text", "text": words}]}
+            reply = await self._rpc.call("session/prompt", params, bounded=False)
+        except Refused as refusal:
+            failure = classify(refusal.reason)
+            self._is_stuck = work.ending is not None  # Hermes fails at a cancellation, and takes no prompt after that.
+        following.cancel()
+        close = Close(reply, self._last_reply, parser.last_chunk, is_command)
+        self._last_reply = reply or self._last_reply
+        await self._wait_for_ledger(ledger, close)
+        parser.record = reply or None
+        if work.is_active and (failure := ledger.cause_of_failure(close) or failure):
+            parser.failed(failure)
+        parser.on_stop(reply.get("stopReason"))
+
+    async def _follow_ledger(self) -> None:
+        while True:
+            await anyio.sleep(_FOLLOW_SECONDS)
+            self._read_ledger()
+
+    async def _wait_for_ledger(self, ledger: Ledger, close: Close) -> None:
+        with anyio.move_on_after(_CATCH_UP_SECONDS) as patience:
+            self._read_ledger()
+            while not ledger.has_caught_up(close):
+                await anyio.sleep(_CATCH_UP_POLL_SECONDS)
+                self._read_ledger()
+        self.parser.partial |= patience.cancelled_caught
+
+    def _read_ledger(self) -> None:
+        self.work.reading.guard(self.parser.follow)
+        self.work.flush()
+
+    def _new_ledger(self) -> Ledger:
+        spec = replace(self.plan.spec, resume=self.reference.session_id)
+        return (self._dialect.ledger or Ledger)(ParseContext(spec, self.plan.command, self.environment))
+
+    def _send(self, frame: Record) -> None:
+        if self._child is not None:
+            self._child.send(frame)
+
+    def _on_update(self, notification: Record) -> None:
+        if notification.get("method") != "session/update":
+            return self.feed(notification)
+        session_id, update = table(notification, "params").get("sessionId"), table(notification, "params", "update")
+        if replay := self._replays.get(session_id):
+            replay.add_update(update)
+        elif session_id == self.parser.session_id and update.get("sessionUpdate") != "user_message_chunk":
+            self._transcript.add_update(update)
+            self.feed(update)
+        return None
+
+    def _on_request(self, record: Record) -> None:
+        if record["method"] != "session/request_permission":
+            self._rpc.decline(record)
+            return
+        request, work = table(record, "params"), self.work
+        call, questions = self.parser.asked_about(table(request, "toolCall")), questions_in(request)
+        if self.spec.permission_policy == "bypass" and not questions and work.is_active:
+            self._rpc.reply(record, outcome_of(request, "once"))
+            return
+
+        def reply(decision: Decision) -> None:
+            self._rpc.reply(record, outcome_of(request, decision) if work.is_active else CANCELLED)
+
+        self.ask(
+            record,
+            record["id"],
+            reply,
+            tool=QUESTION if questions else self.parser.tool_name(call),
+            input={"questions": questions} if questions else call["rawInput"],
+            kind=KINDS.get(text(call.get("kind"))),
+            call_id=call.get("toolCallId"),
+            reason=call.get("title"),
+        )

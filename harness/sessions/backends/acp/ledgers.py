@@ -1,0 +1,121 @@
+"""What a turn spent, and why it failed, from the agent's own logs.
+
+The protocol's usage is marked unstable and means something else in every agent, and some agents report an error as
+an ordinary answer. So each turn has a ledger: the parser of a run that resumes the session and prints nothing.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from harness.contract.failure import Failure
+from harness.parsers import Parser, classify, copilot, kimi, opencode
+from harness.parsers._fields import Record, count, table, text
+from harness.parsers._sqlite import select
+from harness.parsers.gemini import GeminiParser
+from harness.parsers.hermes import HermesParser
+from harness.parsers.qwen import QwenParser
+from harness.parsers.vibe import VibeParser
+
+_OPENCODE_MESSAGES = """
+    WITH RECURSIVE family(id) AS (
+        SELECT ? UNION SELECT session.id FROM session JOIN family ON session.parent_id = family.id
+    )
+    SELECT id, session_id, data FROM message WHERE session_id IN family AND time_created >= ? ORDER BY id
+"""
+
+
+class Close(NamedTuple):
+    """How a turn ended on the wire."""
+
+    reply: Record
+    """Empty after an error."""
+    earlier_reply: Record
+    """The same process's last reply before it."""
+    last_chunk: str
+    is_command: bool
+
+
+class Ledger(Parser):
+    def has_caught_up(self, close: Close) -> bool:
+        """Whether the logs have all of the turn. Some agents write them after they reply."""
+        return True
+
+    def cause_of_failure(self, close: Close) -> Failure | None:
+        return self.failure or (None if close.reply else self.retrying)
+
+
+class CopilotLedger(Ledger, copilot.CopilotParser):
+    def follow(self) -> None:
+        for record in self._log.new_records():
+            data = table(record, "data")
+            match record.get("type"):
+                case "session.usage_record":
+                    self._count(table(data, "usage"))
+                case "session.compaction_complete":
+                    self._count(table(data, "compactionTokensUsed"))
+                case "session.error" if "agentId" not in record:
+                    self.failure = copilot._failure_of(data)
+                case "assistant.message" if "agentId" not in record:
+                    self.failure = None
+
+    def has_caught_up(self, close: Close) -> bool:
+        """Its replies give the total of the process, less any compaction."""
+        now, before = (count(table(reply, "usage").get("totalTokens")) or 0 for reply in close[:2])
+        awaits_error = close.last_chunk.startswith("Error: ") and self.failure is None
+        least = 1 if close.last_chunk.startswith("Compacted ") and close.is_command else now - before
+        return self.meter.total().tokens >= least and not awaits_error
+
+
+class GeminiLedger(Ledger, GeminiParser):
+    def before_launch(self) -> None:
+        self._began = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class HermesLedger(Ledger, HermesParser):
+    def cause_of_failure(self, close: Close) -> Failure | None:
+        """A turn that gave up has its error for an answer, and no usage."""
+        has_given_up = close.reply.get("stopReason") == "end_turn" and "usage" not in close.reply
+        return classify(close.last_chunk or "it gave no answer") if has_given_up and not close.is_command else None
+
+
+class KimiLedger(Ledger, kimi.KimiParser):
+    def before_launch(self) -> None:
+        super().before_launch()
+        self.completed, self.failure = False, None
+
+    def has_caught_up(self, close: Close) -> bool:
+        return self.completed
+
+    def _new_records(self) -> Iterator[Record]:
+        for record in super()._new_records():
+            if record.get("type") == "turn.ended" and record.get("agentId") == "main":
+                error = table(record, "error")
+                self.failure = kimi._failure_of(f"{error.get('code')}: {error.get('message')}") if error else None
+                self.completed = True
+            yield record
+
+
+class OpencodeLedger(Ledger, opencode.OpencodeParser):
+    def before_launch(self) -> None:
+        self._began = time.time_ns() // 1_000_000
+
+    def follow(self) -> None:
+        for row in select(self.shared_database(), _OPENCODE_MESSAGES, self.session_id, self._began):
+            message = opencode._message_in(row)
+            self.spent(opencode._spend_of(message), model=opencode._model_of(message), key=row["id"])
+            if row["session_id"] == self.session_id and text(message.get("role")) == "assistant":
+                self.failure = opencode._failure_of(message["error"]) if message.get("error") else None
+
+
+class QwenLedger(Ledger, QwenParser):
+    def has_caught_up(self, close: Close) -> bool:
+        """It waits for its log before a reply, though not before an error."""
+        return bool(close.reply or self.retrying)
+
+
+class VibeLedger(Ledger, VibeParser):
+    pass

@@ -1,0 +1,118 @@
+"""One Node child for each operation, which runs `bridge.mjs`. Between them the thread lives on Amp's service."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from harness.adapters import Adapter, Draft
+from harness.contract.capabilities import Grade
+from harness.contract.checks import invalid
+from harness.contract.failure import Failure
+from harness.contract.result import RunResult
+from harness.parsers._fields import Record, text
+from harness.sessions.backend import Backend, vary
+from harness.sessions.backends._common import package_entry, refuse_fields
+from harness.sessions.child import Child
+from harness.sessions.spec import SessionSpec
+from harness.sessions.supervisor import Refused
+
+_BRIDGE = Path(__file__).with_name("bridge.mjs")
+_DEFAULT_SERVICE = "https://ampcode.com"
+
+
+class AmpSdk(Backend):
+    name = "sdk"
+    harnesses = ("amp",)
+    options_field = "amp_sdk"
+    observed = False
+    features: ClassVar[Mapping[str, Grade]] = {
+        **dict.fromkeys(["events", "subagents", "resume", "tokens", "budget"], "native"),
+        "interrupt": "emulated",
+    }
+    notes = (
+        "It runs its tools without asking.",
+        "No process lives between turns, and the workdir is leased only during one.",
+    )
+
+    def __init__(self, spec: SessionSpec) -> None:
+        self._options = spec.amp_sdk or invalid("amp_sdk", "is needed, to say where the SDK and its CLI are")
+        refuse_fields(spec, ["model", "effort", "native_options", "config_file"], "set it through `amp_sdk`")
+        refuse_fields(spec, ["extra_args"], "the SDK has no command line")
+        if not self._options.mode.strip():
+            invalid("amp_sdk.mode", "is empty")
+        if spec.resume and self._options.visibility:
+            invalid("amp_sdk.visibility", "applies only to a new thread")
+        for name in ("cli_path", "settings_file"):
+            if (path := getattr(self._options, name)) is not None and not os.path.isfile(path):
+                invalid(f"amp_sdk.{name}", f"{os.fspath(path)} is not a file")
+        self._entry = package_entry("amp_sdk.package_root", self._options.package_root, "@ampcode/sdk")
+        super().__init__(spec)
+        service = urlsplit(self.environment.get("AMP_URL") or _DEFAULT_SERVICE)
+        self._service = f"{service.scheme}://{service.netloc.rpartition('@')[2]}"
+        if spec.resume and spec.resume.endpoint not in (None, self._service):
+            invalid("resume", f"is a thread on {spec.resume.endpoint}, not on {self._service}")
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        return vary(
+            adapter,
+            executable="node",
+            headless_args=(str(_BRIDGE),),
+            configure=lambda draft: None,
+            plan=self._plan_command,
+        )
+
+    def _plan_command(self, draft: Draft) -> None:
+        draft.env["AMP_SKIP_UPDATE_CHECK"] = "1"
+        draft.merged_env["AMP_CLI_PATH"] = os.path.abspath(self._options.cli_path)
+        if self._options.settings_file is not None:
+            draft.merged_env["AMP_SETTINGS_FILE"] = os.path.abspath(self._options.settings_file)
+
+    async def open(self) -> None:
+        resumed = self.spec.resume and self.spec.resume.session_id
+        with self.supervisor.deadline("the opening of a thread, which needs `amp login` or AMP_API_KEY,"):
+            child = await self._start({"thread": resumed, "visibility": self._options.visibility})
+            await child.wait()
+        if self.parser.session_id is None:
+            raise Refused("the thread", self.ending_of(child).failure.message)
+        self.identify(self.parser.session_id, endpoint=self._service)
+
+    async def take_turn(self, prompt: str) -> RunResult:
+        options = {
+            "cwd": str(self.plan.command.cwd),
+            "continue": self.reference.session_id,
+            "executor": self._options.executor,
+            "mode": self._options.mode,
+            "effort": self._options.effort,
+            "settingsFile": self.environment["AMP_SETTINGS_FILE"] if self._options.settings_file else None,
+            "noArchiveAfterExecute": True,
+        }
+        work = self.work
+        child = await self._start({"prompt": prompt, "options": {name: o for name, o in options.items() if o}})
+        await self.supervisor.until(lambda: child.outcome or work.ending)
+        outcome = await child.stop()
+        work.reading.close(outcome.exit_code)
+        return work.reading.result(outcome, child.stop_explanation)
+
+    async def interrupt(self) -> None:
+        """`take_turn` ends the tree itself, since the interrupt may come before there is one."""
+
+    async def _start(self, operation: Record) -> Child:
+        child = await self.start_child(self._receive, may_exit=True)
+        child.send({"entry": self._entry, **operation})
+        child.end_input()
+        return child
+
+    def _receive(self, record: Record) -> None:
+        wanted, seen = self.reference.session_id, text(record.get("session_id"))
+        if record.get("type") == "thread":
+            self.parser.started(seen)
+        elif record.get("subtype") == "init" and seen != wanted:
+            self.parser.failed(Failure("agent", f"it went on in the thread {seen!r}, not in {wanted!r}"))
+            self.parser.fatal = True
+            self.work.flush()
+        else:
+            self.feed(record)

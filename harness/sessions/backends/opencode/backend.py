@@ -1,0 +1,298 @@
+"""A session on an opencode server: one that we start on loopback, or the caller's."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+import anyio
+
+from harness.adapters import Adapter, Draft
+from harness.contract.capabilities import Grade
+from harness.contract.checks import invalid
+from harness.contract.errors import HarnessError
+from harness.contract.failure import Failure
+from harness.parsers._fields import Record, table, tables, text
+from harness.sessions.backend import Backend, vary
+from harness.sessions.backends._common import first_at, insist, question, refuse_fields
+from harness.sessions.backends.opencode.client import USERNAME, Client, check_server
+from harness.sessions.backends.opencode.parser import TurnParser
+from harness.sessions.options import OpenCodeOptions
+from harness.sessions.policy import QUESTION, Decision, ToolKind
+from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.result import Ending
+from harness.sessions.spec import SessionSpec
+from harness.sessions.supervisor import Refused
+
+_OF_A_LAUNCH = (
+    *("permission_policy", "trust_workdir", "instructions_via", "max_memory_bytes", "max_processes"),
+    *("env", "inherit_env", "executable", "config_home", "config_file", "extra_args"),
+)
+_KIND_OF_PERMISSION: Mapping[str, ToolKind] = {
+    "read": "read",
+    **dict.fromkeys(["glob", "grep", "list"], "search"),
+    "edit": "edit",
+    "bash": "shell",
+    **dict.fromkeys(["webfetch", "websearch"], "web"),
+}
+_TAG = "harness.tag"
+# How long to wait for the cause of a failure, which comes by another way than the failure itself.
+_CAUSE_SECONDS = 2
+
+
+class OpencodeServer(Backend):
+    name = "rpc"
+    harnesses = ("opencode",)
+    options_field = "opencode"
+    features: ClassVar[Mapping[str, Grade]] = {
+        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
+        **dict.fromkeys(["compact", "list_sessions", "history", "rename", "list_models", "request"], "native"),
+        **dict.fromkeys(["tokens", "cost", "budget"], "native"),
+        **dict.fromkeys(["ephemeral", "tag"], "emulated"),
+    }
+    notes = (
+        "It asks only where its `permission` settings say `ask`.",
+        "An ephemeral session is deleted when it is closed, so it stays if its caller or server dies first.",
+    )
+
+    parser: TurnParser
+
+    def __init__(self, spec: SessionSpec) -> None:
+        _check_spec(spec)
+        self._password = secrets.token_urlsafe()
+        super().__init__(spec)
+        self._client: Client | None = None
+        self._family: set[object] = set()
+        """The session's id, and those of its subagents."""
+        self._is_connected = False
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        return vary(
+            adapter,
+            headless_args=("serve", "--hostname=127.0.0.1", "--port=0", "--mdns=false"),
+            flags=dict.fromkeys(adapter.flags, ()),
+            permissions=dict.fromkeys(adapter.permissions, ()),
+            plan=self._plan_command,
+            parser=TurnParser,
+        )
+
+    def _plan_command(self, draft: Draft) -> None:
+        spec = self.spec
+        draft.merged_env |= {"OPENCODE_SERVER_USERNAME": USERNAME, "OPENCODE_SERVER_PASSWORD": self._password}
+        provider, _, model = (draft.model or "").partition("/")
+        if provider and not model:
+            invalid("model", f"opencode needs it as provider/model, got {draft.model!r}")
+        choices = {
+            "model": model and {"providerID": provider, "modelID": model},
+            "variant": spec.effort,
+            "agent": spec.permission_policy in ("read-only", "edit") and f"harness-{spec.permission_policy}",
+            "system": spec.opencode and spec.instructions,  # A server of our own has them in its settings.
+        }
+        self._choices: Record = {name: choice for name, choice in choices.items() if choice}
+
+    async def open(self) -> None:
+        async with first_at(None if self.spec.opencode else self.parser.shared_database()):
+            server = self.spec.opencode or await self._start_server()
+            self._client = client = Client(server, str(self.plan.command.cwd), self.supervisor, self._on_disconnect)
+            session_id = (await self._choose_session()).get("id")
+        self.identify(session_id, endpoint=self.spec.opencode and _endpoint_of(server))
+        self._family.add(session_id)
+        self.supervisor.spawn(lambda: client.listen(self._on_event))
+        with self.supervisor.deadline("GET /event"):
+            await self.supervisor.until(lambda: self._is_connected)
+
+    async def take_turn(self, prompt: str) -> None:
+        await self._work_on("message", {**self._choices, "parts": [{"type": "text", "text": prompt}]})
+
+    async def compact(self) -> None:
+        last = table(await self._call("GET", self._route()), "model")
+        model = self._choices.get("model") or {"providerID": last.get("providerID"), "modelID": last.get("id")}
+        await self._work_on("summarize", model)
+
+    async def interrupt(self) -> None:
+        if self.spec.opencode and self.work.ending and self.work.ending.status == "closed":
+            self.supervisor.break_off(self.work.ending)  # The caller's server goes on with the turn.
+        else:
+            await insist(self, lambda: self._call("POST", self._route("abort")))
+
+    async def close(self) -> None:
+        try:
+            if self.spec.ephemeral and self.reference.session_id:
+                with suppress(HarnessError):  # The server is gone.
+                    await self._call("DELETE", self._route())
+        finally:
+            for child in list(self.children):
+                await child.stop()  # It ignores the end of its input.
+            if self._client:
+                await self._client.close()
+
+    async def list_sessions(self) -> list[StoredSession]:
+        def stored(session: Record) -> StoredSession:
+            reference = replace(self.reference, session_id=text(session.get("id")))
+            return StoredSession(reference, text(session.get("title")), text(table(session, "metadata").get(_TAG)))
+
+        sessions = await self._call("GET", "/session", {"roots": True, "limit": 2**31})
+        return [stored(session) for session in tables(sessions)]
+
+    async def history(self, reference: SessionReference) -> list[Message]:
+        session = await self._stored_session("reference", reference)
+        messages = tables(await self._call("GET", f"/session/{session['id']}/message"))
+        return [Message(message["info"]["role"], words) for message in messages if (words := _words_in(message))]
+
+    async def rename(self, title: str) -> None:
+        await self._call("PATCH", self._route(), {"title": title})
+
+    async def tag(self, tag: str | None) -> None:
+        metadata = table(await self._call("GET", self._route()), "metadata")
+        await self._call("PATCH", self._route(), {"metadata": metadata | {_TAG: tag}})
+
+    async def list_models(self) -> list[str]:
+        """The reply holds API keys too, so nothing else may leave it."""
+        providers = tables(table(await self._call("GET", "/config/providers")).get("providers"))
+        return [f"{provider.get('id')}/{model}" for provider in providers for model in table(provider, "models")]
+
+    async def request(self, method: str, params: Mapping[str, Any]) -> Any:
+        """Other routes give away API keys, or change a server that may not be ours."""
+        if not re.fullmatch(r"(GET|POST|PATCH|DELETE) /session(/[\w-]+)*", method):
+            invalid("method", f"expected a verb and a route below /session, as in 'GET /session', got {method!r}")
+        verb, path = method.split()
+        return await self._call(verb, path, params)
+
+    async def _start_server(self) -> OpenCodeOptions:
+        urls: list[str] = []
+
+        def on_line(line: str) -> None:
+            urls.extend(re.findall(r"server listening on (http://127\.0\.0\.1:\d+)", line))
+
+        await self.start_child(self.feed, on_line=on_line)
+        with self.supervisor.deadline("its launch"):
+            await self.supervisor.until(lambda: urls)
+        return OpenCodeOptions(urls[0], "basic", USERNAME, self._password)
+
+    async def _choose_session(self) -> Record:
+        if self.spec.resume is None:  # Without a title it asks a model for one, and does not report that call.
+            return table(await self._call("POST", "/session", {"title": "harness"}))
+        session = await self._stored_session("resume", self.spec.resume)
+        return table(await self._call("POST", f"/session/{session['id']}/fork")) if self.spec.fork else session
+
+    async def _stored_session(self, name: str, reference: SessionReference) -> Record:
+        session = table(await self._call("GET", f"/session/{quote(reference.session_id or '', safe='')}"))
+        here = table(await self._call("GET", "/path")).get("directory")
+        if session.get("directory") != here:
+            invalid(name, f"is a session in {session.get('directory')}, not in {here}")
+        return session
+
+    async def _work_on(self, action: str, body: Record) -> None:
+        """The reply comes when the agent is done, but may overtake the last events."""
+        parser = self.parser
+        parser.started(self.reference.session_id)
+        try:
+            await self._call("POST", self._route(action), body, bounded=False)
+        except Refused:
+            with anyio.move_on_after(_CAUSE_SECONDS):
+                await self.supervisor.until(lambda: parser.error)
+            if parser.error is None:
+                raise
+        else:
+            with self.supervisor.deadline("the end of a turn"):
+                await self.supervisor.until(lambda: parser.is_idle_again)
+        finally:
+            if parser.error and self.work.is_active:
+                parser.failed(parser.error)
+            parser.finished()
+
+    def _on_event(self, event: Record) -> None:
+        details = table(event, "properties")
+        self._is_connected = True
+        if event.get("type") == "session.created" and table(details, "info").get("parentID") in self._family:
+            self._family.add(details["info"].get("id"))
+        if details.get("sessionID") not in self._family:
+            return
+        match event.get("type"):
+            case "permission.asked" if self._is_ours_to_answer:
+                self._ask_permission(event, details)
+            case "question.asked" if self._is_ours_to_answer:
+                self._ask_questions(event, details)
+            case "permission.replied" | "question.replied" | "question.rejected":
+                self.approvals.withdraw(str(details.get("requestID")))
+            case _:
+                self.feed(event)
+
+    @property
+    def _is_ours_to_answer(self) -> bool:
+        """Between our turns, another client of the caller's server may be using the session."""
+        return not self.spec.opencode or self.parser.session_id is not None
+
+    def _ask_permission(self, event: Record, request: Record) -> None:
+        def reply(decision: Decision) -> Awaitable[None]:
+            # Without a message, a rejection ends the turn.
+            reason = {"message": "The request was not approved."} if decision == "reject" else {}
+            return self._answer(f"/permission/{request.get('id')}/reply", {"reply": decision, **reason})
+
+        if self.spec.permission_policy == "bypass":
+            self.supervisor.spawn(lambda: reply("once"))
+            return
+        tool = text(request.get("permission")) or "unknown"
+        arguments = {**table(request, "metadata"), "patterns": request.get("patterns")}
+        kind, call_id = _KIND_OF_PERMISSION.get(tool), table(request, "tool").get("callID")
+        self.ask(event, request.get("id"), reply, tool=tool, input=arguments, kind=kind, call_id=call_id)
+
+    def _ask_questions(self, event: Record, request: Record) -> None:
+        questions = [
+            question(number, asked.get("question"), (option.get("label") for option in tables(asked.get("options"))))
+            for number, asked in enumerate(tables(request.get("questions")))
+        ]
+
+        def reply(decision: Decision) -> Awaitable[None]:
+            if not isinstance(decision, Mapping):
+                return self._answer(f"/question/{request.get('id')}/reject", {})
+            answers = [[decision[asked["id"]]] for asked in questions]
+            return self._answer(f"/question/{request.get('id')}/reply", {"answers": answers})
+
+        call_id = table(request, "tool").get("callID")
+        self.ask(event, request.get("id"), reply, tool=QUESTION, input={"questions": questions}, call_id=call_id)
+
+    async def _answer(self, path: str, body: Record) -> None:
+        with suppress(Refused):  # An abort, or the rejection of another request, has closed this one.
+            await self._call("POST", path, body)
+
+    async def _on_disconnect(self, reason: str) -> None:
+        with anyio.move_on_after(_CAUSE_SECONDS):  # If our own server has died, that says more.
+            await self.supervisor.until(lambda: not self.children, despite_fault=True)
+        failure = Failure("incomplete", f"the connection to its server failed: {reason}", retryable=True)
+        self.supervisor.break_off(Ending("disconnected", failure))
+
+    def _route(self, *below: str) -> str:
+        return "/".join(["/session", self.reference.session_id or "", *below])
+
+    async def _call(self, verb: str, path: str, data: Mapping[str, Any] | None = None, *, bounded: bool = True) -> Any:
+        assert self._client is not None
+        return await self._client.call(verb, path, data, bounded=bounded)
+
+
+def _check_spec(spec: SessionSpec) -> None:
+    if spec.ephemeral and spec.resume and not spec.fork:
+        invalid("ephemeral", "would delete the session that it resumes. Set `fork` too.")
+    if spec.opencode is None:
+        return
+    check_server(spec.opencode)
+    refuse_fields(spec, _OF_A_LAUNCH, "applies only to an opencode server that harness starts")
+    if not os.path.isabs(spec.workdir):
+        invalid("workdir", "must be absolute, since it is a path on the server")
+    if spec.resume and spec.resume.endpoint not in (None, _endpoint_of(spec.opencode)):
+        invalid("resume", f"is a session on {spec.resume.endpoint}, not on {_endpoint_of(spec.opencode)}")
+
+
+def _endpoint_of(server: OpenCodeOptions) -> str:
+    return server.endpoint.rstrip("/")
+
+
+def _words_in(message: Record) -> str:
+    parts = (part for part in tables(message.get("parts")) if part.get("type") == "text" and not part.get("synthetic"))
+    return "".join(text(part.get("text")) or "" for part in parts)

@@ -1,0 +1,123 @@
+"""Oh My Pi's SDK, in a Bun child that runs `omp_bridge.mjs`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from harness.adapters import Adapter, Draft
+from harness.contract.capabilities import Grade
+from harness.contract.checks import invalid
+from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers.omp import OmpParser
+from harness.parsers.pi import PiParser
+from harness.sessions.backend import vary
+from harness.sessions.backends._common import amend_json, package_entry, refuse_fields
+from harness.sessions.backends.pi.protocol import APPROVAL_TITLE, PiProtocol
+from harness.sessions.spec import SessionSpec
+
+_BRIDGE = Path(__file__).with_name("omp_bridge.mjs")
+_APPROVAL_MODES = {"read-only": "always-ask", "edit": "write", "bypass": "yolo"}
+
+
+class OmpTurnParser(OmpParser):
+    """The bridge says when a turn has settled, and passes on what subagents do and spend."""
+
+    _is_closing = PiParser._is_closing
+
+    def on_record(self, record: Record) -> None:
+        if record.get("type") == "subagent_event":
+            self._on_subagent(table(record, "event"), text(record.get("id")) or "subagent")
+        else:
+            self.partial |= record.get("type") == "auto_compaction_end"
+            super().on_record(record)
+
+    def _on_tool_end(self, record: Record) -> None:
+        """The result of `task` repeats usage that is counted already."""
+        PiParser._on_tool_end(self, record)
+
+    def _on_subagent(self, event: Record, subagent: str) -> None:
+        call_id, message = event.get("toolCallId"), table(event, "message")
+        match event.get("type"):
+            case "message_end" if message.get("role") == "assistant":
+                self.said(content_text(message.get("content")), subagent=subagent)
+                self._count(table(message, "usage"), message.get("model"))
+            case "tool_execution_start":
+                self.called_tool(call_id, event.get("toolName"), event.get("args"), subagent=subagent)
+            case "tool_execution_end":
+                output = content_text(table(event, "result").get("content"))
+                self.tool_returned(call_id, output, is_error=event.get("isError") is True, subagent=subagent)
+
+
+class OmpSdk(PiProtocol):
+    name = "sdk"
+    harnesses = ("omp",)
+    options_field = "omp_sdk"
+    features: ClassVar[Mapping[str, Grade]] = {
+        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
+        **dict.fromkeys(["ephemeral", "compact", "rename", "list_models", "tokens", "cost", "budget"], "native"),
+        **dict.fromkeys(["list_sessions", "history"], "emulated"),
+    }
+    notes = (
+        "With a `request_policy` or `on_approval` it asks before all but its reading tools.",
+        "Its subagents never ask, so approving `task` approves whatever they do.",
+        "It does not report what a compaction spends.",
+    )
+
+    def __init__(self, spec: SessionSpec) -> None:
+        self._options = spec.omp_sdk or invalid("omp_sdk", "is needed, to say where the SDK and its profile are")
+        refuse_fields(spec, ["config_home"], "give the profile as `omp_sdk.agent_dir`")
+        refuse_fields(spec, ["extra_args"], "the SDK has no command line")
+        self._agent_dir = os.path.abspath(self._options.agent_dir)
+        super().__init__(spec)
+
+    @classmethod
+    def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
+        """The caller's profile may hold real logins. A scripted history is too short to be compacted otherwise."""
+        profile = home / ".omp/agent"
+        amend_json(profile / "config.yml", {"compaction": {"keepRecentTokens": 1}})
+        return replace(spec, omp_sdk=spec.omp_sdk and replace(spec.omp_sdk, agent_dir=profile))
+
+    def adapt(self, adapter: Adapter) -> Adapter:
+        return vary(
+            adapter,
+            executable="bun",
+            # Bun would run what a bunfig.toml in the workdir tells it to preload.
+            headless_args=("--no-env-file", "--no-install", f"--config={os.devnull}", str(_BRIDGE)),
+            flags=dict.fromkeys(adapter.flags, ()),
+            permissions=dict.fromkeys(adapter.permissions, ()),
+            configure=lambda draft: None,
+            plan=self._plan_command,
+            parser=OmpTurnParser,
+        )
+
+    def _plan_command(self, draft: Draft) -> None:
+        home = draft.inherited("HOME") or Path.home()
+        draft.merged_env |= {
+            "PI_CODING_AGENT_DIR": self._agent_dir,
+            "PI_CONFIG_DIR": os.path.relpath(self._agent_dir, home),
+            **dict.fromkeys(["OMP_PROFILE", "PI_PROFILE"], "default"),
+        }
+        spec = self.spec
+        self._opening = {
+            "entry": package_entry("omp_sdk.package_root", self._options.package_root, "@oh-my-pi/pi-coding-agent"),
+            "agentDir": self._agent_dir,
+            "auth": self._options.auth,
+            "configFile": spec.config_file and os.path.abspath(spec.config_file),
+            "model": draft.model,
+            "effort": spec.effort,
+            "instructions": draft.instructions,
+            "approvalMode": _APPROVAL_MODES.get(
+                spec.permission_policy, "always-ask" if self.asks_before_tools else None
+            ),
+            "approvalTitle": APPROVAL_TITLE,
+            "resume": draft.spec.resume,
+            "fork": spec.fork,
+            "ephemeral": spec.ephemeral,
+        }
+
+    async def prepare(self) -> None:
+        await self.request("open", self._opening)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from harness.contract.errors import HarnessError
@@ -31,11 +32,14 @@ def run_agent(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
     return _last_run(journal, key, spec)
 
 
-async def run_agent_async(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
+async def run_agent_async(
+    journal: RunJournal, key: str, spec: RunSpec, review: Callable[[RunResult], RunResult] = lambda result: result
+) -> RunResult:
+    """`review` has the last word on a new run, before it is recorded."""
     if journal.history.operations[key].state != "finished":
         journal.begin(key)
         try:
-            result = await run_async(spec)
+            result = review(await run_async(spec))
         except HarnessError as refusal:
             journal.fail(key, refusal.message)
             raise
@@ -44,9 +48,19 @@ async def run_agent_async(journal: RunJournal, key: str, spec: RunSpec) -> RunRe
 
 
 def total_spend(history: History) -> Spend:
-    """Of every agent run that came to an end, in all executions, failed runs included."""
+    """Of every agent run in all executions: failed ones too, and killed ones as far as it was noted."""
     runs = (result_from_data(data) for operation in history.operations.values() for data in operation.runs)
-    return sum(map(_spend, runs), Spend())
+    unsettled = (spend for operation in history.operations.values() for spend in operation.unsettled)
+    return sum([*map(spend_of, runs), *unsettled], Spend())
+
+
+def is_spend_partial(history: History) -> bool:
+    """Whether more may have been spent than `total_spend` knows of, as by a run that a crash cut short."""
+    return any(
+        task.interruptions or task.state == "began" or any(data["usage"]["partial"] for data in task.runs)
+        for task in history.operations.values()
+        if task.kind == "agent_task"
+    )
 
 
 def _settle(journal: RunJournal, key: str, spec: RunSpec, result: RunResult) -> None:
@@ -64,7 +78,7 @@ def _last_run(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
     return result
 
 
-def _spend(result: RunResult) -> Spend:
+def spend_of(result: RunResult) -> Spend:
     usage = result.usage
     parts = usage.cache_read, usage.cache_write, usage.reasoning
     return Spend(result.tokens_in, result.tokens_out, *parts, result.cost_usd)

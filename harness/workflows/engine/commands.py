@@ -36,20 +36,31 @@ def run_command(
         except HarnessError as refusal:
             journal.fail(key, refusal.message)
             raise
-        _finish(journal, key, command, outcome)
+        journal.finish(key, asdict(_result(journal, key, command, outcome)))
     return CommandResult(**journal.history.operations[key].result)
 
 
 async def run_command_async(
-    journal: RunJournal, key: str, command: str, *, cwd: StrPath, **options: Unpack[SubprocessOptions]
+    journal: RunJournal,
+    key: str,
+    command: str,
+    *,
+    cwd: StrPath,
+    must_succeed: bool = False,
+    **options: Unpack[SubprocessOptions],
 ) -> CommandResult:
+    """With `must_succeed`, any status but 0 leaves the operation unfinished, so that a resume tries it again."""
     if _begin(journal, key, command):
         try:
             outcome = await run_subprocess_async(["/bin/sh", "-c", command], cwd=cwd, **options)
         except HarnessError as refusal:
             journal.fail(key, refusal.message)
             raise
-        _finish(journal, key, command, outcome)
+        result = _result(journal, key, command, outcome)
+        if must_succeed and result.exit_code != 0:
+            journal.fail(key, f"its exit status was {result.exit_code}")
+            return result
+        journal.finish(key, asdict(result))
     return CommandResult(**journal.history.operations[key].result)
 
 
@@ -73,15 +84,14 @@ def _begin(journal: RunJournal, key: str, command: str) -> bool:
     return state == "requested"
 
 
-def _finish(journal: RunJournal, key: str, command: str, outcome: SubprocOutcome) -> None:
+def _result(journal: RunJournal, key: str, command: str, outcome: SubprocOutcome) -> CommandResult:
     if outcome.launch_error is not None:
         journal.fail(key, outcome.launch_error)
         raise HarnessError("launch-failed", outcome.launch_error)
     if outcome.termination in ("cancelled", "callback-error"):
         _reject_interrupted(command)
     truncated = outcome.stdout_truncated or outcome.stderr_truncated
-    result = CommandResult(outcome.exit_code, outcome.stdout, outcome.stderr, outcome.timed_out, truncated)
-    journal.finish(key, asdict(result))
+    return CommandResult(outcome.exit_code, outcome.stdout, outcome.stderr, outcome.timed_out, truncated)
 
 
 def _reject_interrupted(command: str) -> None:

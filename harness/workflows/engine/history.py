@@ -6,6 +6,7 @@ Each line of a journal is an object with a `type` and a `time`:
     rebound     source                                   a change to the source was accepted
     requested   key, kind, request                       the program asked for an operation
     began       key                                      written before the work can have any effect
+    spent       key, spend                               what the attempt in progress has spent so far
     finished    key, result, [run]                       `run` is an agent's RunResult, less its streams
     failed      key, reason, [run]                       no result came of it, and it may be tried again
     required    claim, passed, evidence_digest
@@ -20,6 +21,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.contract.checks import invalid
+from harness.contract.usage import Spend
 from harness.records.journal import read_journal
 from harness.records.storage import check_version
 
@@ -39,7 +41,9 @@ class Operation:
     """If it is `began` when the journal is opened, a crash cut it short, and what it did is unknown."""
     result: Any = None
     interruptions: int = 0
-    """How often it was begun again without having come to an end. What those attempts spent is unknown."""
+    """How often it was begun again without having come to an end."""
+    unsettled: list[Spend] = field(default_factory=list)
+    """What each attempt that has no run is known to have spent."""
     runs: list[Mapping[str, Any]] = field(default_factory=list)
     """The agent run of each attempt that came to an end, as the JSON of a RunResult."""
 
@@ -83,6 +87,9 @@ class History:
                 operation = self.operations[entry["key"]]
                 operation.interruptions += operation.state == "began"
                 operation.state = "began"
+                operation.unsettled.append(Spend())
+            case "spent":
+                self.operations[entry["key"]].unsettled[-1] = Spend(**entry["spend"])
             case "finished" | "failed":
                 _settle(self.operations[entry["key"]], entry)
             case "required":
@@ -107,7 +114,7 @@ def read_history(path: Path, *, kind: str) -> History:
         for entry in entries:
             number += 1
             history.apply(entry)
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         invalid(f"{path}, entry {number}", f"is damaged: {error!r}")
     return history
 
@@ -119,3 +126,4 @@ def _settle(operation: Operation, entry: Mapping[str, Any]) -> None:
         operation.state = "requested"
     if "run" in entry:
         operation.runs.append(entry["run"])
+        del operation.unsettled[-1:]

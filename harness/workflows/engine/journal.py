@@ -11,6 +11,8 @@ from typing import Any, Self
 
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
+from harness.contract.plain import plain
+from harness.contract.usage import Spend
 from harness.records.journal import Journal
 from harness.records.storage import timestamp
 from harness.workflows.engine.history import (
@@ -85,6 +87,10 @@ class RunJournal:
 
     def begin(self, key: str) -> None:
         self._settle("began", key)
+
+    def note_spend(self, key: str, so_far: Spend) -> None:
+        """So that an attempt that is killed still counts."""
+        self._settle("spent", key, spend=plain(so_far))
 
     def finish(self, key: str, result: Any, **trace: Any) -> None:
         self._settle("finished", key, result=result, **trace)

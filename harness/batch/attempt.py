@@ -94,7 +94,12 @@ def perform(job: Job, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outco
     except HarnessError as error:
         return Outcome(setback=Setback("launch", error.message))
     except (OSError, RecursionError) as error:
-        return Outcome(setback=Setback("setup", f"cannot prepare the workdir: {error}"))
+        return unprepared(error, brakes)
+
+
+def unprepared(error: Exception, brakes: Brakes) -> Outcome:
+    kind = "cancelled" if brakes.checks.is_set() else "setup"
+    return Outcome(setback=Setback(kind, f"cannot prepare the workdir: {error}"))
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class _Dispatcher:
         try:
             archive = job.workdir and self._archive(job.workdir, records)
         except (OSError, RecursionError) as error:
-            return Outcome(setback=Setback("setup", f"cannot prepare the workdir: {error}"))
+            return unprepared(error, brakes)
         worker = self._worker_class.remote()
         try:
             if not _wait_for(worker.check_version.remote(__version__), brakes.agents):

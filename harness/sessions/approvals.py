@@ -55,6 +55,9 @@ class Approvals:
         elif decision != (request.decision or "reject"):
             invalid("request_id", f"{request_id!r} is closed: it was answered, rejected by default, or withdrawn")
 
+    def is_open(self, request_id: str | None) -> bool:
+        return request_id in self._requests and self._requests[request_id].is_open
+
     def withdraw(self, request_id: str) -> None:
         if request := self._requests.get(request_id):
             request.is_withdrawn = True

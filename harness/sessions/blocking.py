@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
-from collections.abc import Awaitable, Callable, Iterator
+import sys
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack
 from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -37,6 +40,7 @@ class BlockingSession:
             self._session = self._wait(lambda: open_session(spec))
             self._resources = resources.pop_all()
         self.capabilities = self._session.capabilities
+        atexit.register(self.close)  # Any later, its thread could not be waited for.
 
     @property
     def reference(self) -> SessionReference:
@@ -68,9 +72,12 @@ class BlockingSession:
         return BlockingSession(self._session._spec_of_fork())
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         with self._resources:
-            self._wait(self._session.close)
-            self._portal = None
+            try:
+                self._wait(self._session.close)
+            finally:
+                self._portal = None
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +89,7 @@ class BlockingSession:
         async def in_loop() -> Turn:
             return start()
 
-        return BlockingTurn(self._wait(in_loop), self._wait)
+        return BlockingTurn(self._wait(in_loop), self)
 
     def _wait(self, work: Callable[[], Awaitable[T]]) -> T:
         async def as_coroutine() -> T:
@@ -99,16 +106,29 @@ class BlockingSession:
 
 
 class BlockingTurn:
-    def __init__(self, turn: Turn, wait: Callable[[Callable[[], Awaitable[T]]], T]) -> None:
-        self._turn, self._wait = turn, wait
+    def __init__(self, turn: Turn, session: BlockingSession) -> None:
+        self._turn, self._session = turn, session
+        self._readers: dict[int, AsyncIterator[Event]] = {}
+        """By thread. One must be let go of in the loop, since that wakes the turn."""
 
     @property
     def events(self) -> Iterator[Event]:
-        reader = self._turn.events
-        while (event := self._wait(lambda: anext(reader, None))) is not None:
-            yield event
+        thread = threading.get_ident()
+        try:
+            while (event := self._session._wait(lambda: self._next_for(thread))) is not None:
+                yield event
+        finally:
+            if not sys.is_finalizing():  # By then no thread can run.
+                self._session._wait(lambda: self._stop_reading(thread))
 
     @property
     def result(self) -> TurnResult:
         """Waits for the turn to end."""
-        return self._wait(lambda: self._turn.result)
+        self._session._wait(functools.partial(self._stop_reading, threading.get_ident()))
+        return self._session._wait(lambda: self._turn.result)
+
+    async def _next_for(self, thread: int) -> Event | None:
+        return await anext(self._readers.setdefault(thread, self._turn.events), None)
+
+    async def _stop_reading(self, thread: int) -> None:
+        self._readers.pop(thread, None)

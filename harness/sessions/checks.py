@@ -70,9 +70,9 @@ def check_turn(turn: RunSpec) -> None:
         invalid("prompt", f"is longer than {MAX_TEXT_CHARACTERS} characters")
 
 
-def check_params(params: Mapping[str, Any] | None) -> None:
-    check_value("params", params, Mapping[str, Any] | None)
+def check_json(name: str, params: Mapping[str, Any] | None) -> None:
+    check_value(name, params, Mapping[str, Any] | None)
     try:
         orjson.dumps(dict(params or {}))
     except TypeError as error:
-        invalid("params", f"is not JSON: {error}")
+        invalid(name, f"is not JSON: {error}")

@@ -102,7 +102,8 @@ class Service:
     async def _relay(self, number: object, turn: Turn) -> None:
         async with self._relaying:
             async for event in turn.events:
-                self._send({"turn": number, "event": event.to_dict()})
+                is_open = event.kind == "approval" and self._opened._backend.approvals.is_open(event.request_id)
+                self._send({"turn": number, "event": event.to_dict(), **({"needs_answer": True} if is_open else {})})
             result = await turn.result
             self._send({"turn": number, "result": result.to_dict(), "reference": self._opened.reference.to_dict()})
 

@@ -6,7 +6,6 @@ import asyncio
 import json
 import threading
 from contextlib import suppress
-from functools import partial
 from typing import BinaryIO
 
 import anyio
@@ -21,10 +20,14 @@ MAX_REQUEST_BYTES = 64 << 20
 async def serve_stdin(service: Service, cancel: threading.Event) -> None:
     """An empty line in the queue is the end: of stdin, or by a signal."""
     lines: asyncio.Queue[bytes] = asyncio.Queue()
-    put = partial(asyncio.get_running_loop().call_soon_threadsafe, lines.put_nowait)
+    loop = asyncio.get_running_loop()
+
+    def put(line: bytes) -> None:
+        with suppress(RuntimeError):  # The loop has ended.
+            loop.call_soon_threadsafe(lines.put_nowait, line)
 
     def read() -> None:
-        with suppress(RuntimeError), open(0, "rb", closefd=False) as stdin:  # The loop may have ended.
+        with suppress(OSError), open(0, "rb", closefd=False) as stdin:
             while line := _read_line(stdin):
                 put(line)
         cancel.set()

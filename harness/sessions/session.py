@@ -15,12 +15,13 @@ from harness.contract.checks import check_fields, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
+from harness.contract.result import RunResult
 from harness.runner.plan import Plan
 from harness.runner.pricing import load_price_list
 from harness.runner.schema import AnswerSchema
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
-from harness.sessions.checks import check_goal, check_limits, check_params, check_reference, check_session, check_turn
+from harness.sessions.checks import check_goal, check_json, check_limits, check_reference, check_session, check_turn
 from harness.sessions.inbox import Inbox
 from harness.sessions.policy import Decision
 from harness.sessions.reference import Message, SessionReference, StoredSession
@@ -88,9 +89,12 @@ class Session:
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> Turn:
         """Send a prompt. It is refused while another turn is active."""
         plan = self._plan_turn(prompt, limits)
-        turn = self._start(plan, lambda: self._backend.take_turn(plan.prompt))
-        self._preamble = ""
-        return turn
+
+        async def take() -> RunResult | None:
+            self._preamble = ""
+            return await self._backend.take_turn(plan.prompt)
+
+        return self._start(plan, take)
 
     async def run(self, prompt: str, **limits: Unpack[TurnLimits]) -> TurnResult:
         """One whole turn. Cancelling this call interrupts it."""
@@ -187,7 +191,7 @@ class Session:
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Send a request in the CLI's own protocol, and return its reply as it is."""
         check_value("method", method, str)
-        check_params(params)
+        check_json("params", params)
         return await self._backend_for("request").request(method, dict(params or {}))
 
     async def _open(self) -> None:

@@ -150,3 +150,14 @@ def test_a_script_answers_a_question(asking, answers):
     session.close()
     with pytest.raises(HarnessError, match="the session was closed"):
         session.run("Again.")
+
+
+@pytest.mark.parametrize("keeps_its_iterator", [True, False])
+def test_a_script_that_stops_reading_rejects(asking, answers, keeps_its_iterator):
+    with BlockingSession(asking()) as session:
+        turn = session.start_turn("Go.")
+        events = turn.events
+        next(events)
+        if not keeps_its_iterator:
+            events.close()
+        assert turn.result.denied_tools == ["Bash"]

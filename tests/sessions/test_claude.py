@@ -1,14 +1,17 @@
 """What is particular to Claude Code's sessions, on the real binary."""
 
 from dataclasses import replace
+from pathlib import Path
 
+import anyio
 import pytest
 
 from harness import HarnessError
-from harness.rehearsal import CallTool, HttpError, Say, Shell
+from harness.rehearsal import CallTool, HttpError, Say, Shell, Stall
 from harness.sessions.options import ClaudeHook, ClaudeSessionOptions
 from harness.sessions.session import open_session
 from tests.sessions.conformance import Take, staged
+from tests.support.processes import wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(300)]
 
@@ -65,3 +68,26 @@ async def test_questions_subagents_hooks_and_failures(workdir):
 
         with pytest.raises(HarnessError, match="No conversation found"):
             await open_session(replace(rehearsal.spec, resume=session.reference, ephemeral=False))
+
+
+async def test_work_in_the_background(workdir, census):
+    options = ClaudeSessionOptions(permission_mode="default", allowed_tools=["Bash"])
+    with staged("claude-code", "rpc", workdir, claude=options, request_timeout_seconds=60) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            server = CallTool("Bash", {"command": census.sleeper, "run_in_background": True})
+            (await Take(rehearsal, session, [server, Say("Serving.")]).play("Serve.")).check_completed("Serving.")
+            rehearsal.extend([Stall(1), Shell("touch unasked")])
+            (await anyio.to_thread.run_sync(wait_until, census.survivors))[0].kill()
+            await anyio.sleep(2)
+            assert not (workdir / "unasked").exists()
+            assert (await Take(rehearsal, session, [Say("Still here.")]).play("Well?")).result.text == "Still here."
+
+            errand = CallTool("Agent", ERRAND | {"run_in_background": True})
+            rehearsal.extend([errand, Say("One of us is done."), Stall(60)])
+            asked, turn = len(rehearsal.model.requests), session.start_turn("Delegate.")
+            await anyio.to_thread.run_sync(wait_until, lambda: len(rehearsal.model.requests) == asked + 3)
+            await anyio.sleep(0.5)
+            await session.interrupt()
+            assert (await turn.result).status == "interrupted"
+            assert Path(session.reference.session_file).is_file()
+            (await Take(rehearsal, session, [Say("Free again.")]).play("And now?")).check_completed("Free again.")

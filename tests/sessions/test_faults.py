@@ -3,6 +3,7 @@
 import asyncio
 import json
 import pickle
+import subprocess
 from dataclasses import replace
 
 import anyio
@@ -144,6 +145,19 @@ def test_a_killed_caller_leaves_nothing(scripted, census, tmp_path):
     with python_program(source, tmp_path / "spec") as caller:
         census.wait_for(1)
         caller.kill()
+        wait_until(lambda: not census.survivors())
+
+
+def test_a_script_that_never_closes_exits_and_leaves_nothing(scripted, census, tmp_path):
+    (tmp_path / "spec").write_bytes(pickle.dumps(scripted(f"{background(census)}; {START}")))
+    source = """
+        import pickle, sys
+        from harness.sessions.blocking import BlockingSession
+        events = BlockingSession(pickle.load(open(sys.argv[1], "rb"))).start_turn("Go.").events
+        next(events)
+    """
+    with python_program(source, tmp_path / "spec", stderr=subprocess.PIPE) as caller:
+        assert (caller.communicate(timeout=60)[1], caller.returncode, len(census.pids())) == ("", 0, 1)
         wait_until(lambda: not census.survivors())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,6 +24,7 @@ from harness.sessions.result import Ending
 from harness.sessions.rpc import Replies
 from harness.sessions.spec import SessionSpec
 from harness.sessions.supervisor import Refused
+from harness.sessions.work import Work
 
 _KIND_OF_TOOL: Mapping[str, ToolKind] = {
     "Read": "read",
@@ -43,13 +45,19 @@ class ClaudeControl(Backend):
         **dict.fromkeys(["tokens", "cost", "budget"], "native"),
         **dict.fromkeys(["list_sessions", "history", "tag"], "emulated"),
     }
-    notes = ("Stored sessions are listed, read and tagged in its files. One is stored from its first turn on.",)
+    notes = (
+        "Stored sessions are listed, read and tagged in its files. One is stored from its first turn on.",
+        "A turn waits for subagents in the background. Commands there run on, until the session is closed.",
+    )
 
     def __init__(self, spec: SessionSpec) -> None:
         self._options = spec.claude or ClaudeSessionOptions()
         super().__init__(spec)
         self._replies = Replies(self.supervisor)
         self._usage_so_far: Record = {}
+        self._asked: Work | None = None
+        """The turn whose prompt Claude Code has."""
+        self._is_busy = self._is_unasked = self._is_interrupted = False
 
     def adapt(self, adapter: Adapter) -> Adapter:
         return vary(adapter, plan=self._plan_command, parser=TurnParser)
@@ -93,6 +101,8 @@ class ClaudeControl(Backend):
 
     async def interrupt(self) -> None:
         await self.request("interrupt", {})
+        self._is_interrupted = True
+        self.supervisor.notify()
 
     async def request(self, method: str, params: Mapping[str, Any]) -> Record:
         def send(number: int) -> None:
@@ -127,9 +137,12 @@ class ClaudeControl(Backend):
     async def tag(self, tag: str | None) -> None:
         await run_sync(lambda: transcripts.append_tag(self._transcript_of(self.reference), tag))
 
+    @property
+    def _config_home(self) -> Path:
+        return self.parser.context.folder("CLAUDE_CONFIG_DIR", ".claude")
+
     def _transcripts(self) -> list[Path]:
-        config_home = self.parser.context.folder("CLAUDE_CONFIG_DIR", ".claude")
-        return transcripts.transcripts_of(config_home, self.plan.command.cwd)
+        return transcripts.transcripts_of(self._config_home, self.plan.command.cwd)
 
     def _transcript_of(self, reference: SessionReference) -> Path:
         found = next((file for file in self._transcripts() if file.stem == reference.session_id), None)
@@ -138,9 +151,17 @@ class ClaudeControl(Backend):
     async def _say(self, words: str) -> None:
         assert isinstance(self.parser, TurnParser)
         self.parser.spent_before = spend_by_model(self._usage_so_far)
-        self._child.send({"type": "user", "message": {"role": "user", "content": words}})
-        await self.until_finished()
+        work, self._is_interrupted = self.work, False
+        await self.supervisor.until(lambda: not self._is_busy)
+        if work.is_active:
+            self._asked, self._is_busy = work, True
+            self._child.send({"type": "user", "message": {"role": "user", "content": words}})
+        # No result follows an interrupt that finds only subagents at work.
+        await self.supervisor.until(lambda: not self._is_busy and (work.parser.completed or self._is_interrupted))
         self._usage_so_far = table(self.parser.closing_record, "modelUsage") or self._usage_so_far
+        if self.reference.session_file is None:
+            stored = self._config_home.glob(f"projects/*/{glob.escape(str(self.reference.session_id))}.jsonl")
+            self.identify(self.reference.session_id, file=next(map(str, stored), None))
 
     def _receive(self, record: Record) -> None:
         match record.get("type"), table(record, "request").get("subtype"):
@@ -155,7 +176,18 @@ class ClaudeControl(Backend):
             case "control_request", _:
                 self._reply(record, "error", error="harness does not offer this")
             case _:
-                self.feed(record)
+                self._follow(record)
+
+    def _follow(self, record: Record) -> None:
+        """When a background command ends, Claude Code begins a turn by itself. If none is active, that is ended."""
+        if record.get("type") == "system" and record.get("subtype") == "init" and not self._is_busy:
+            self._is_busy, self._is_unasked = True, not (self._asked and self._asked.is_active)
+            if self._is_unasked:
+                self.supervisor.spawn(lambda: self.request("interrupt", {}))
+        if not self._is_unasked:
+            self.feed(record)
+        if record.get("type") == "result":
+            self._is_busy = self._is_unasked = False
 
     def _ask_permission(self, record: Record, request: Record) -> None:
         tool, arguments = text(request.get("tool_name")) or "unknown", table(request, "input")

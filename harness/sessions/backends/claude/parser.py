@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from harness.contract.usage import Spend
 from harness.parsers import ParseContext
-from harness.parsers._fields import Record, table
+from harness.parsers._fields import Record, table, tables
 from harness.parsers.claude import _model_spend
 from harness.parsers.claude_code import ClaudeCodeParser
 
@@ -15,6 +15,14 @@ class TurnParser(ClaudeCodeParser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self.spent_before: Mapping[str, Spend] = {}
+
+    def on_system(self, record: Record) -> None:
+        """A turn waits for subagents in the background. A command there, such as a server, may outlast it."""
+        if "tasks" in record:
+            record = record | {
+                "tasks": [task for task in tables(record["tasks"]) if task.get("task_type") != "local_bash"]
+            }
+        super().on_system(record)
 
     def totals_of(self, result: Record) -> dict[str | None, Spend]:
         totals = spend_by_model(table(result, "modelUsage"))

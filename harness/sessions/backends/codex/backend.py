@@ -93,7 +93,9 @@ class CodexAppServer(Backend):
     async def _open_thread(self) -> Record:
         if self.spec.resume is None:
             return await self.request("thread/start", self._settings)
-        stored = {"threadId": self.spec.resume.session_id, "excludeTurns": True, "cwd": str(self.reference.workdir)}
+        stored: Record = {"threadId": self.spec.resume.session_id, "cwd": str(self.reference.workdir)}
+        # What a copy has spent so far is told only along with its turns. An ephemeral one cannot have those.
+        stored["excludeTurns"] = self.spec.ephemeral or not self.spec.fork
         return await self.request("thread/fork" if self.spec.fork else "thread/resume", stored | self._settings)
 
     async def _repeat_instructions(self) -> None:

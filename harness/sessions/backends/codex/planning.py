@@ -10,6 +10,7 @@ from harness.contract.checks import invalid
 from harness.parsers._fields import Record
 from harness.sessions.backend import vary
 from harness.sessions.backends.codex.parser import TurnParser
+from harness.sessions.checks import check_json
 from harness.sessions.options import CodexSessionOptions
 from harness.sessions.spec import SessionSpec
 
@@ -44,6 +45,7 @@ def thread_settings(spec: SessionSpec, options: CodexSessionOptions, draft: Draf
         invalid("codex.collaboration_mode", "needs experimental_api")
     if spec.ephemeral and spec.resume and not spec.fork:
         invalid("ephemeral", "codex goes on storing a thread that it resumes. Add `fork`.")
+    check_json("codex.raw", options.raw)
     settings = {
         "model": draft.model,
         "sandbox": next(iter(sandboxes), None),

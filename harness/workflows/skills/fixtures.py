@@ -14,17 +14,14 @@ from harness.contract.checks import check_keys, invalid
 from harness.contract.errors import HarnessError
 from harness.process.subprocesses import run_subprocess
 from harness.records.documents import read_document
-from harness.records.storage import check_version
 from harness.workflows.engine.history import Outcome
 from harness.workflows.skills.program import describe_failure
 from harness.workflows.skills.runs import Runs
-from harness.workflows.skills.skill import Skill, read_argv
+from harness.workflows.skills.skill import Skill, read_argv, read_settings
 from harness.workflows.skills.supervisor import SkillRun
 from harness.workflows.skills.wire import Request
 
 Hooks = Sequence[Sequence[str]]
-
-_HOOKS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -93,8 +90,7 @@ def _run_hooks(skill: Skill, stage: str, hooks: Hooks, stdin: str | None = None)
 def _read_fixtures(folder: Path) -> Fixtures:
     responses = _object(str(folder / "responses.json"), read_document(folder / "responses.json"))
     path = folder / "test.json"
-    stages = _object(str(path), read_document(path)) if path.exists() else {}
-    check_version(path, {"version": _HOOKS_VERSION} | stages, _HOOKS_VERSION)
+    stages = read_settings(path) if path.exists() else {}
     check_keys(stages, ("version", "setup", "after_response", "teardown"), str(path))
     after = _object(f"{path}: after_response", stages.get("after_response") or {})
     return Fixtures(

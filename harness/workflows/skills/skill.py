@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from harness.contract.checks import check_value, invalid
 from harness.contract.spec import StrPath
@@ -20,7 +21,7 @@ from harness.workflows.engine.source import digest_of_source
 MANIFEST = "skill.json"
 GUIDE = "SKILL.md"
 
-_MANIFEST_VERSION = 1
+_SETTINGS_VERSION = 1
 _SOURCE_SUFFIXES = frozenset({".py", ".ts", ".mts", ".cts", ".js", ".mjs", ".cjs", ".go", ".rs", ".sh"})
 _SOURCE_NAMES = frozenset(
     {MANIFEST, GUIDE, "pyproject.toml", "requirements.txt", "package.json", "go.mod", "Cargo.toml"}
@@ -56,9 +57,7 @@ def load_skill(folder: StrPath) -> Skill:
         if (path / "main.go").exists():  # As Yield has it.
             return Skill(path, ("go", "run", "."), {})
         invalid(str(path), f"is not a skill: it has no {MANIFEST}")
-    if not isinstance(manifest := read_document(source), dict):
-        invalid(source, "must hold a JSON object")
-    check_version(source, {"version": _MANIFEST_VERSION} | manifest, _MANIFEST_VERSION)
+    manifest = read_settings(path / MANIFEST)
     argv, pinned = read_argv(f"{source}: run", manifest.get("run")), manifest.get("yield_version")
     check_value(f"{source}: yield_version", pinned, str | None)
     # Yield's SDKs start only under a supervisor that says it serves the version in the manifest.
@@ -68,6 +67,15 @@ def load_skill(folder: StrPath) -> Skill:
         if pinned:  # Under Yield, commands find the interpreter's own scripts first.
             env["PATH"] = os.pathsep.join([os.path.dirname(argv[0]), *os.get_exec_path()])
     return Skill(path, argv, env)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A skill's manifest or its hooks, which may leave their `version` out."""
+    if not isinstance(settings := read_document(path), dict):
+        invalid(str(path), "must hold a JSON object")
+    check_value(f"{path}: version", settings.setdefault("version", _SETTINGS_VERSION), int)
+    check_version(path, settings, _SETTINGS_VERSION)
+    return settings
 
 
 def read_argv(where: str, value: object) -> tuple[str, ...]:

@@ -3,7 +3,7 @@ import pydantic
 import pytest
 
 from harness import HarnessError
-from harness.workflows.engine.agent_tasks import run_agent, run_agent_async, total_spend
+from harness.workflows.engine.agent_tasks import is_spend_partial, run_agent, run_agent_async, total_spend
 from harness.workflows.engine.commands import run_command, run_command_async, settle_interrupted
 from harness.workflows.engine.questions import Question, ask_user
 from tests.support.agents import FINISH, START, result, say
@@ -68,6 +68,16 @@ def test_a_failed_run_is_retried_an_ok_one_replayed_and_both_are_counted(reopen,
     with reopen() as journal:
         assert agent(journal, failing) == first
         assert (first.text, total_spend(journal.history).cost_usd) == ("Done.", 0.5)
+
+
+def test_a_run_that_a_crash_cut_short_is_run_again_and_leaves_the_spend_partial(reopen, stub):
+    with reopen() as journal:
+        journal.request("a", "agent_task", "Go.")
+        assert not is_spend_partial(journal.history)
+        journal.begin("a")
+    with reopen() as journal:
+        assert agent(journal, stub.spec(START, FINISH)).ok
+        assert is_spend_partial(journal.history)
 
 
 def test_a_replayed_answer_is_the_model_again(reopen, stub):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -73,9 +74,10 @@ def test_a_new_skill_passes_and_notices_a_change(folder, monkeypatch, language, 
 
 @pytest.mark.parametrize("agent", VERIFIED)
 def test_a_verified_agent_offers_a_registered_skill_to_its_model(folder, agent):
-    write_skill(folder)
+    write_skill(folder := folder.with_name("tidy-changelog"))
     assert skill_command("register", folder, "--agent", agent).status == 0
     spec = RunSpec(HARNESS_OF_AGENT.get(agent, agent), "Hi.", folder.parents[1], trust_workdir=True, timeout_seconds=90)
     with rehearse(spec) as rehearsal:
         run(rehearsal.spec).raise_for_status()
-    assert any("Reviews a change." in request.text for request in rehearsal.model.requests)
+    offer = re.compile(r"(?m)^- tidy-changelog:|<name>\s*tidy-changelog\s*</name>")  # Not just a listing of files.
+    assert any(offer.search(request.text) for request in rehearsal.model.requests)

@@ -72,11 +72,11 @@ def print_step(history: History, name: str, step: Request | Outcome, *, ok: bool
 
 
 def _spending(history: History) -> dict[str, Any]:
-    from harness.workflows.engine.agent_tasks import total_spend
+    from harness.workflows.engine.agent_tasks import is_spend_partial, total_spend
 
     waiting = [operation for operation in history.operations.values() if operation.state != "finished"]
     failure = waiting[0].runs[-1]["failure"] if waiting and waiting[0].runs else None
-    return {"failure": failure, "spend": plain_fields(total_spend(history))}
+    return {"failure": failure, "spend": plain_fields(total_spend(history)) | {"partial": is_spend_partial(history)}}
 
 
 def _command(verb: str, run: SkillRun) -> str:

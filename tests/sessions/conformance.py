@@ -10,7 +10,7 @@ from harness.sessions.options import ClaudeSessionOptions, CodexSessionOptions
 from harness.sessions.registry import backends_of, get_session_capabilities
 from harness.sessions.rehearsal import rehearse_session
 from harness.sessions.spec import SessionSpec
-from tests.sessions.backends.asking import FIELDS_THAT_ASK
+from tests.sessions.backends.asking import FIELDS_THAT_ASK, FILES_THAT_ASK
 
 PATIENCE_SECONDS = 150
 
@@ -37,6 +37,8 @@ BACKENDS = [
 @contextmanager
 def staged(harness, backend, workdir, **changes):
     subprocess.run(["git", "init", "-q", workdir], check=True)
+    for name, content in FILES_THAT_ASK.get(harness, {}).items():
+        (workdir / name).write_text(content)
     fields = FIELDS.get((harness, backend), {})
     if not fields and not get_session_capabilities(harness, backend).supports("approvals"):
         granted = allow_shell(RunSpec(harness, "", workdir))

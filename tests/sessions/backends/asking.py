@@ -1,10 +1,10 @@
-"""The fields of a spec that make each CLI ask before a shell command."""
+"""The fields of a spec, and the files of a workdir, that make each CLI ask before a shell command."""
 
 from harness.process.places import installed_programs
 from harness.sessions.options import OmpSdkOptions
 from harness.sessions.policy import RequestPolicy
 
-_OPENCODE = {"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}
+FILES_THAT_ASK = {"opencode": {"opencode.json": '{"permission": {"bash": "ask"}}'}}
 
 
 def _omp():
@@ -15,8 +15,6 @@ def _omp():
 
 FIELDS_THAT_ASK = {
     ("pi", "rpc"): {"request_policy": RequestPolicy()},
-    ("opencode", "rpc"): _OPENCODE,
-    ("opencode", "acp"): _OPENCODE,
     ("gemini", "acp"): {"trust_workdir": True},
     ("qwen", "acp"): {"extra_args": ("--approval-mode", "default")},
     ("omp", "sdk"): _omp,

@@ -101,7 +101,7 @@ class OpencodeServer(Backend):
             server = self.spec.opencode or await self._start_server()
             self._client = client = Client(server, str(self.plan.command.cwd), self.supervisor, self._on_disconnect)
             session_id = (await self._choose_session()).get("id")
-        self.identify(session_id, endpoint=self.spec.opencode and _endpoint_of(server))
+        self.identify(session_id, endpoint=_endpoint_of(server) if self.spec.opencode else None)
         self._family.add(session_id)
         self.supervisor.spawn(lambda: client.listen(self._on_event))
         with self.supervisor.deadline("GET /event"):

@@ -7,6 +7,22 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from harness.contract.result import RunResult
 
+Rejection = Literal[
+    "run-busy",
+    "run-closed",
+    "digest-mismatch",
+    "diverged",
+    "interrupted-command",
+    "wrong-run",
+    "wrong-request",
+    "stale-response",
+    "duplicate-response",
+    "no-pending-operation",
+    "schema-invalid",
+    "program-failed",
+]
+"""Why the run of a workflow or a skill cannot go on as it was asked to."""
+
 ErrorCode = Literal[
     "unknown-harness",
     "duplicate-adapter",
@@ -18,6 +34,7 @@ ErrorCode = Literal[
     "launch-failed",
     "protocol-error",
     "session-closed",
+    Rejection,
 ]
 
 

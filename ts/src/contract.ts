@@ -334,6 +334,18 @@ export type ErrorCode =
   | "launch-failed"
   | "protocol-error"
   | "session-closed"
+  | "run-busy"
+  | "run-closed"
+  | "digest-mismatch"
+  | "diverged"
+  | "interrupted-command"
+  | "wrong-run"
+  | "wrong-request"
+  | "stale-response"
+  | "duplicate-response"
+  | "no-pending-operation"
+  | "schema-invalid"
+  | "program-failed"
 
 /** The fields that hold the user's or the CLI's own data, in which no key is ever converted. */
 export const VERBATIM: ReadonlySet<string> = new Set(["data", "env", "extra_env", "features", "input", "output_schema", "raw"]);

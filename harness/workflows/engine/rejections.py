@@ -1,24 +1,9 @@
 """The refusals that programs tell apart by name. Each is a `HarnessError` whose `code` is that name."""
 
-from typing import Literal, NoReturn, cast
+from typing import NoReturn
 
-from harness.contract.errors import ErrorCode, HarnessError
-
-Rejection = Literal[
-    "run-busy",
-    "run-closed",
-    "digest-mismatch",
-    "diverged",
-    "interrupted-command",
-    "wrong-run",
-    "wrong-request",
-    "stale-response",
-    "duplicate-response",
-    "no-pending-operation",
-    "schema-invalid",
-    "program-failed",
-]
+from harness.contract.errors import HarnessError, Rejection
 
 
 def reject(name: Rejection, problem: str) -> NoReturn:
-    raise HarnessError(cast(ErrorCode, name), f"{name}: {problem}")
+    raise HarnessError(name, f"{name}: {problem}")

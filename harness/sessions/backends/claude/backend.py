@@ -78,6 +78,8 @@ class ClaudeControl(Backend):
         if options.tools is not None:
             if spec.permission_policy == "read-only":
                 invalid("claude.tools", "conflicts with permission_policy='read-only'")
+            if any(argument.startswith("--tools=") for argument in draft.args):  # The two lists would be added up.
+                invalid("claude.tools", "conflicts with the agent's limits")
             draft.args.append(f"--tools={','.join(options.tools)}")
         draft.args += (f"--allowedTools={rule}" for rule in options.allowed_tools)
         draft.args += (f"--disallowedTools={rule}" for rule in options.disallowed_tools)

@@ -32,7 +32,7 @@ from harness.sessions.supervisor import Refused
 
 _OF_A_LAUNCH = (
     *("permission_policy", "trust_workdir", "instructions_via", "max_memory_bytes", "max_processes"),
-    *("env", "inherit_env", "executable", "config_home", "config_file", "extra_args"),
+    *("env", "inherit_env", "executable", "config_home", "config_file", "extra_args", "agent"),
 )
 _KIND_OF_PERMISSION: Mapping[str, ToolKind] = {
     "read": "read",

@@ -9,6 +9,7 @@ from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
 from harness.agents import wording
 from harness.agents.definition import Agent
+from harness.agents.files import File
 from harness.agents.limits import limits, narrowed_policy
 from harness.agents.lowering import PRIVATE_FOLDER, Native, Subagent, get_lowering
 from harness.agents.parts import SKILL_FILE, McpServer, Skill, slug
@@ -65,7 +66,7 @@ class Application:
         self._adapter, self._capabilities = adapter, adapter.capabilities()
         self.lowering = get_lowering(adapter)
         self.parts: list[Part] = []
-        self.native = Native(is_offline=agent.permissions.network is False)
+        self.native = Native(is_offline=_is_offline(agent))
         self.native.removed = self._enforce(agent, "", frozenset(), self.lowering.removable)
         sections = [agent.instructions or agent.description, self._effort(agent)]
         self.instructions = wording.joined([*sections, self._own_skills(agent), self._own_subagents(agent)])
@@ -132,7 +133,7 @@ class Application:
         for name, text in copies.items():
             self._draft.private_file(f"{folder}/{name}", text)
             self.native.has_files = True
-        in_place = [name for name, file in skill.files.items() if file.executable or name not in copies]
+        in_place = [name for name, file in _visible_files(skill) if file.executable or name not in copies]
         if in_place and skill.folder is None:
             grade, how = "unsupported", f"can use {in_place[0]} only from a folder. Save the agent, and load it."
         self._note(feature, grade, how)
@@ -196,6 +197,11 @@ class Application:
         return None
 
 
+def _is_offline(agent: Agent) -> bool:
+    """Subagents share the run's sandbox and MCP servers."""
+    return agent.permissions.network is False or any(map(_is_offline, agent.subagents.values()))
+
+
 def _has_effort(spec: RunSpec) -> bool:
     return spec.effort is not None or getattr(spec.native_options, "effort", None) is not None
 
@@ -204,8 +210,13 @@ def _tools(kinds: frozenset[str]) -> str:
     return f"{', '.join(sorted(kinds))} tools"
 
 
+def _visible_files(skill: Skill) -> Iterator[tuple[str, File]]:
+    """A hidden one could be a CLI's own configuration, such as `.claude-plugin/plugin.json`."""
+    return ((name, file) for name, file in skill.files.items() if "/." not in f"/{name}")
+
+
 def _text_files(skill: Skill) -> Iterator[tuple[str, str]]:
-    for name, file in skill.files.items():
+    for name, file in _visible_files(skill):
         try:
             yield name, file.content.decode()
         except UnicodeDecodeError:

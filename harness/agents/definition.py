@@ -88,6 +88,9 @@ class Agent(AgentDefinition):
 
 
 def _check_parts(agent: Agent) -> None:
+    for name in ("model", "effort"):
+        if re.search(r"[{}\n]", value := getattr(agent, name) or ""):  # Some CLIs expand braces in their settings.
+            invalid(name, f"{value!r} is not a name")
     check_value("goal", agent.goal, Goal | None)
     if agent.goal and not agent.goal.objective.strip():
         invalid("goal.objective", "is empty")

@@ -150,6 +150,8 @@ def _skill(tree: Tree, path: Path) -> Skill:
     is_folder = os.path.isdir(path)
     source = path / SKILL_FILE if is_folder else path
     header, body = split_front_matter(tree.text(source), str(source))
+    if not header and not body:
+        invalid(str(source), "is empty")
     name = header.pop("name", None) or (Path(os.path.abspath(path)).name if is_folder else path.stem)
     description = header.pop("description", None) or _first_line(body) or name
     files = tree.files(path) if is_folder else {}

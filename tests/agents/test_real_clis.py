@@ -11,7 +11,7 @@ import pytest
 from harness import RunSpec, run
 from harness.agents.definition import Agent
 from harness.agents.parts import McpServer, Tools
-from harness.contract.script import CallTool, Say, Shell, Stall
+from harness.contract.script import CallTool, Say, Shell
 from harness.rehearsal import allow_shell, rehearse
 from harness.sessions.rehearsal import rehearse_session
 from harness.sessions.session import open_session
@@ -86,11 +86,14 @@ def test_claude_code_runs_the_skill_and_the_subagent(workdir):
 
 def test_codex_runs_the_subagent(workdir):
     spawn = CallTool("spawn_agent", {"agent_type": "fact-checker", "message": "Check the draft."})
+    # The subagent runs beside its parent, so each is given a command that waits for the other's.
+    meet = "touch $$; for _ in $(seq 300); do [ $(ls | wc -l) = 2 ] && break; sleep 0.1; done"
+    wait = CallTool("exec_command", {"cmd": meet, "yield_time_ms": 30_000})
 
-    # The subagent runs beside its parent. Whichever asks first is held until the other has asked too.
-    requests = requests_of(spec_for("codex", workdir), spawn, Stall(5))
+    requests = requests_of(allow_shell(spec_for("codex", workdir)), spawn, wait, wait)
 
-    (of_subagent,) = (request for request in requests if SUBAGENT.instructions in request.text)
+    assert len(os.listdir(workdir)) == 2
+    of_subagent = next(request for request in requests if SUBAGENT.instructions in request.text)
     assert "Check the draft." in of_subagent.text and AGENT.instructions not in of_subagent.text
 
 

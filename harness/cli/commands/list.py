@@ -1,4 +1,5 @@
 import os
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -52,10 +53,14 @@ def _print_matches(name: str | None, features: list[str], native: bool, as_json:
     if as_json:
         print_json({"matches": plain(matches)})
     elif matches:
-        rows = [(m.harness, m.backend or "(a run)", *map(graded, m.features.values())) for m in matches]
+        rows = [_match_row(match.harness, match.backend, match.features.values()) for match in matches]
         print_table(["harness", "backend", *matches[0].features], rows)
     else:
         STDERR.line("No harness has all of that.")
+
+
+def _match_row(harness: str, backend: str | None, grades: Iterable[str]) -> list[str | Styled]:
+    return [Styled(harness, "bold"), backend or "(a run)", *map(graded, grades)]
 
 
 def graded(grade: str) -> Styled:

@@ -1,0 +1,128 @@
+"""What the conformance suite does not reach, on the real CLIs."""
+
+import re
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from harness import HarnessError
+from harness.process.places import installed_programs
+from harness.rehearsal import CallTool, HttpError, Say, Shell
+from harness.sessions.options import OpenCodeOptions
+from harness.sessions.reference import Message
+from harness.sessions.session import open_session
+from harness.sessions.spec import SessionSpec
+from tests.sessions.conformance import PATIENCE_SECONDS, Take, staged
+
+pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(3 * PATIENCE_SECONDS)]
+
+INSTRUCTIONS = "Always mention zebrafish."
+COLOURS = [{"label": "Red", "description": "Warm"}, {"label": "Teal", "description": "Cool"}]
+ASKED = {"question": "Which colour?", "header": "Colour", "options": COLOURS}
+QUESTION_TOOLS = {
+    "opencode": CallTool("question", {"questions": [ASKED]}),
+    "omp": CallTool("ask", {"questions": [{"id": "colour", **ASKED}]}),
+    "qwen": CallTool("ask_user_question", {"questions": [{**ASKED, "multiSelect": False}]}),
+    "kimi-code": CallTool("AskUserQuestion", {"questions": [ASKED]}),
+}
+ERRAND = {"description": "Look around", "prompt": "Look around.", "subagent_type": "general"}
+SUBAGENT_TOOLS = {
+    "opencode": CallTool("task", ERRAND),
+    "qwen": CallTool("agent", {**ERRAND, "subagent_type": "general-purpose", "run_in_background": False}),
+}
+
+
+async def answers_a_question(rehearsal, session):
+    take = Take(rehearsal, session, [QUESTION_TOOLS[rehearsal.spec.harness], Say("Noted.")])
+    await take.play("Ask me.", {"0": "Teal"})
+
+    take.check_completed("Noted.")
+    (question,) = take.of_kind("approval")[0].input["questions"]
+    assert "Which colour?" in question["text"]
+    assert question["options"][:2] == ["Red", "Teal"]
+    assert "Teal" in take.of_kind("tool_result")[0].text
+    assert "Red" not in take.of_kind("tool_result")[0].text
+    return take
+
+
+async def follows_a_subagent(rehearsal, session):
+    script = [SUBAGENT_TOOLS[rehearsal.spec.harness], Shell("touch errand"), Say("Found it."), Say("All done.")]
+    take = await Take(rehearsal, session, script).play("Delegate.", "once")
+
+    take.check_completed("All done.")
+    assert [bool(call.subagent) for call in take.of_kind("tool_call")] == [False, True]
+    assert "Found it." not in "".join(event.text for event in take.of_kind("text") if not event.subagent)
+
+
+async def reports_a_bad_key(rehearsal, session):
+    take = await Take(rehearsal, session, [HttpError(401)]).play("Fail.")
+
+    assert (take.result.status, take.result.failure.kind, take.result.tokens_in) == ("agent-error", "auth", None)
+
+
+@pytest.mark.parametrize(
+    ("harness", "backend"),
+    [("qwen", "acp"), ("kimi-code", "acp"), ("copilot", "acp"), ("hermes", "acp"), ("omp", "sdk")],
+)
+async def test_instructions_questions_subagents_and_errors(harness, backend, workdir):
+    with staged(harness, backend, workdir, instructions=INSTRUCTIONS) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            if session.capabilities.supports("questions"):
+                await answers_a_question(rehearsal, session)
+            if harness in SUBAGENT_TOOLS:
+                await follows_a_subagent(rehearsal, session)
+            await reports_a_bad_key(rehearsal, session)
+
+        assert INSTRUCTIONS in rehearsal.model.requests[-1].text
+
+
+async def test_pi_puts_an_extensions_question_and_stores_nothing_if_ephemeral(workdir, tmp_path):
+    extension = tmp_path / "curious.js"
+    extension.write_text(
+        'export default (pi) => pi.on("before_agent_start", async (event, { ui }) => '
+        '({ systemPrompt: `${event.systemPrompt} They chose ${await ui.select("Which colour?", ["Red", "Teal"])}.` }))'
+    )
+    with staged("pi", "rpc", workdir, ephemeral=True, extra_args=("--extension", str(extension))) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            take = await Take(rehearsal, session, [Say("Noted.")]).play("Hello.", {"0": "Teal"})
+
+            assert "They chose Teal." in take.sent
+            assert await session.history() == [Message("user", "Hello."), Message("assistant", "Noted.")]
+        assert not list(rehearsal.home.rglob("*.jsonl"))
+
+
+async def test_opencode_on_the_callers_server(workdir, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "http://proxy.invalid")
+    with staged("opencode", "rpc", workdir) as rehearsal:
+        env = {**rehearsal.spec.env, "OPENCODE_SERVER_PASSWORD": "open sesame"}
+        argv = ["timeout", str(3 * PATIENCE_SECONDS), installed_programs() / "opencode", "serve", "--port=0"]
+        with subprocess.Popen(argv, env=env, cwd=rehearsal.home, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                endpoint = re.search(r"http://\S+", server.stdout.readline())[0]
+                spec = SessionSpec(
+                    "opencode",
+                    "rpc",
+                    workdir,
+                    model=rehearsal.spec.model,
+                    instructions=INSTRUCTIONS,
+                    opencode=OpenCodeOptions(endpoint, "basic", password="open sesame"),
+                    request_timeout_seconds=PATIENCE_SECONDS,
+                )
+                await uses_a_shared_server(rehearsal, spec)
+                assert server.poll() is None
+            finally:
+                server.terminate()
+
+
+async def uses_a_shared_server(rehearsal, spec):
+    with pytest.raises(HarnessError, match="another username or password"):
+        await open_session(replace(spec, opencode=replace(spec.opencode, password="a guess")))
+    async with await open_session(replace(spec, ephemeral=True)) as session:
+        assert INSTRUCTIONS in (await answers_a_question(rehearsal, session)).sent
+        await follows_a_subagent(rehearsal, session)
+        await reports_a_bad_key(rehearsal, session)
+    async with await open_session(replace(spec, model="anthropic/no-such-model")) as session:
+        assert [stored.reference for stored in await session.list_sessions()] == [session.reference]
+        assert session.reference.endpoint == spec.opencode.endpoint
+        assert "no-such-model" in (await session.run("Hello.")).failure.message

@@ -20,9 +20,13 @@ class _NotStrict(Exception):
 
 def ask_for_schema(draft: Draft) -> None:
     """Ask for the draft's schema in the prompt. The answer is checked all the same."""
-    draft.prompt += (
+    draft.prompt += schema_request(draft.schema)
+
+
+def schema_request(schema: Mapping[str, Any] | None) -> str:
+    return (
         "\n\nYour final message must be one JSON value and nothing else. It must fit this JSON Schema:\n"
-        + orjson.dumps(draft.schema).decode()
+        + orjson.dumps(schema).decode()
     )
 
 

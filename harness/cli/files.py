@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections import Counter
-from typing import Any, NoReturn
+from typing import Any
 
 from harness.contract.checks import invalid
 
@@ -32,13 +30,9 @@ def read_text(option: str, path: str) -> str:
 
 def read_object(option: str, path: str) -> dict[str, Any]:
     """The JSON object in a file."""
-    text = read_text(option, path)
-    try:
-        data = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
-    except RecursionError:
-        invalid(option, f"{_name(path)} is nested too deeply")
-    except ValueError as error:
-        invalid(option, f"{_name(path)} is not valid JSON: {error}")
+    from harness.records.documents import parse_json
+
+    data = parse_json(read_text(option, path), f"{option}: {_name(path)}")
     if not isinstance(data, dict):
         invalid(option, f"{_name(path)} must hold a JSON object")
     return data
@@ -53,14 +47,3 @@ def _claim_stdin(option: str) -> None:
 
 def _name(path: str) -> str:
     return "standard input" if path == "-" else repr(path)
-
-
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(data := dict(members)) < len(members):
-        [(key, _)] = Counter(key for key, _ in members).most_common(1)
-        raise ValueError(f"the key {key!r} is repeated in one object")
-    return data
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a number")

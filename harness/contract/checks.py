@@ -47,6 +47,11 @@ def check_keys(given: Iterable[object], known: Collection[str], where: str) -> N
             invalid(where, f"unknown key {key!r}. {suggestion(key, known)}")
 
 
+def check_instance(name: str, value: object, expected: type) -> None:
+    if not isinstance(value, expected):
+        invalid(name, f"expected a {expected.__name__}, got {type(value).__name__}")
+
+
 def check_fields(instance: Any, prefix: str = "") -> None:
     """Check each field of a dataclass against its annotation, which must not be a string."""
     for field in dataclasses.fields(instance):

@@ -11,15 +11,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections import Counter
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from harness.contract.errors import HarnessError
+from harness.contract.checks import invalid
 from harness.contract.script import CallTool, HttpError, Say, Shell, Stall, Step
+from harness.records.documents import parse_json, read_text
 
 _VERSION = 1
-_MAX_BYTES = 16 * 2**20
 
 # The key that gives a step its kind: the step's class, and the other keys that it may have.
 _KINDS: dict[str, tuple[Callable[..., Step], tuple[str, ...]]] = {
@@ -49,37 +48,12 @@ _RULES: dict[str, _Rule] = {
 
 
 def load_script(path: str | os.PathLike[str]) -> list[Step]:
-    """Read a script file of up to 16 MiB. A fault is a `HarnessError` that names the file, step and key."""
+    """Read a script file. A fault is a `HarnessError` that names the file, step and key."""
+    document = parse_json(read_text(path), os.fspath(path))
     try:
-        return [_step(entry, number) for number, entry in enumerate(_entries(_read(path)), 1)]
-    except OSError as error:
-        problem = error.strerror
-    except RecursionError:
-        problem = "it is nested too deeply"
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        problem = f"it is not valid JSON: {error}"
+        return [_step(entry, number) for number, entry in enumerate(_entries(document), 1)]
     except ValueError as error:
-        problem = str(error)
-    raise HarnessError("invalid-options", f"Cannot use the script {os.fspath(path)}: {problem}.")
-
-
-def _read(path: str | os.PathLike[str]) -> object:
-    with open(path, "rb") as file:
-        data = file.read(_MAX_BYTES + 1)
-    if len(data) > _MAX_BYTES:
-        raise ValueError(f"it is over the limit of {_MAX_BYTES // 2**20} MiB")
-    return json.loads(data, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
-
-
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in members).items():
-        if count > 1:
-            raise ValueError(f"the key {key!r} is repeated in one object; each step needs its own braces")
-    return dict(members)
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"it is not valid JSON: {name} is not a number")
+        invalid(os.fspath(path), str(error))
 
 
 def _entries(document: object) -> list[object]:

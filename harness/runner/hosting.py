@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.contract.checks import check_instance
 from harness.contract.command import Command
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult, SubprocOutcome
@@ -36,6 +37,7 @@ class PreparedCommand:
 
 def prepare_command(command: Command) -> PreparedCommand:
     """Create the command's files and lease its workdir, until `cleanup_command` or the death of this process."""
+    check_instance("command", command, Command)
     check_folder("workdir", command.cwd)
     hold = Hold(workdir=command.cwd, files=command.files, scratch=command.scratch)
     return PreparedCommand(ready_command(command, hold.link), hold)
@@ -57,6 +59,7 @@ def cleanup_command(prepared: PreparedCommand) -> None:
 
     Raises `instruction-conflict`, naming both versions, if an edit to a leased file could not be merged.
     """
+    check_instance("prepared", prepared, PreparedCommand)
     if conflicts := prepared._hold.release():
         raise HarnessError("instruction-conflict", "\n".join(conflicts))
 
@@ -68,7 +71,10 @@ def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | N
     `command`, and call this before `cleanup_command`.
     """
     plan = make_plan(spec, for_host=True)
-    plan = plan if command is None else replace(plan, command=command)
+    check_instance("outcome", outcome, SubprocOutcome)
+    if command is not None:
+        check_instance("command", command, Command)
+        plan = replace(plan, command=command)
     reading = Reading(plan, run_environment(plan), listening=False)
     for stream, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
         output = text.encode(errors="replace")

@@ -14,7 +14,7 @@ from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
 from harness.contract.agent import as_agent, goal_section
 from harness.contract.capabilities import Capabilities
-from harness.contract.checks import check_fields, invalid, suggestion
+from harness.contract.checks import check_fields, check_instance, invalid, suggestion
 from harness.contract.command import Command
 from harness.contract.errors import HarnessError
 from harness.contract.spec import RunSpec
@@ -23,6 +23,8 @@ from harness.process.places import scratch_folder
 from harness.runner.schema import AnswerSchema
 
 MAX_TEXT_CHARACTERS = 32 << 20
+
+_PATH_FIELDS = ("workdir", "agent", "executable", "config_home", "config_file", "record")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ def make_plan(spec: RunSpec, *, for_host: bool, interactive: bool = False, live:
 def settle_spec(spec: RunSpec) -> RunSpec:
     """`spec`, checked, with its agent loaded and that agent's defaults and limits in place."""
     _check_spec(spec)
+    spec = _expand_homes(spec)
     if spec.agent is not None:
         spec = as_agent(spec.agent)._settle(spec)
         _check_spec(spec)
@@ -83,8 +86,7 @@ def settle_spec(spec: RunSpec) -> RunSpec:
 
 
 def _check_spec(spec: RunSpec) -> None:
-    if not isinstance(spec, RunSpec):
-        invalid("spec", f"expected a RunSpec, got {type(spec).__name__}")
+    check_instance("spec", spec, RunSpec)
     check_fields(spec)
     check_environment("env", spec.env)
     if spec.backend != "cli":
@@ -93,12 +95,20 @@ def _check_spec(spec: RunSpec) -> None:
     for name in ("prompt", "instructions"):
         if len(getattr(spec, name) or "") > MAX_TEXT_CHARACTERS:
             invalid(name, f"is longer than {MAX_TEXT_CHARACTERS} characters")
-    for name in ("workdir", "agent", "executable", "config_home", "config_file", "effort", "resume"):
+    for name in (*_PATH_FIELDS, "effort", "resume"):
         if isinstance(value := getattr(spec, name), str | os.PathLike) and not os.fspath(value).strip():
             invalid(name, "is empty")
     for name in ("model", "effort", "resume"):
         if (getattr(spec, name) or "").strip().startswith("-"):
             invalid(name, f"{getattr(spec, name)!r} would be taken for a flag")
+
+
+def _expand_homes(spec: RunSpec) -> RunSpec:
+    """No shell has seen a spec that came as data, and nobody means a folder named `~`."""
+    for name in _PATH_FIELDS:
+        if isinstance(path := getattr(spec, name), str | os.PathLike) and os.fspath(path).startswith("~"):
+            spec = replace(spec, **{name: os.path.expanduser(path)})
+    return spec
 
 
 def _check_support(spec: RunSpec, adapter: Adapter, capabilities: Capabilities) -> None:

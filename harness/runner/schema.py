@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from harness.adapters._schemas import schema_request
 from harness.contract.checks import check_value, invalid
 
 _MAX_PROBLEM_CHARACTERS = 500
@@ -33,10 +34,7 @@ class AnswerSchema:
 
     def request(self) -> str:
         """What to add to the prompt of a CLI that has no option for a schema."""
-        return (
-            "\n\nYour final message must be one JSON value and nothing else. It must fit this JSON Schema:\n"
-            + orjson.dumps(self.json_schema).decode()
-        )
+        return schema_request(self.json_schema)
 
     def read(self, data: Any, text: str | None) -> Any:
         """The checked value: `data` if the CLI returned one, else the JSON in its final `text`."""

@@ -141,7 +141,7 @@ def test_a_secret_without_its_name_is_not_repeated():
         (b'{"timeout_seconds": NaN}', "NaN is not a number"),
         (b"", "is not valid JSON"),
         (b"[]", "must hold a JSON object"),
-        pytest.param(b"[" * 100_000, "is nested too deeply", id="deep"),
+        pytest.param(b"[" * 100_000, "is nested more than 100 deep", id="deep"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(workdir, content, message):

@@ -27,7 +27,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize("document", [ENTRIES, {"version": 1, "steps": ENTRIES}])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_every_kind_of_step_loads_however_the_file_was_saved(tmp_path, document, encoding):
     path = tmp_path / "script.json"
     path.write_text(json.dumps(document, indent=2, ensure_ascii=False), encoding, newline="\r\n")
@@ -37,11 +37,10 @@ def test_every_kind_of_step_loads_however_the_file_was_saved(tmp_path, document,
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (b'[{"say": "a"}\n{"say": "b"}]', "not valid JSON: .* line 2"),
-        (b'[{"say": "\xe9"}]', "not valid JSON: 'utf-8'"),
+        (b'[{"say": "a"}\n{"say": "b"}]', "line 2: is not valid JSON"),
+        (b'[{"say": "\xe9"}]', "not UTF-8"),
         (b'[{"stall": NaN}]', "NaN is not a number"),
-        (b"[" * 200_000, "nested too deeply"),
-        (b" " * (16 * 2**20 + 1), "16 MiB"),
+        (b"[" * 200_000, "nested more than 100 deep"),
         (b"[]", "no steps"),
         (b'{"say": "a"}', "must be a list of steps"),
         (b'{"version": 2, "turns": []}', "version 2"),
@@ -63,11 +62,11 @@ def test_every_kind_of_step_loads_however_the_file_was_saved(tmp_path, document,
 def test_a_fault_is_named(tmp_path, content, problem):
     path = tmp_path / "script.json"
     path.write_bytes(content)
-    with pytest.raises(HarnessError, match=rf"script\.json: .*{problem}") as refusal:
+    with pytest.raises(HarnessError, match=rf"script\.json.*{problem}") as refusal:
         load_script(path)
     assert refusal.value.code == "invalid-options"
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(HarnessError, match=r"absent\.json: No such file"):
+    with pytest.raises(HarnessError, match=r"absent\.json: cannot be read: No such file"):
         load_script(tmp_path / "absent.json")

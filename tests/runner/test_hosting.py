@@ -89,3 +89,13 @@ def test_truncated_capture_is_not_passed_off_as_whole(stub):
 
     assert result.failure.kind == "incomplete"
     assert "truncated" in result.warnings[0]
+
+
+def test_an_argument_of_the_wrong_type_is_refused_by_name(workdir):
+    spec = RunSpec("claude-code", "Go.", workdir)
+    with pytest.raises(HarnessError, match="command: expected a Command, got RunSpec"):
+        prepare_command(spec)
+    with pytest.raises(HarnessError, match="prepared: expected a PreparedCommand, got Command"):
+        cleanup_command(build_command(spec))
+    with pytest.raises(HarnessError, match="outcome: expected a SubprocOutcome, got str"):
+        parse_output(spec, "some output")

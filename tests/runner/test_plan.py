@@ -113,3 +113,11 @@ def test_run_id_is_a_version_4_uuid(stub):
     run_id = build_command(stub.spec()).run_id
 
     assert (str(uuid.UUID(run_id)), uuid.UUID(run_id).version) == (run_id, 4)
+
+
+def test_a_path_may_start_from_the_home_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    command = build_command(RunSpec("codex", "Go.", "~/repo", executable=Path("~/codex"), config_home="~/.work"))
+
+    assert (command.cwd, command.cmd) == (Path("/home/someone/repo"), "/home/someone/codex")
+    assert command.env["CODEX_HOME"] == "/home/someone/.work"

@@ -41,17 +41,21 @@ class Folder(Group):
     def __init__(self, name: str, package: ModuleType) -> None:
         super().__init__(name=name, help=package.__doc__)
         self._package = package
+        sections = getattr(package, "SECTIONS", {})
+        self._headings = {name: heading for heading, names in sections.items() for name in names}
 
     def list_commands(self, ctx: Any) -> list[str]:
         entries = (entry for entry in os.scandir(self._package.__path__[0]) if entry.name[0].isalpha())
         modules = (entry.name.removesuffix(".py") for entry in entries if entry.is_dir() or entry.name.endswith(".py"))
-        return sorted(module.replace("_", "-") for module in modules)
+        return list(dict.fromkeys([*self._headings, *sorted(module.replace("_", "-") for module in modules)]))
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in (names := self.list_commands(ctx)):
             ctx.fail(f"No such command {cmd_name!r}. {suggestion(cmd_name, names)}")
         module = importlib.import_module(f"{self._package.__name__}.{cmd_name.replace('-', '_')}")
-        return Folder(cmd_name, module) if hasattr(module, "__path__") else to_command(cmd_name, module.command)
+        command = Folder(cmd_name, module) if hasattr(module, "__path__") else to_command(cmd_name, module.command)
+        command.rich_help_panel = self._headings.get(cmd_name)
+        return command
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, ["--help"] if args in ([], ["-h"]) else args)

@@ -15,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from typer.main import get_command
 
 _NEED_NO_CONVERSION = (str, str | None, bool | None, list[str], list[str] | None)
+_NO_VALUE = ""  # The help would show `<bool>` beside a switch, as if it took a value.
 
 
 class Group(TyperGroup):
@@ -40,6 +41,8 @@ def to_command(name: str, function: Callable[..., int | None]) -> Any:
     for parameter in command.params:
         if _needs_no_conversion(declared[parameter.name].annotation):
             parameter.get_runtime_param = _AsTyped
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = _NO_VALUE
     return command
 
 
@@ -53,5 +56,5 @@ def _needs_no_conversion(annotation: Any) -> bool:
 def _off_by_default(option: TyperOption | None) -> TyperOption | None:
     """Its own default is None, which is no boolean."""
     if option is not None:
-        option.default = False
+        option.default, option.metavar = False, _NO_VALUE
     return option

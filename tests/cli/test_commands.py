@@ -32,6 +32,11 @@ def test_help_names_every_command():
     assert {"doctor", "install", "list", "recover", "run", "verify"} <= set(
         re.findall(r"^│ (\w+)", done.stdout, re.MULTILINE)
     )
+    assert "─ Commands ─" not in done.stdout, "a command is under none of the SECTIONS"
+
+
+def test_help_shows_no_value_beside_a_switch():
+    assert re.search(r"--json +Print", harness("recover", "--help").stdout)
 
 
 def test_a_file_is_a_command_and_a_package_is_a_group(tmp_path, monkeypatch):

@@ -5,3 +5,12 @@
 
 # To add a command, add a module here with a typer function named `command`, which returns its exit status or None.
 # A package is a group of subcommands, and its docstring is their help.
+
+# The headings of the help, and the order of the commands under each.
+SECTIONS = {
+    "Get started": ("demo", "list", "install", "doctor", "verify"),
+    "Run agents": ("run", "agent", "workflow", "skill", "ps", "kill", "recover"),
+    "Evals and records": ("batch", "report", "runs", "show", "events", "export", "prune"),
+    "Terminals and other languages": ("exec", "command", "prepare", "cleanup", "session", "schema", "call"),
+    "The built-in agent": ("chat", "auth"),
+}

@@ -1,0 +1,1 @@
+description: Writes release notes and has changes reviewed.

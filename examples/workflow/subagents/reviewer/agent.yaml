@@ -1,0 +1,1 @@
+description: Finds mistakes in what others wrote.

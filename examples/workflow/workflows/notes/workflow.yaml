@@ -1,0 +1,1 @@
+description: Draft release notes, have them checked, and correct them.

@@ -1,0 +1,237 @@
+"""One pass through a workflow: replaying what the journal holds, and performing the rest."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import anyio
+import anyio.to_thread
+
+from harness.agents.definition import Agent
+from harness.contract.errors import HarnessError
+from harness.contract.events import Event
+from harness.contract.failure import Failure
+from harness.contract.result import RunResult
+from harness.contract.script import Step as ScriptStep
+from harness.contract.spec import RunSpec
+from harness.process.subprocesses import SubprocessOptions
+from harness.records.decoding import result_from_data
+from harness.runner.plan import make_plan
+from harness.runner.schema import AnswerSchema
+from harness.workflows.engine.agent_tasks import run_agent_async
+from harness.workflows.engine.commands import CommandResult, run_command_async
+from harness.workflows.engine.history import Operation
+from harness.workflows.engine.journal import RunJournal
+from harness.workflows.engine.questions import Asker, Question, ask_user
+from harness.workflows.flows.budget import Budget, Tally
+from harness.workflows.flows.options import step_spec
+from harness.workflows.flows.placeholders import as_text
+from harness.workflows.flows.results import StepResult, WorkflowStatus, label
+from harness.workflows.flows.staging import staged
+from harness.workflows.flows.tasks import to_its_end
+from harness.workflows.flows.turns import Turns
+
+_STDERR_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Settings:
+    spec: RunSpec
+    agent: Agent
+    concurrency: int
+    fail_fast: bool
+    rehearse: bool | Sequence[ScriptStep]
+    ask: Asker | None
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: WorkflowStatus
+    failure: Failure | None = None
+    output: str | None = None
+    data: Any = None
+
+
+class Halted(BaseException):
+    """Unwinds a program, past any `except Exception`, once the execution's ending is known."""
+
+
+class Execution:
+    def __init__(self, journal: RunJournal, settings: Settings, on_step: Callable[[StepResult], None]) -> None:
+        self.journal, self.settings = journal, settings
+        self.steps: dict[str, StepResult] = {}
+        self.warnings: list[str] = []
+        self.ending: Ending | HarnessError | None = None
+        """The first reason to stop is the one reported."""
+        self.has_ended = anyio.Event()
+        self._on_step = on_step
+        self._budget = Budget(settings.spec, journal.history)
+        self._turns = Turns(settings.concurrency)
+        self._asking = anyio.Lock()
+        self._underway: dict[anyio.CancelScope, anyio.Event] = {}
+
+    def end(self, ending: Ending | HarnessError) -> None:
+        """Stop every operation, in whichever task the program began it."""
+        self.ending = self.ending or ending
+        self.has_ended.set()
+        for scope in self._underway:
+            scope.cancel()
+
+    def halt(self, ending: Ending | HarnessError) -> NoReturn:
+        self.end(ending)
+        raise Halted
+
+    async def drain(self) -> None:
+        for is_over in list(self._underway.values()):
+            await is_over.wait()
+
+    def report(self, step: StepResult, **changes: Any) -> StepResult:
+        self.steps[step.key] = step = replace(step, **changes)
+        self._on_step(step)
+        return step
+
+    def spec_for(self, agent: str, prompt: str, options: Mapping[str, Any]) -> RunSpec:
+        return step_spec(self.settings.spec, self.settings.agent, agent, prompt, options)
+
+    async def agent(
+        self,
+        step: StepResult,
+        spec: RunSpec,
+        request: Mapping[str, Any],
+        *,
+        keep_failure: bool = False,
+        review: Callable[[RunResult], RunResult] = lambda result: result,
+    ) -> StepResult:
+        """`request` is what a replay must repeat. With `keep_failure`, a run that failed is replayed, not retried."""
+        plan = make_plan(spec, for_host=False)
+        schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema).json_schema
+        async with self._operation(step, {**request, "output_schema": schema}) as operation:
+            if operation.state == "finished":
+                self._report_run(step, await run_agent_async(self.journal, step.key, spec), replayed=True)
+            elif keep_failure and operation.state == "requested" and operation.runs:
+                self._report_run(step, result_from_data(operation.runs[-1]), replayed=True)
+            else:
+                async with self._turns.take(alone=plan.command.instructions_file is not None):
+                    if refusal := self._budget.refusal():
+                        self.halt(Ending("failed", refusal))
+                    await to_its_end(lambda cancel: self._run(step, spec, cancel, review))
+        return self.steps[step.key]
+
+    async def command(
+        self, step: StepResult, command: str, *, must_succeed: bool, values: Mapping[str, str], **options: Any
+    ) -> CommandResult:
+        """`values` are variables for the command. `options` outrank the limits that it takes from the workflow."""
+        spec = self.settings.spec
+        request = {"command": command, "values": values, "stdin": options.get("stdin")}
+        async with self._operation(step, request) as operation:
+            replayed = operation.state == "finished"
+            # It shares the workdir, since it must not see, or commit, an agent's leased instructions.
+            async with self._turns.take(alone=False):
+                if operation.state == "requested":
+                    self.report(step)
+                try:
+                    options = {**_command_options(spec, values), **options}
+                    result = await run_command_async(
+                        self.journal, step.key, command, cwd=spec.workdir, must_succeed=must_succeed, **options
+                    )
+                except HarnessError as refusal:
+                    if operation.state == "began":
+                        self.halt(refusal)
+                    raise
+            if result.truncated:
+                self.warnings.append(f"step {label(step)} printed more than max_output_bytes, and the rest is lost")
+            failure = _command_failure(result) if must_succeed else None
+            status, output = "failed" if failure else "ok", result.stdout.rstrip("\n")
+            self.report(step, status=status, failure=failure, output=output, data=result, replayed=replayed)
+        return result
+
+    async def question(self, step: StepResult, question: Question) -> str:
+        """One at a time, so that a workflow that pauses has one question open."""
+        async with self._asking, self._operation(step, {"question": question.text, "options": question.options}) as ask:
+            replayed, typed = ask.state == "finished", None
+            if not replayed and self.settings.ask:
+                typed = await anyio.to_thread.run_sync(self.settings.ask, question, abandon_on_cancel=True)
+            if (answer := ask_user(self.journal, step.key, question, lambda _: typed)) is None:
+                async with self._turns.take(alone=True):  # What is being paid for may finish.
+                    self.halt(Ending("paused", Failure("incomplete", _open_question(question))))
+            self.report(step, status="ok", output=answer, replayed=replayed)
+        return answer
+
+    @asynccontextmanager
+    async def _operation(self, step: StepResult, request: Mapping[str, Any]) -> AsyncIterator[Operation]:
+        if self.ending:
+            raise Halted
+        try:
+            operation = self.journal.request(step.key, step.kind, request)
+        except HarnessError as refusal:
+            self.halt(refusal)
+        self.steps[step.key] = step
+        with anyio.CancelScope() as scope:
+            self._underway[scope] = anyio.Event()
+            try:
+                yield operation
+            finally:
+                self._underway.pop(scope).set()
+                if self.steps[step.key].status == "running":
+                    self.report(step, status="stopped")
+        if self.ending:
+            raise Halted
+
+    async def _run(
+        self, step: StepResult, spec: RunSpec, cancel: threading.Event, review: Callable[[RunResult], RunResult]
+    ) -> None:
+        self.report(step)
+        with staged(self._budget.applied_to(spec), self.settings.rehearse) as spec:
+            spec = replace(spec, cancel=cancel, on_event=self._listener(step.key, spec))
+            result = await run_agent_async(self.journal, step.key, spec, review)
+        self._budget.settle(step.key, result)
+        self._report_run(step, result, replayed=False)
+
+    def _listener(self, key: str, spec: RunSpec) -> Callable[[Event], Any]:
+        tally = Tally(spec)
+
+        async def listen(event: Event) -> None:
+            if event.kind == "usage":
+                self.journal.note_spend(key, so_far := tally.add(event))
+                self._budget.note(key, so_far)
+                if overspending := self._budget.overspending():
+                    self.end(Ending("failed", overspending))
+            if spec.on_event and inspect.isawaitable(reply := spec.on_event(event)):
+                await reply
+
+        return listen
+
+    def _report_run(self, step: StepResult, run: RunResult, *, replayed: bool) -> None:
+        status = "ok" if run.ok else "stopped" if run.termination == "cancelled" and not replayed else "failed"
+        output = run.text if run.data is None else as_text(run.to_dict()["data"])
+        self.report(step, status=status, replayed=replayed, output=output, data=run.data, failure=run.failure, run=run)
+
+
+def _command_options(spec: RunSpec, values: Mapping[str, str]) -> SubprocessOptions:
+    return SubprocessOptions(
+        extra_env={**(spec.env or {}), **values},
+        inherit_env=spec.inherit_env,
+        timeout_seconds=spec.timeout_seconds,
+        grace_seconds=spec.grace_seconds,
+        max_memory_bytes=spec.max_memory_bytes,
+        max_processes=spec.max_processes,
+        max_output_bytes=spec.max_output_bytes,
+    )
+
+
+def _command_failure(result: CommandResult) -> Failure | None:
+    if result.timed_out:
+        return Failure("timeout", "the command timed out")
+    if result.exit_code == 0:
+        return None
+    last_words = (result.stderr.strip() or result.stdout.strip())[-_STDERR_CHARACTERS:]
+    return Failure("callback", f"the command exited with {result.exit_code}" + (last_words and f": {last_words}"))
+
+
+def _open_question(question: Question) -> str:
+    return f"it needs an answer: {question.text}" + (f" [{', '.join(question.options)}]" if question.options else "")

@@ -1,0 +1,84 @@
+"""Running a graph: each step starts once all that it needs have succeeded."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import anyio
+
+from harness.agents.loading import naming
+from harness.contract.checks import invalid
+from harness.contract.errors import HarnessError
+from harness.contract.failure import Failure
+from harness.runner.plan import make_plan
+from harness.runner.running import Run
+from harness.workflows.engine.history import Kind
+from harness.workflows.flows.definition import INPUT, Graph, Step
+from harness.workflows.flows.execution import Ending, Execution, Settings
+from harness.workflows.flows.options import step_spec
+from harness.workflows.flows.placeholders import as_text, fill_command, fill_prompt
+from harness.workflows.flows.results import StepResult, StepStatus, blame
+from harness.workflows.flows.staging import staged
+from harness.workflows.flows.tasks import gather
+
+
+def check_graph(graph: Graph, settings: Settings, args: object) -> None:
+    """Refuse now whatever would be refused after the first steps had been paid for."""
+    for step in graph.steps:
+        with naming(f"step {step.name}"):
+            if INPUT in step.needs and args is None:
+                invalid("{input}", "has no value, since the workflow was given no input")
+            if step.command is None:
+                spec = step_spec(settings.spec, settings.agent, step.agent, "Any prompt.", step.options)
+                with staged(spec, settings.rehearse) as spec:
+                    Run(make_plan(spec, for_host=False))
+
+
+async def run_graph(graph: Graph, execution: Execution, args: object) -> Ending:
+    values = {INPUT: as_text(args)}
+    settled = {step.name: anyio.Event() for step in graph.steps}
+    execution.steps |= {step.name: _trace(step, step.command or step.text, status="skipped") for step in graph.steps}
+
+    async def do(step: Step) -> None:
+        for name in step.needs - {INPUT}:
+            await settled[name].wait()
+        if step.needs <= values.keys():
+            result = await _perform(step, execution, values)
+            if result.ok:
+                values[step.name] = result.output or ""
+            elif execution.settings.fail_fast:
+                execution.halt(Ending("failed", blame(result)))
+        settled[step.name].set()
+
+    await gather([partial(do, step) for step in graph.steps])
+    last = execution.steps[_last_step(graph).name]
+    return Ending("completed", output=last.output, data=last.data)
+
+
+async def _perform(step: Step, execution: Execution, values: dict[str, str]) -> StepResult:
+    text = fill_prompt(step.text, values)
+    try:
+        if step.command is None:
+            request = {"agent": step.agent, "prompt": text, "options": step.options}
+            await execution.agent(_trace(step, text), execution.spec_for(step.agent, text, step.options), request)
+        else:
+            command, variables = fill_command(step.command, values)
+            stdin = f"{text}\n" if step.text else None
+            trace = _trace(step, step.command)
+            await execution.command(trace, command, must_succeed=True, values=variables, stdin=stdin)
+    except HarnessError as refusal:
+        execution.report(
+            _trace(step, step.command or text), status="failed", failure=Failure("launch", refusal.message)
+        )
+    return execution.steps[step.name]
+
+
+def _trace(step: Step, prompt: str, status: StepStatus = "running") -> StepResult:
+    kind: Kind = "agent_task" if step.command is None else "run_command"
+    return StepResult(key=step.name, name=step.name, kind=kind, prompt=prompt, status=status)
+
+
+def _last_step(graph: Graph) -> Step:
+    """The last of those that no other step needs. Its output is the workflow's."""
+    needed = frozenset().union(*(step.needs for step in graph.steps))
+    return next(step for step in reversed(graph.steps) if step.name not in needed)

@@ -1,0 +1,78 @@
+"""`{input}` and `{step}`. A template is read once, so what is put into it is never itself read as a template."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from string import Formatter
+
+from harness.contract.checks import invalid, suggestion
+
+_BRACES = "Write {{ and }} for braces that are only text."
+_PLACEHOLDER = r"(?<!\$)\{(?P<name>\w[\w.-]*)\}"
+_SHELL_TOKEN = re.compile(rf"""\\.|["']|(?<!\S)#|\n|{_PLACEHOLDER}""", re.DOTALL)
+_CLOSERS = {'"': '"', "'": "'", "#": "\n"}
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def names_in_prompt(template: str, known: Collection[str]) -> set[str]:
+    try:
+        fields = [field[1:] for field in Formatter().parse(template) if field[1] is not None]
+    except ValueError:
+        invalid("prompt", f"has a brace with no partner. {_BRACES}")
+    for name, layout, conversion in fields:
+        if name not in known:
+            invalid("prompt", f"{{{name}}} names no step. {suggestion(name, known)} {_BRACES}")
+        if layout or conversion:
+            invalid("prompt", f"{{{name}}} takes nothing after its name. {_BRACES}")
+    return {str(name) for name, _, _ in fields}
+
+
+def fill_prompt(template: str, values: Mapping[str, str]) -> str:
+    return "".join(text + ("" if name is None else values[name]) for text, name, _, _ in Formatter().parse(template))
+
+
+def names_in_command(command: str, known: Collection[str]) -> set[str]:
+    """In single quotes, braces are left to the command, as `awk '{print}'` needs."""
+    names = set()
+    for found, is_quoted in _command_placeholders(command):
+        if is_quoted and found["name"] in known:
+            invalid("run", f"{found[0]} is in single quotes, where it cannot be filled in. Use double quotes, or none.")
+        if not is_quoted:
+            if found["name"] not in known:
+                invalid("run", f"{found[0]} names no step. {suggestion(found['name'], known)}")
+            names.add(found["name"])
+    return names
+
+
+def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The command, with a variable in each placeholder's place, and those variables. No shell parses their values."""
+    variables: dict[str, str] = {}
+    pieces, position = [], 0
+    for found, is_quoted in _command_placeholders(command):
+        if not is_quoted:
+            name = f"HARNESS_VALUE_{len(variables) + 1}"
+            variables[name] = values[found["name"]]
+            # This form is one word, whether or not it stands in double quotes.
+            pieces += [command[position : found.start()], f'${{{name}+"${name}"}}']
+            position = found.end()
+    return "".join(pieces) + command[position:], variables
+
+
+def _command_placeholders(command: str) -> Iterator[tuple[re.Match[str], bool]]:
+    """Each that is not in a comment, and whether it is in single quotes."""
+    closer, position = None, 0
+    while token := _SHELL_TOKEN.search(command, position):
+        is_plain_backslash = token[0].startswith("\\") and closer in ("'", "\n")
+        position = token.start() + 1 if is_plain_backslash else token.end()
+        if token["name"]:
+            if closer != "\n":
+                yield token, closer == "'"
+        elif closer is None:
+            closer = _CLOSERS.get(token[0])
+        elif token[0] == closer:
+            closer = None

@@ -1,0 +1,97 @@
+"""What came of a step, and of a workflow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from harness.contract.failure import Failure
+from harness.contract.plain import plain_fields
+from harness.contract.result import RunResult
+from harness.workflows.engine.history import Kind
+
+StepStatus = Literal["running", "ok", "failed", "stopped", "skipped"]
+WorkflowStatus = Literal["completed", "failed", "blocked", "paused", "cancelled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepResult:
+    key: str
+    """What the journal knows it by: its name in a graph, its place in a program."""
+    name: str
+    kind: Kind
+    prompt: str
+    """The prompt, command or question."""
+    phase: str | None = None
+    status: StepStatus = "running"
+    replayed: bool = False
+    """It came from the journal, and nothing was run."""
+    output: str | None = None
+    """The agent's answer (as JSON, if it had a schema), the command's stdout, or the person's answer."""
+    data: Any = None
+    failure: Failure | None = None
+    run: RunResult | None = field(default=None, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    def __str__(self) -> str:
+        return self.output or ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**plain_fields(self, without={"run"}), "run": self.run and self.run.to_dict()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkflowResult:
+    """The spend is that of the whole run: earlier invocations, and attempts that failed or were killed, included."""
+
+    workflow: str
+    run_id: str
+    status: WorkflowStatus
+    failure: Failure | None
+    output: str | None
+    data: Any
+    steps: tuple[StepResult, ...]
+    tokens_in: int | None
+    tokens_out: int | None
+    cost_usd: float | None
+    partial: bool
+    """More may have been spent."""
+    duration_seconds: float
+    rehearsal: bool
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.failure is None
+
+    @property
+    def resumable(self) -> bool:
+        return self.status not in ("completed", "blocked")
+
+    def to_dict(self) -> dict[str, Any]:
+        steps = [step.to_dict() for step in self.steps]
+        return {"ok": self.ok, **plain_fields(self, without={"steps"}), "resumable": self.resumable, "steps": steps}
+
+
+class StepFailed(Exception):
+    """Raised in a program by a step that failed, unless the workflow runs with `fail_fast=False`."""
+
+    def __init__(self, step: StepResult) -> None:
+        super().__init__(step)
+        self.step = step
+
+    def __str__(self) -> str:
+        return str(blame(self.step))
+
+
+def blame(step: StepResult) -> Failure:
+    """A step's failure as the workflow's."""
+    assert step.failure is not None
+    return Failure(step.failure.kind, f"step {label(step)}: {step.failure.message}", step.failure.retryable)
+
+
+def label(step: StepResult) -> str:
+    return step.name if step.key == step.name else f"{step.key} {step.name}"

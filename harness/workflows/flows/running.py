@@ -1,0 +1,191 @@
+"""A workflow from start to end: refusing what cannot be honoured, and beginning or resuming its run."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict, Unpack, cast
+
+import anyio
+
+from harness.adapters._registry import get_adapter
+from harness.agents.definition import Agent
+from harness.contract.checks import check_fields, check_keys, check_value, invalid
+from harness.contract.events import Event
+from harness.contract.plain import plain
+from harness.contract.script import Step as ScriptStep
+from harness.contract.spec import RunSpec
+from harness.process.launch import check_folder
+from harness.records.reading import Record
+from harness.records.writing import RecordWriter
+from harness.workflows.engine.commands import Remedy, settle_interrupted
+from harness.workflows.engine.journal import RunJournal
+from harness.workflows.engine.questions import Asker, Question, ask_user
+from harness.workflows.engine.rejections import reject
+from harness.workflows.flows import storing
+from harness.workflows.flows.definition import Graph, Program, Workflow
+from harness.workflows.flows.ending import conclude, execute
+from harness.workflows.flows.execution import Ending, Execution, Settings
+from harness.workflows.flows.graph import check_graph, run_graph
+from harness.workflows.flows.loading import load_workflow
+from harness.workflows.flows.programs import Main, import_main, run_program
+from harness.workflows.flows.results import StepResult, WorkflowResult, label
+from harness.workflows.flows.scripts import check_native, run_script
+
+DEFAULT_CONCURRENCY = 4
+
+Body = Callable[[Execution, Any], Awaitable[Ending]]
+
+
+class WorkflowOptions(TypedDict, total=False):
+    args: Any
+    """JSON data as the input, in place of the spec's prompt."""
+    concurrency: int
+    fail_fast: bool
+    native: bool
+    """Approve a script, for the CLI to run."""
+    rehearse: bool | Sequence[ScriptStep]
+    """Run each step against a scripted model, which follows this script if it is one."""
+    ask: Asker | None
+    on_step: Callable[[StepResult], object] | None
+    """Called as each step starts and ends."""
+    on_start: Callable[[str], object] | None
+    """Called with the run's id, before any step."""
+    answer: str | None
+    """On a resume: to the question at which it paused."""
+    interrupted: Remedy | None
+    """On a resume: what to do about a command that was cut short."""
+    accept_new_digest: bool
+
+
+def run_workflow(workflow: str | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]) -> WorkflowResult:
+    """Run one of `spec.agent`'s workflows, or a function of `ctx`.
+
+    The spec's prompt is the input, and may be empty. Its `resume` is the id of a workflow's run, and its budgets are
+    for the whole of that run. Its other fields are each step's defaults.
+    """
+    return anyio.run(partial(run_workflow_async, workflow, spec, **options))
+
+
+async def run_workflow_async(workflow: str | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]) -> WorkflowResult:
+    """`run_workflow` for asyncio and trio."""
+    started = time.monotonic()
+    _check(spec, options)
+    earlier = None if spec.resume is None else storing.find_run(spec.resume, spec.record)
+    settings = _settings(spec, options, earlier)
+    loaded = load_workflow(settings.agent, workflow) if isinstance(workflow, str) else None
+    check_native(loaded, spec.harness, options.get("native", False))
+    identity = {
+        "workflow": loaded.name if loaded else getattr(workflow, "__name__", "workflow"),
+        "input": _input(spec, options, earlier.index["input"] if earlier else loaded and loaded.args),
+        "workdir": os.path.realpath(spec.workdir),
+        "rehearsal": settings.rehearse is not False,
+    }
+    body = _body(loaded or cast(Main, workflow), settings, identity["input"])
+    source = storing.manifest(loaded.sources if loaded else {}, settings.agent)
+    with _opened(earlier, settings.spec, source, identity, options) as (journal, writer):
+        for_steps = replace(settings.spec, resume=None, cancel=None, record=writer.folder / storing.STEPS)
+        execution = Execution(journal, replace(settings, spec=for_steps), partial(_announce, writer, options))
+        if on_start := options.get("on_start"):
+            on_start(journal.history.run_id)
+        await execute(execution, partial(body, execution, plain(identity["input"])), spec.cancel)
+        return conclude(execution, writer, time.monotonic() - started)
+
+
+def _check(spec: RunSpec, options: WorkflowOptions) -> None:
+    if not isinstance(spec, RunSpec):
+        invalid("spec", f"expected a RunSpec, got {type(spec).__name__}")
+    check_fields(spec)
+    get_adapter(spec.harness)
+    check_folder("workdir", Path(spec.workdir))
+    if spec.record is False:
+        invalid("record", "a workflow always has one, since its journal is there")
+    check_keys(options, WorkflowOptions.__annotations__, "options")
+    kinds = {"concurrency": int, "answer": str | None, "interrupted": Remedy | None}
+    for name, kind in (kinds | dict.fromkeys(("fail_fast", "native", "accept_new_digest"), bool)).items():
+        if name in options:
+            check_value(name, options.get(name), kind)
+    for name in ("answer", "interrupted", "accept_new_digest"):
+        if spec.resume is None and options.get(name) not in (None, False):
+            invalid(name, "is only for a resume")
+
+
+def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -> Settings:
+    if spec.agent is None:
+        invalid("agent", "a workflow needs one, or its folder")
+    agent = spec.agent if isinstance(spec.agent, Agent) else Agent.from_folder(spec.agent)  # type: ignore[arg-type]
+    if earlier:  # A cap that is not repeated is not lifted.
+        caps = {name: getattr(spec, name) or earlier.index["options"][name] for name in ("max_cost_usd", "max_tokens")}
+        spec = replace(spec, **caps)
+    return Settings(
+        spec=replace(spec, agent=agent, workdir=os.path.abspath(spec.workdir)),
+        agent=agent,
+        concurrency=options.get("concurrency", DEFAULT_CONCURRENCY),
+        fail_fast=options.get("fail_fast", True),
+        rehearse=options.get("rehearse", False),
+        ask=options.get("ask"),
+    )
+
+
+def _input(spec: RunSpec, options: WorkflowOptions, default: object) -> Any:
+    if (args := options.get("args")) is None:
+        return spec.prompt or default
+    if spec.prompt:
+        invalid("args", "give either these or an input, not both")
+    try:
+        return json.loads(json.dumps(args, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        invalid("args", f"must be JSON data: {error}")
+
+
+def _body(workflow: Workflow | Main, settings: Settings, args: object) -> Body:
+    if not isinstance(workflow, Workflow):
+        check_value("workflow", workflow, Callable)
+        return partial(run_program, workflow)
+    if isinstance(workflow.body, Graph):
+        check_graph(workflow.body, replace(settings, spec=replace(settings.spec, resume=None)), args)
+        return partial(run_graph, workflow.body)
+    if isinstance(workflow.body, Program):
+        return partial(run_program, import_main(workflow.body))
+    return partial(run_script, workflow, workflow.body)
+
+
+@contextmanager
+def _opened(
+    earlier: Record | None, spec: RunSpec, source: str, identity: Mapping[str, Any], options: WorkflowOptions
+) -> Iterator[tuple[RunJournal, RecordWriter]]:
+    if earlier is None:
+        with storing.begin_run(spec, source, identity) as opened:
+            yield opened
+        return
+    accept_new = options.get("accept_new_digest", False)
+    with storing.reopen_journal(earlier, source, identity, accept_new=accept_new) as journal:
+        if (outcome := journal.history.outcome) and outcome.status != "completed":
+            reject("run-closed", f"run {earlier.run_id} is {outcome.status} for good: {outcome.reason}")
+        if (answer := options.get("answer")) is not None:
+            _answer(journal, answer)
+        if remedy := options.get("interrupted"):
+            settle_interrupted(journal, remedy)
+        with storing.ReopenedRecord(earlier, spec, identity) as writer:
+            yield journal, writer
+
+
+def _answer(journal: RunJournal, answer: str) -> None:
+    for key, operation in reversed(journal.history.operations.items()):
+        if operation.kind == "ask_user" and operation.state != "finished":
+            question = Question(operation.request["question"], operation.request["options"])
+            ask_user(journal, key, question, lambda _: answer)
+            return
+    reject("no-pending-operation", "this run is not waiting for an answer")
+
+
+def _announce(writer: RecordWriter, options: WorkflowOptions, step: StepResult) -> None:
+    writer.event(Event("other", text=f"step {label(step)}: {'replayed' if step.replayed else step.status}"))
+    if on_step := options.get("on_step"):
+        on_step(step)

@@ -1,0 +1,106 @@
+import json
+import os
+import pty
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness.records.layout import records_folder
+from harness.records.reading import list_records
+from harness.workflows.flows.storing import JOURNAL
+from tests.support.cli import finish, harness, started
+from tests.support.processes import wait_until
+
+STORED = Path(__file__).with_name("stored")
+
+
+def journal_text():
+    return "".join(path.read_text() for path in records_folder(None).glob(f"*/{JOURNAL}"))
+
+
+def test_stdout_is_the_output_alone_and_the_run_is_listed(project):
+    project.program("async def main(ctx):\n print('noise')\n return await ctx.agent('main', ctx.args['say'])")
+
+    finished = harness(*project.command, "--args", '{"say": "hi\\u001b[2J"}')
+
+    assert (finished.status, finished.stdout) == (0, "<hi\\x1b[2J>\n")
+    assert "noise" in finished.stderr and "1 of 1 steps" in finished.stderr
+    assert "workflow  claude-code  ok" in harness("runs").stdout
+
+
+def test_after_a_sigkill_what_the_killed_step_spent_still_counts(project):
+    project.steps(a="one", b="spend wait:key {a}")
+    with started(*project.command) as process:
+        wait_until(lambda: journal_text().count('"type":"spent","time"') == 2)
+        [record] = list_records()
+        assert "run-busy" in harness(*project.command, "--resume", record.run_id, "--json").refusal
+        process.kill()
+    project.make("key")
+
+    assert project.run(resume=record.run_id, max_cost_usd=3.2).failure.kind == "budget"
+    assert len(project.calls) == 2
+    result = harness("workflow", project.folder, "flow", "--resume", record.run_id, "--max-cost-usd=9", "--json").json
+    assert (result["ok"], result["cost_usd"], result["partial"]) == (True, 6.25, True)
+    assert [step["replayed"] for step in result["steps"]] == [True, False]
+
+
+def test_ctrl_c_says_how_to_resume(project):
+    project.steps(a="make:began wait:key")
+    with started(*project.command, "--json", "--env", "TOKEN=secret") as process:
+        wait_until((project.workdir / "began").exists)
+        process.send_signal(signal.SIGINT)
+        finished = finish(process)
+
+    run_id = finished.json["run_id"]
+    assert (finished.status, finished.json["status"]) == (130, "cancelled")
+    assert f"--resume {run_id}" in finished.stderr
+    assert "this run had TOKEN" in harness(*project.command, "--resume", run_id, "--json").refusal
+    assert not any(b"secret" in path.read_bytes() for path in records_folder(None).rglob("*.json*"))
+
+
+@pytest.mark.parametrize(("typed", "status"), [(b"yes\n", 0), (None, 130)])
+def test_a_question_at_a_terminal_is_answered_or_interrupted(project, typed, status):
+    project.program("async def main(ctx): return await ctx.ask_user('Ship?', ['yes'])")
+    master, slave = pty.openpty()
+    with open(master, "r+b", buffering=0) as terminal, started(*project.command, stdin=slave, stderr=slave) as process:
+        os.close(slave)
+        screen = b""
+        while not screen.endswith(b"> "):
+            screen += terminal.read(1000)
+        terminal.write(typed) if typed else process.send_signal(signal.SIGINT)
+
+        assert (process.wait(60), process.stdout.read()) == (status, typed or b"")
+
+
+def test_a_script_is_bundled_for_claude_code_and_refused_elsewhere(project):
+    project.write({"flow/script.js": "return 1", "flow/workflow.yaml": 'description: Say "one".'})
+
+    assert harness(*project.command, "--bundle", project.workdir).status == 0
+
+    meta, body = (project.workdir / ".claude/workflows/flow.js").read_text().split("\n\n")
+    assert json.loads(meta.removeprefix("export const meta = ")) == {"name": "flow", "description": 'Say "one".'}
+    assert body == "return 1\n"
+    assert "codex cannot run" in harness(*project.command, "-h", "codex", "--native", "--json").refusal
+
+
+def test_a_script_needs_approval_and_fails_if_the_model_never_starts_it(project):
+    project.write({"flow/script.js": "return 1"})
+
+    assert "--native" in harness(*project.command, "--json").refusal
+    assert "did not call Workflow" in project.run(native=True).failure.message
+
+
+def test_a_run_stored_in_format_1_is_resumed(project):
+    """It was killed in its third step. Its workdir was `/`, which is made this test's."""
+    shutil.copytree(STORED / "agent", project.folder, dirs_exist_ok=True)
+    folder = shutil.copytree(STORED / "record", records_folder(None) / "stored")
+    for file in (folder / JOURNAL, folder / "record.json"):
+        file.write_text(file.read_text().replace('"workdir":"/"', f'"workdir":"{project.workdir.resolve()}"'))
+    project.make("key")
+
+    result = project.run(resume="stored")
+
+    assert (result.output, result.cost_usd) == ("<spend wait:key <draft notes> listed>", 6.25)
+    assert len(project.calls) == 1

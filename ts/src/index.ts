@@ -6,6 +6,7 @@ export type {
   CommandFile,
   Event,
   Failure,
+  Goal,
   NativeOptions,
   Price,
   Spend,
@@ -16,3 +17,6 @@ export { HarnessError, type HarnessErrorCode } from "./errors.js";
 export { buildCommand, cleanupCommand, prepareCommand, type PreparedCommand } from "./hosting.js";
 export { run, runAsync, runSubprocessAsync, stream } from "./running.js";
 export type { EventStream, RunResult, RunSpec, Stream, SubprocessOptions } from "./running.js";
+export type * from "./session-contract.js";
+export { getSessionCapabilities, openSession, type Session } from "./sessions.js";
+export type { Turn } from "./turn.js";

@@ -16,6 +16,8 @@ class KiroOptions(NativeOptions):
     kind = "kiro"
     trust_tools: str | Sequence[str] | None = None
     """The tools that run unasked, as a list or joined by commas. Empty means none."""
+    require_mcp_startup: bool = False
+    """Fail if an MCP server does not start, which is otherwise only a warning."""
 
 
 class Kiro(Adapter):
@@ -47,7 +49,11 @@ class Kiro(Adapter):
         if draft.prompt.lstrip().startswith("!"):
             draft.refuse("prompt", "could run what follows a leading '!' in a shell. Start with a word instead.")
         options = draft.spec.native_options
-        if isinstance(options, KiroOptions) and (tools := options.trust_tools) is not None:
+        if not isinstance(options, KiroOptions):
+            return
+        if options.require_mcp_startup:
+            draft.args.append("--require-mcp-startup")
+        if (tools := options.trust_tools) is not None:
             if draft.spec.permission_policy == "bypass":
                 invalid("native_options.trust_tools", "conflicts with bypass, which trusts every tool")
             draft.args.append(f"--trust-tools={tools if isinstance(tools, str) else ','.join(tools)}")

@@ -64,3 +64,10 @@ def test_a_tool_has_one_result_however_many_updates(stub):
 
     results = [(event.tool, event.text, event.is_error) for event in events if event.kind == "tool_result"]
     assert results == [("read", '{"lines":2}', False), ("shell", "No such file", True)]
+
+
+@pytest.mark.parametrize("required", [True, False])
+def test_mcp_startup_is_required_only_when_asked(required):
+    command = build_command(RunSpec("kiro", "Go.", "/work", native_options=KiroOptions(require_mcp_startup=required)))
+
+    assert ("--require-mcp-startup" in command.args) == required

@@ -73,6 +73,7 @@ export interface CopilotOptions {
 export interface KiroOptions {
   kind: "kiro";
   trustTools?: string | Array<string> | null;
+  requireMcpStartup?: boolean;
 }
 
 export interface VibeOptions {

@@ -50,6 +50,7 @@ from harness.records.reading import open_record as open_record
 from harness.rehearsal.doctor import doctor as doctor
 from harness.rehearsal.install import install as install
 from harness.rehearsal.verify import verify as verify
+from harness.rehearsal.verify import verify_live as verify_live
 from harness.runner.hosting import PreparedCommand as PreparedCommand
 from harness.runner.hosting import cleanup_command as cleanup_command
 from harness.runner.hosting import parse_output as parse_output

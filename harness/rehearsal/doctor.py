@@ -20,9 +20,9 @@ from harness.contract.plain import plain_fields
 from harness.contract.result import SubprocOutcome
 from harness.process.subprocesses import run_subprocess
 from harness.rehearsal.install.runtimes import node_shortfall
+from harness.runner.cli_version import version_in
 from harness.runner.launching import locate
 
-_VERSION = re.compile(r"\d+(\.\d+)+(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*|(a|b|rc)\d+)?")
 _MOST_AT_ONCE = 8
 
 
@@ -76,7 +76,7 @@ def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Eve
 
     found = Diagnosis(harness=adapter.name, verified_version=adapter.version, installed=True, path=Path(executable))
     answer = ask(adapter.version_args)
-    found = replace(found, version=_version_in(answer))
+    found = replace(found, version=version_in(answer))
     if adapter.package and _is_node_script(executable):
         if shortfall := node_shortfall(adapter.package):
             return replace(found, node_ok=False, problem=f"It needs {shortfall}.", fix="Put a suitable Node on PATH.")
@@ -109,11 +109,6 @@ def _is_node_script(executable: str) -> bool:
             return re.match(rb"#!.*\benv .*\bnode\b", file.readline(256)) is not None
     except OSError:
         return False
-
-
-def _version_in(answer: SubprocOutcome) -> str | None:
-    found = _VERSION.search(answer.stdout) or _VERSION.search(answer.stderr)
-    return found[0] if found and answer.exit_code == 0 else None
 
 
 def _what_went_wrong(answer: SubprocOutcome) -> str:

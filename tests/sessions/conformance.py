@@ -10,7 +10,7 @@ from harness.sessions.options import ClaudeSessionOptions, CodexSessionOptions
 from harness.sessions.registry import backends_of, get_session_capabilities
 from harness.sessions.rehearsal import rehearse_session
 from harness.sessions.spec import SessionSpec
-from tests.sessions.backends.asking import FIELDS_THAT_ASK, FILES_THAT_ASK
+from tests.sessions.backends.particulars import FIELDS_THAT_ASK, FILES_THAT_ASK
 
 PATIENCE_SECONDS = 150
 
@@ -74,8 +74,12 @@ class Take:
         return [event for event in self.events if event.kind == kind]
 
     @property
+    def requests(self):
+        return self._model.requests[self._asked :]
+
+    @property
     def sent(self):
-        return "\n".join(request.text for request in self._model.requests[self._asked :])
+        return "\n".join(request.text for request in self.requests)
 
     def check_completed(self, answer):
         assert (self.result.status, self.result.failure, self.result.parse_error) == ("completed", None, None)
@@ -88,11 +92,10 @@ class Take:
     def check_spend(self, result):
         served = sum((entry.spend for entry in self._model.ledger[self._served :]), Spend(0, 0))
         capabilities = self._session.capabilities
-        if capabilities.features["tokens"] == "native":
+        if capabilities.supports("tokens"):  # Where some calls can go uncounted, a rehearsal makes none of those.
             assert (result.tokens_in, result.tokens_out) == (served.tokens_in, served.tokens_out)
             assert result.usage.cache_read == served.cache_read
-        elif capabilities.supports("tokens"):
-            assert 0 < result.tokens_in <= served.tokens_in
+            assert result.usage.partial or capabilities.features["tokens"] == "native"
         else:
             assert result.tokens_in is None
         if capabilities.supports("cost"):

@@ -1,29 +1,40 @@
 """Every backend on its real CLI, as far as its capabilities claim. Sessions are few, since each start is slow."""
 
+import functools
 import json
 import pickle
+from contextlib import suppress
 from dataclasses import replace
 
 import anyio
 import psutil
 import pytest
 
-from harness.rehearsal import Say, Shell
-from harness.sessions.reference import Message, SessionReference
-from harness.sessions.registry import get_session_capabilities
-from harness.sessions.session import open_session
+from harness import Goal, HarnessError, SessionReference, get_session_capabilities, open_session
+from harness.rehearsal import HttpError, Say, Shell, Stall
+from harness.sessions.reference import Message
+from tests.sessions.backends.particulars import QUESTION_STEPS, REQUESTS, SUBAGENT_STEPS
 from tests.sessions.conformance import BACKENDS, PATIENCE_SECONDS, Take, staged
 from tests.support.processes import is_alive, python_program, wait_until
 
-pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(3 * PATIENCE_SECONDS)]
+pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(4 * PATIENCE_SECONDS)]
 
+INSTRUCTIONS = "Always mention zebrafish."
 FIRST_PROMPT = "/Remember the word heliotrope, naïve 🌱 as it is."
+SCHEMA = {"type": "object", "properties": {"petals": {"type": "integer"}}, "required": ["petals"]}
 UNCOUNTED_COMPACTION = {("hermes", "acp"), ("omp", "sdk")}
+# By test_claude.py, test_codex.py and backends/test_real.py, since each needs a session that is set up for it.
+PROVED_ELSEWHERE = {
+    ("claude-code", "rpc"): {"ephemeral", "questions", "subagents", "request"},
+    ("codex", "rpc"): {"ephemeral", "questions", "subagents", "pursue_goal", "login"},
+    ("omp", "sdk"): {"ephemeral"},
+    ("opencode", "rpc"): {"ephemeral"},
+    ("pi", "rpc"): {"ephemeral", "questions"},
+}
 CALLER = """
     import asyncio, pickle, sys
     from dataclasses import replace
-    from harness.sessions.registry import get_session_capabilities
-    from harness.sessions.session import open_session
+    from harness import get_session_capabilities, open_session
 
     async def main(spec):
         asks = get_session_capabilities(spec.harness, spec.backend).supports("approvals")
@@ -35,125 +46,245 @@ CALLER = """
 """
 
 
-def risky(rehearsal, command):
-    """Some CLIs ask only before what looks destructive. Some that cannot ask refuse it."""
-    asks = get_session_capabilities(rehearsal.spec.harness, rehearsal.spec.backend).supports("approvals")
-    return Shell(f"rm -rf ./nothing-here; {command}" if asks else command)
-
-
 @pytest.mark.parametrize(("harness", "backend"), BACKENDS)
 async def test_backend(harness, backend, workdir, census, tmp_path):
-    with staged(harness, backend, workdir) as rehearsal:
+    with staged(harness, backend, workdir, instructions=INSTRUCTIONS) as rehearsal:
+        trial = Trial(rehearsal, census)
         async with await open_session(rehearsal.spec) as session:
-            can = session.capabilities.supports
-            await runs_a_tool(rehearsal, session, workdir)
-            if can("approvals"):
-                await obeys_a_rejection(rehearsal, session, workdir)
-            if can("interrupt"):
-                await is_interrupted_in_a_tool(rehearsal, session, census)
-            await remembers(rehearsal, session, "Second answer.")
-            await manages_its_history(session)
+            await trial.runs_a_tool(session)
+            await trial.obeys_a_rejection(session)
+            await trial.is_interrupted_in_a_tool(session)
+            await trial.remembers(session, "Second answer.")
+            await trial.answers_a_question(session)
+            await trial.follows_a_subagent(session)
+            await trial.holds_a_goal(session)
+            await trial.answers_in_a_schema(session)
+            await trial.lists_models(session)
+            await trial.takes_a_request(session)
+            await trial.lists_its_session(session)
+            await trial.reads_its_history(session)
             stored = json.dumps(session.reference.to_dict())
 
-        spec = rehearsal.spec
-        if can("resume"):
-            spec = replace(spec, resume=SessionReference.from_dict(json.loads(stored)))
-            await resumes(rehearsal, spec)
-        dies_with_its_caller(rehearsal, census, tmp_path)
+        trial.dies_with_its_caller(tmp_path)
+
+        reference = SessionReference.from_dict(json.loads(stored))
+        async with await open_session(replace(rehearsal.spec, resume=reference)) as session:
+            await trial.resumes(session, reference)
+            await trial.forks(session)
+            await trial.compacts(session)
+            await trial.reports_a_bad_request(session)
+            await trial.keeps_to_a_budget(session)
+
+    assert trial.unproved == set()
 
 
-async def runs_a_tool(rehearsal, session, workdir):
-    take = await Take(rehearsal, session, [risky(rehearsal, "echo hi > made.txt"), Say("First answer.")]).play(
-        FIRST_PROMPT, "once"
-    )
+def proves(feature, *others):
+    """The check is made only if `feature` is claimed, and not proved elsewhere."""
 
-    take.check_completed("First answer.")
-    assert FIRST_PROMPT in take.sent
-    assert (workdir / "made.txt").read_text() == "hi\n"
-    assert take.result.session_id == session.reference.session_id is not None
-    assert len(take.of_kind("approval")) == session.capabilities.supports("approvals")
-    if session.capabilities.supports("events"):
+    def decorate(check):
+        @functools.wraps(check)
+        async def checked(trial, *arguments):
+            if feature in trial.claims:
+                await check(trial, *arguments)
+                trial.unproved -= {feature, *others}
+
+        return checked
+
+    return decorate
+
+
+class Trial:
+    def __init__(self, rehearsal, census):
+        self.rehearsal, self.census, self.workdir = rehearsal, census, rehearsal.spec.workdir
+        self.pair = rehearsal.spec.harness, rehearsal.spec.backend
+        capabilities = get_session_capabilities(*self.pair)
+        self.claims = set(filter(capabilities.supports, capabilities.features)) - PROVED_ELSEWHERE.get(self.pair, set())
+        self.unproved = set(self.claims)
+
+    def take(self, session, *script):
+        return Take(self.rehearsal, session, script)
+
+    def risky(self, command):
+        """Some CLIs ask only before what looks destructive. Some that cannot ask refuse it."""
+        return Shell(f"rm -rf ./nothing-here; {command}" if "approvals" in self.claims else command)
+
+    @proves("events", "tokens", "cost")
+    async def runs_a_tool(self, session):
+        take = self.take(session, self.risky("echo hi > made.txt"), Say("First answer."))
+        await take.play(FIRST_PROMPT, "once")
+
+        take.check_completed("First answer.")
+        assert FIRST_PROMPT in take.sent
+        assert INSTRUCTIONS in take.sent
+        assert (self.workdir / "made.txt").read_text() == "hi\n"
+        assert take.result.session_id == session.reference.session_id is not None
+        assert len(take.of_kind("approval")) == ("approvals" in self.claims)
         (call,), (returned,) = take.of_kind("tool_call"), take.of_kind("tool_result")
         assert "made.txt" in str(call.input)
         assert (returned.call_id, returned.is_error) == (call.call_id, False)
 
+    @proves("approvals")
+    async def obeys_a_rejection(self, session):
+        """The script has no last word, since some CLIs end the turn at a rejection and would leave it unplayed."""
+        take = await self.take(session, self.risky("touch forbidden.txt")).play("Try this.", "reject")
 
-async def obeys_a_rejection(rehearsal, session, workdir):
-    """The script has no last word, since some CLIs end the turn at a rejection and would leave it unplayed."""
-    take = await Take(rehearsal, session, [risky(rehearsal, "touch forbidden.txt")]).play("Try this.", "reject")
+        (request,) = take.of_kind("approval")
+        assert "forbidden.txt" in str(request.input)
+        assert not (self.workdir / "forbidden.txt").exists()
+        assert (take.result.status, take.result.denied_tools) == ("completed", [request.tool])
+        take.check_spend(take.result)
 
-    (request,) = take.of_kind("approval")
-    assert "forbidden.txt" in str(request.input)
-    assert not (workdir / "forbidden.txt").exists()
-    assert request.tool in take.result.denied_tools
-    take.check_spend(take.result)
+    @proves("interrupt")
+    async def is_interrupted_in_a_tool(self, session):
+        take = self.take(session, self.risky(f"{self.census.sleeper} && touch slept"))
+        async with anyio.create_task_group() as group:
+            group.start_soon(take.play, "Wait a while.", "once")
+            await anyio.to_thread.run_sync(wait_until, self.census.pids, PATIENCE_SECONDS)
+            await session.interrupt()
 
+        assert (take.result.status, take.result.failure.kind) == ("interrupted", "cancelled")
+        await anyio.to_thread.run_sync(wait_until, lambda: not self.census.survivors(), 20)
+        assert not (self.workdir / "slept").exists(), "the tool was waited for, not ended"
 
-async def is_interrupted_in_a_tool(rehearsal, session, census):
-    take = Take(rehearsal, session, [risky(rehearsal, census.sleeper)])
-    async with anyio.create_task_group() as group:
-        group.start_soon(take.play, "Wait a while.", "once")
-        await anyio.to_thread.run_sync(wait_until, census.pids, PATIENCE_SECONDS)
-        await session.interrupt()
+    @proves("follow_up")
+    async def remembers(self, session, answer):
+        take = await self.take(session, Say(answer)).play("What was the word?")
 
-    assert (take.result.status, take.result.failure.kind) == ("interrupted", "cancelled")
-    await anyio.to_thread.run_sync(wait_until, lambda: not census.survivors(), 10)
+        take.check_completed(answer)
+        assert "heliotrope" in take.sent
+        assert "First answer." not in "".join(event.text for event in take.of_kind("text"))
 
+    @proves("questions")
+    async def answers_a_question(self, session):
+        take = await self.take(session, QUESTION_STEPS[self.pair], Say("Noted.")).play("Ask me.", {"0": "Teal"})
 
-async def remembers(rehearsal, session, answer):
-    take = await Take(rehearsal, session, [Say(answer)]).play("What was the word?")
+        take.check_completed("Noted.")
+        (question,) = take.of_kind("approval")[0].input["questions"]
+        assert "Which colour?" in question["text"]
+        assert question["options"][:2] == ["Red", "Teal"]
+        assert "Teal" in take.of_kind("tool_result")[0].text
+        assert "Red" not in take.of_kind("tool_result")[0].text
 
-    take.check_completed(answer)
-    assert "heliotrope" in take.sent
-    assert "First answer." not in "".join(event.text for event in take.of_kind("text"))
+    @proves("subagents")
+    async def follows_a_subagent(self, session):
+        delegate, report = SUBAGENT_STEPS[self.pair]
+        take = self.take(session, delegate, Shell("touch errand"), report, Say("All done."))
+        await take.play("Delegate.", "once")
 
+        take.check_completed("All done.")
+        assert [bool(call.subagent) for call in take.of_kind("tool_call")][:2] == [False, True]
+        assert "Found it." not in "".join(event.text for event in take.of_kind("text") if not event.subagent)
 
-async def manages_its_history(session):
-    can = session.capabilities.supports
-    if can("list_models"):
-        assert await session.list_models()
-    if can("rename"):
-        await session.rename("A new title")
-    if can("tag"):
-        await session.tag("keep")
-    if can("list_sessions"):
+    @proves("goals")
+    async def holds_a_goal(self, session):
+        await session.set_goal(Goal("Paint the fence."))
+        take = await self.take(session, Say("Painting.")).play("Begin.")
+
+        take.check_completed("Painting.")
+        assert "Paint the fence." in take.sent
+        await session.clear_goal()
+        assert await session.get_goal() is None
+
+    @proves("output_schema")
+    async def answers_in_a_schema(self, session):
+        take = await self.take(session, Say('{"petals": 5}')).play("Count.", output_schema=SCHEMA)
+
+        assert (take.result.failure, take.result.data) == (None, {"petals": 5})
+        assert "petals" in json.dumps(take.requests[0].body)
+
+    @proves("list_models")
+    async def lists_models(self, session):
+        models = await session.list_models()
+
+        assert models
+        assert all(isinstance(model, str) and "None" not in model for model in models)
+
+    @proves("request")
+    async def takes_a_request(self, session):
+        method, params, expected = REQUESTS["acp" if "acp" in self.pair else self.pair[0]]
+
+        assert expected in json.dumps(await session.request(method, params))
+
+    @proves("list_sessions", "rename", "tag")
+    async def lists_its_session(self, session):
+        if "rename" in self.claims:
+            await session.rename("A new title")
+        if "tag" in self.claims:
+            await session.tag("keep")
+
         (listed,) = await session.list_sessions()
         assert listed.reference.session_id == session.reference.session_id
-        assert listed.title == "A new title" or not can("rename")
-        assert listed.tag == ("keep" if can("tag") else None)
-    if can("history"):
-        history = await session.history()
+        assert listed.title == "A new title" or "rename" not in self.claims
+        assert listed.tag == ("keep" if "tag" in self.claims else None)
+
+    @proves("history")
+    async def reads_its_history(self, session, reference=None):
+        history = await session.history(reference)
+
         assert history[0].role == "user"
         assert FIRST_PROMPT in history[0].text
         assert Message("assistant", "First answer.") in history
 
+    def dies_with_its_caller(self, folder):
+        census = self.census
+        (folder / "spec").write_bytes(pickle.dumps(self.rehearsal.spec))
+        self.rehearsal.extend([self.risky(census.sleeper)])
+        before = len(census.pids())
+        with python_program(CALLER, folder / "spec") as caller:
+            wait_until(lambda: len(census.pids()) > before or caller.poll() is not None, PATIENCE_SECONDS)
+            assert census.survivors()
+            tree = [*psutil.Process(caller.pid).children(recursive=True), *census.survivors()]
+            caller.kill()
+            wait_until(lambda: not any(map(is_alive, tree)))
 
-async def resumes(rehearsal, spec):
-    async with await open_session(spec) as session:
-        assert session.reference.session_id == spec.resume.session_id
-        await remembers(rehearsal, session, "Third answer.")
-        if session.capabilities.supports("fork"):
-            async with await session.fork() as copy:
-                await remembers(rehearsal, copy, "Answer of the copy.")
-                assert copy.reference.session_id not in (None, session.reference.session_id)
-        if session.capabilities.supports("compact"):
-            take = Take(rehearsal, session, [])
-            result = await session.compact()
-            assert (result.status, result.failure) == ("completed", None)
-            if (spec.harness, spec.backend) in UNCOUNTED_COMPACTION:
-                assert (result.tokens_in, result.tokens_out, result.cost_usd) == (None, None, None)
-            else:
-                take.check_spend(result)
-            assert "Answer of the copy." not in take.sent
+    @proves("resume")
+    async def resumes(self, session, reference):
+        assert session.reference.session_id == reference.session_id
+        await self.reads_its_history(session)
+        await self.remembers(session, "Third answer.")
 
+    @proves("fork")
+    async def forks(self, session):
+        async with await session.fork() as copy:
+            await self.remembers(copy, "Answer of the copy.")
+            assert copy.reference.session_id not in (None, session.reference.session_id)
 
-def dies_with_its_caller(rehearsal, census, tmp_path):
-    (tmp_path / "spec").write_bytes(pickle.dumps(rehearsal.spec))
-    rehearsal.extend([risky(rehearsal, census.sleeper)])
-    before = len(census.pids())
-    with python_program(CALLER, tmp_path / "spec") as caller:
-        wait_until(lambda: len(census.pids()) > before or caller.poll() is not None, PATIENCE_SECONDS)
-        tree = [*psutil.Process(caller.pid).children(recursive=True), *census.survivors()]
-        assert census.survivors()
-        caller.kill()
-        wait_until(lambda: not any(map(is_alive, tree)))
+        await self.reads_its_history(session, copy.reference)
+        take = await self.take(session, Say("Answer of the original.")).play("And you?")
+        take.check_completed("Answer of the original.")
+        assert "Answer of the copy." not in take.sent
+
+    @proves("compact")
+    async def compacts(self, session):
+        take = self.take(session)
+        result = await session.compact()
+
+        assert (result.status, result.failure) == ("completed", None)
+        assert take.requests
+        if self.pair in UNCOUNTED_COMPACTION:
+            assert (result.tokens_in, result.tokens_out, result.cost_usd) == (None, None, None)
+        else:
+            take.check_spend(result)
+        take = await self.take(session, Say("Shorter now.")).play("Go on.")
+        take.check_completed("Shorter now.")
+        assert "Second answer." not in take.requests[-1].text
+
+    async def reports_a_bad_request(self, session):
+        result = (await self.take(session, HttpError(400, "No such thing.")).play("Fail.")).result
+
+        assert (result.status, result.failure.kind) == ("agent-error", "provider")
+        assert "No such thing." in result.failure.message
+
+    @proves("budget")
+    async def keeps_to_a_budget(self, session):
+        """It comes last, since it leaves steps unplayed."""
+        self.rehearsal.extend([self.risky("true"), Stall(60), Say("Too late.")])
+        turn = session.start_turn("Spend.", max_tokens=1)
+        async for event in turn.events:
+            if event.kind == "approval":
+                with suppress(HarnessError):  # The budget may have closed the request.
+                    await session.respond_approval(event.request_id, "once")
+        result = await turn.result
+
+        assert (result.status, result.failure.kind) == ("interrupted", "budget")
+        assert result.text != "Too late."

@@ -87,10 +87,11 @@ class Application:
             elif stuck := limit.removes - gone - removable:
                 whom = "a subagent alone. Limit the whole agent instead" if where else "an agent"
                 self._note(where + limit.key, "unsupported", f"cannot take {_tools(stuck)} from {whom}")
+            elif limit.removes and (obstacle := self.lowering.obstacle_to_limits()):
+                self._note(where + limit.key, "unsupported", obstacle)
             else:
-                self._note(
-                    where + limit.key, "native", f"no {_tools(limit.removes)}" if limit.removes else limit.held_by
-                )
+                how = f"no {_tools(limit.removes)}" if limit.removes else f"the {self._policy} policy"
+                self._note(where + limit.key, "native", how)
             removed |= limit.removes
         return removed
 

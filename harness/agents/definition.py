@@ -53,7 +53,7 @@ class Agent(AgentDefinition):
         _check_parts(self)
         normalize(
             self,
-            model=None if self.model == "inherit" else self.model,
+            model=None if (self.model or "").lower() == "inherit" else self.model,
             skills=tuple(sorted(self.skills, key=lambda skill: skill.name)),
         )
 

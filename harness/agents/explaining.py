@@ -35,21 +35,25 @@ class Explanation:
 
 
 def plan(spec: RunSpec) -> Explanation:
-    """Each feature that `spec` uses, with its grade and its way. A spec that is wrong on any harness raises."""
+    """Each feature that `spec` uses, with its grade and its way. A malformed spec or agent raises."""
     settled = settle_spec(spec)
     adapter = get_adapter(spec.harness)
     command = refusal = None
     try:
         command = make_plan(spec, for_host=False).command
     except HarnessError as error:
-        if error.code != "unsupported-capability":
-            raise
         refusal = error.message
-    parts = list(_run_parts(settled, adapter.capabilities(), command))
+    parts = [_unless_refused(part, refusal) for part in _run_parts(settled, adapter.capabilities(), command)]
     if isinstance(settled.agent, Agent):
         draft = start_draft(settled, adapter, for_host=False, interactive=False)
         parts += Application(settled.agent, draft, adapter).parts
     return Explanation(spec.harness, tuple(parts), refusal)
+
+
+def _unless_refused(part: Part, refusal: str | None) -> Part:
+    """A CLI may have a feature and still not take this value of it."""
+    option, _, reason = (refusal or "").partition(": ")
+    return Part(option, "unsupported", reason) if option == part.feature else part
 
 
 def _run_parts(spec: RunSpec, capabilities: Capabilities, command: Command | None) -> Iterator[Part]:

@@ -15,9 +15,7 @@ from harness.contract.spec import PermissionPolicy
 class Limit:
     key: str
     removes: frozenset[str] = frozenset()
-    """The kinds of tool that must go for it to hold."""
-    held_by: str = ""
-    """What holds it if none must."""
+    """The kinds of tool that must go for it to hold. With none, the policy holds it."""
     conflict: str = ""
     """Why it cannot hold under this policy."""
 
@@ -43,29 +41,59 @@ def removed_tools(agent: Agent) -> frozenset[str]:
 
 
 def limits(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities, lowering: Lowering) -> Iterator[Limit]:
-    permissions = agent.permissions
-    by_policy = f"the {policy} policy"
-    removed = removed_tools(agent)
     if agent.tools is not None:
-        yield Limit("tools", removed - ({"write"} if policy == "read-only" else set()), by_policy)
-    if permissions.access == "read" and policy != "read-only":
-        yield Limit("permissions.access", frozenset({"write", "shell"}))
-    elif permissions.access == "write" and policy not in ("read-only", "edit"):
+        yield _tools(agent, policy, lowering)
+    if agent.permissions.access:
+        yield _access(agent, policy, capabilities)
+    if agent.permissions.network is False:
+        yield _network(agent, policy, lowering)
+    if agent.permissions.approval:
+        yield _approval(agent, policy, capabilities)
+
+
+def _tools(agent: Agent, policy: PermissionPolicy, lowering: Lowering) -> Limit:
+    removed = removed_tools(agent)
+    if "shell" in removed and _reads_by_shell(agent, lowering):
+        return Limit("tools", conflict="reads files only through its shell. Keep `shell`, or take `read` away too.")
+    return Limit("tools", removed - ({"write"} if policy == "read-only" else set()))
+
+
+def _access(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities) -> Limit:
+    key, access = "permissions.access", agent.permissions.access
+    if access == "read" and policy != "read-only":
+        return Limit(key, frozenset({"write", "shell"}))
+    if access == "write" and policy not in ("read-only", "edit"):
         advice = " or ".join(repr(name) for name in ("edit", "read-only") if capabilities.supports(name))
         conflict = f"holds 'write' only if the run's permission_policy is {advice}" if advice else "has no such policy"
-        yield Limit("permissions.access", conflict=conflict)
-    elif permissions.access:
-        yield Limit("permissions.access", held_by=by_policy)
-    if permissions.network is False:
-        is_sandboxed = policy in lowering.sandboxed_under
-        yield Limit("permissions.network", frozenset({"web"} if is_sandboxed else {"web", "shell"}))
-    approved = (
-        {"write", "shell"} if _approves_everything(policy, capabilities) else {"write"} if policy == "edit" else ()
-    )
-    if permissions.approval == "ask" and permissions.access != "read" and set(approved) - removed:
-        yield Limit("permissions.approval", conflict=f"would not ask under {by_policy}")
-    elif permissions.approval:
-        yield Limit("permissions.approval", held_by=by_policy)
+        return Limit(key, conflict=conflict)
+    return Limit(key)
+
+
+def _network(agent: Agent, policy: PermissionPolicy, lowering: Lowering) -> Limit:
+    """Outside a sandbox the shell must go, but never behind the back of an agent that counts on it."""
+    key = "permissions.network"
+    if policy in lowering.sandboxed_under:
+        return Limit(key, frozenset({"web"}))
+    needs_shell = (agent.tools and agent.tools.shell) or _reads_by_shell(agent, lowering)
+    if not needs_shell or policy == "read-only" or agent.permissions.access == "read":
+        return Limit(key, frozenset({"web", "shell"}))
+    if sandboxes := " or ".join(map(repr, lowering.sandboxed_under)):
+        return Limit(key, conflict=f"keeps its shell off the network only if the permission_policy is {sandboxes}")
+    return Limit(key, conflict="cannot keep a shell off the network. Leave out either this or `tools.shell`.")
+
+
+def _approval(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities) -> Limit:
+    key, permissions = "permissions.approval", agent.permissions
+    unasked = {"write"} if policy == "edit" else set()
+    if _approves_everything(policy, capabilities):
+        unasked = {"write", "shell"}
+    if permissions.approval == "ask" and permissions.access != "read" and unasked - removed_tools(agent):
+        return Limit(key, conflict=f"would not ask under the {policy} policy")
+    return Limit(key)
+
+
+def _reads_by_shell(agent: Agent, lowering: Lowering) -> bool:
+    return lowering.reads_by_shell and "read" not in removed_tools(agent)
 
 
 def _approves_everything(policy: PermissionPolicy, capabilities: Capabilities) -> bool:

@@ -29,11 +29,14 @@ _PLAIN_KEYS = ("description", "instructions", "model", "effort", "options")
 _KEYS = (*_PLAIN_KEYS, "goal", "tools", "permissions", "mcp_servers")
 # Yoke saves how far a goal has come. A run starts afresh.
 _GOAL_PROGRESS = ("status", "tokens_used", "time_used_seconds")
+# Yoke reads the older YAML in which these are true and false. Our reader leaves them as text.
+_SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # To pass over one of these would run the agent without its limits or its instructions.
 _MISNAMED = {
     **{name: name for name in ENTRIES},
     "agent.yml": AGENT_FILE,
-    "instruction.md": "instructions.md",
+    "yoke.yml": COLLECTION_FILE,
+    **dict.fromkeys(("instruction.md", "instructions.txt", "instructions.md.txt"), "instructions.md"),
     "skill": "skills",
     "subagent": "subagents",
     "sub-agents": "subagents",
@@ -108,12 +111,17 @@ def _values(settings: dict[str, Any]) -> dict[str, Any]:
     values = {key: settings[key] for key in _PLAIN_KEYS if key in settings}
     for key, kind in (("tools", Tools), ("permissions", Permissions)):
         if key in settings:
-            values[key] = _build(key, kind, settings[key])
+            choices = {name: _choice(word) for name, word in _mapping(key, settings[key]).items()}
+            values[key] = _build(key, kind, choices)
     if "goal" in settings:
         values["goal"] = _goal(settings["goal"])
     servers = _mapping("mcp_servers", settings.get("mcp_servers", {}))
     values["mcp_servers"] = {name: _build(f"mcp_servers.{name}", McpServer, data) for name, data in servers.items()}
     return values
+
+
+def _choice(word: object) -> object:
+    return _SWITCH_WORDS.get(word.lower(), word.lower()) if isinstance(word, str) else word
 
 
 def _goal(data: object) -> Goal | None:

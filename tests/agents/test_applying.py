@@ -126,6 +126,9 @@ def test_an_agent_only_ever_narrows_the_policy(harness, agent, asked, given):
         ("pi", limited(access="write"), {}, "permissions.access: pi holds 'write' only if"),
         ("mini-swe-agent", limited(access="read"), {}, "permissions.access: mini-swe-agent cannot take shell, write"),
         ("qwen", limited(network=False), {}, "permissions.network: qwen cannot take shell, web"),
+        ("codex", limited(network=False), {}, "permissions.network: codex keeps its shell off the network only if"),
+        ("pi", replace(limited(network=False), tools=Tools(shell=True)), {}, "permissions.network: pi cannot keep"),
+        ("codex", Agent("Work.", tools=Tools()), {}, "tools: codex reads files only through its shell"),
         ("pi", limited(approval="ask"), {}, "permissions.approval: pi would not ask"),
         ("aider", Agent("Work.", tools=Tools()), {}, "tools: aider cannot take"),
         ("codex", Agent("Work.", subagents={"a": limited(access="read")}), {}, "subagents.a.permissions.access: "),
@@ -162,12 +165,32 @@ def test_a_native_option_cannot_undo_a_limit(refusal):
     assert "conflicts with permission_policy='read-only'" in refusal(build_command, asked)
 
 
-@pytest.mark.parametrize(("policy", "keeps_shell"), [("edit", True), ("upstream", False), ("bypass", False)])
-def test_without_the_network_a_shell_stays_only_in_a_sandbox(policy, keeps_shell):
-    arguments = build_command(spec("codex", limited(network=False), permission_policy=policy)).args
+def test_without_the_network_a_shell_stays_only_in_a_sandbox():
+    codex = build_command(spec("codex", limited(network=False), permission_policy="edit")).args
+    claude = build_command(spec("claude-code", limited(network=False), permission_policy="edit")).args
 
-    assert {'web_search="disabled"', "sandbox_workspace_write.network_access=false"} <= set(arguments)
-    assert ("features.shell_tool=false" not in arguments) == keeps_shell
+    assert {'web_search="disabled"', "sandbox_workspace_write.network_access=false"} <= set(codex)
+    assert "features.shell_tool=false" not in codex
+    assert "--disallowedTools=Bash,TaskStop,WebFetch,WebSearch" in claude
+
+
+def test_gemini_is_refused_a_limit_that_the_machines_policies_would_void(monkeypatch, refusal, tmp_path):
+    monkeypatch.setattr("harness.agents.lowering.gemini._SYSTEM_FOLDER", str(tmp_path))
+    asked = spec("gemini", Agent("Work.", tools=Tools()))
+    assert plan(asked).ok
+
+    (tmp_path / "policies").mkdir()
+    (tmp_path / "policies/company.toml").touch()
+
+    assert refusal(build_command, asked).endswith(f"on a machine that has {tmp_path}/policies/company.toml")
+    assert plan(spec("gemini")).ok
+
+
+def test_a_value_that_the_cli_lacks_is_explained():
+    asked = spec("claude-code", Agent("Work.", effort="enormous"))
+
+    assert plan(asked).refusal.startswith("effort: claude-code has no level 'enormous'")
+    assert grades(asked) == {"instructions": "native", "effort": "unsupported"}
 
 
 @pytest.mark.parametrize("options", [{"permission_policy": "read-only"}, {"extra_args": ["--tools=Read"]}])

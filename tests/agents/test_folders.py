@@ -74,6 +74,15 @@ def test_files_saved_on_windows_give_the_same_agent(folder):
     assert Agent.from_folder(folder(FILES | texts | {"skills/.DS_Store": b"\0"})) == EXPECTED
 
 
+def test_a_choice_may_be_spelled_as_people_do(folder):
+    settings = "description: D\nmodel: Inherit\ntools: {read: No, shell: yes, web: 'true'}\n"
+
+    agent = Agent.from_folder(folder({"agent.yaml": settings + "permissions: {access: Read, network: off}"}))
+
+    tools, permissions = Tools(read=False, shell=True, web=True), Permissions(access="read", network=False)
+    assert agent == Agent(description="D", tools=tools, permissions=permissions)
+
+
 @pytest.mark.parametrize(("status", "goal"), [("active", Goal("Finish.")), ("complete", None)])
 def test_only_an_active_goal_is_taken_up(folder, status, goal):
     root = folder({"agent.yaml": f"description: D\ngoal: {{objective: Finish., status: {status}, tokens_used: 3}}"})
@@ -86,7 +95,7 @@ def test_only_an_active_goal_is_taken_up(folder, status, goal):
     [
         ({"agent.yaml": "permisions: {}"}, "agent.yaml: unknown key 'permisions'. Did you mean 'permissions'?"),
         ({"agent.yaml": "tools: {shel: true}"}, "agent.yaml: tools: unknown key 'shel'. Did you mean 'shell'?"),
-        ({"agent.yaml": "tools: {shell: no}"}, "agent.yaml: tools.shell: expected true or false, got 'no'"),
+        ({"agent.yaml": "tools: {shell: ask}"}, "agent.yaml: tools.shell: expected true or false, got 'ask'"),
         ({"agent.yaml": "tools: [read]"}, "agent.yaml: tools: expected a mapping"),
         ({"agent.yaml": "permissions: {access: all}"}, "agent.yaml: permissions.access: expected 'read' or"),
         ({"agent.yaml": "goal: {token_budget: 5}"}, "agent.yaml: goal: the key 'objective' is missing"),
@@ -97,6 +106,8 @@ def test_only_an_active_goal_is_taken_up(folder, status, goal):
         ({"agent.yaml": "instructions: Twice."}, "agent.yaml: instructions: are also in Markdown files"),
         ({"agent.yaml": "model: a\nmodel: b"}, "agent.yaml, line 2: the key 'model' is repeated"),
         ({"agent.yml": "tools: {}"}, "agent.yml: would not be read. Name it agent.yaml."),
+        ({"yoke.yml": "agents: {}"}, "yoke.yml: would not be read. Name it yoke.yaml."),
+        ({"subagents/a/instructions.md.txt": "A."}, "subagents/a/instructions.md.txt: would not be read"),
         ({"subagents/a/agent.yaml": "modle: m"}, "subagents/a/agent.yaml: unknown key 'modle'"),
         ({"subagents/a/notes.txt": ""}, "subagents/a/agent.yaml: does not exist"),
         ({"subagents/a.md": "Check."}, "subagents/a.md: would not be read"),

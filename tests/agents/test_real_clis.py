@@ -100,7 +100,7 @@ def test_codex_runs_the_subagent(workdir):
 @pytest.mark.parametrize("harness", BACKENDS)
 def test_a_removed_shell_cannot_run_whatever_the_policy_approves(harness, workdir):
     servers = {} if harness == "gemini" else {"glossary": SERVER}
-    agent = Agent("Read only.", tools=Tools(write=True), mcp_servers=servers)
+    agent = Agent("Read only.", tools=Tools(read=harness != "codex", write=True), mcp_servers=servers)
     spec = allow_shell(spec_for(harness, workdir, agent, trust_agent=True))
 
     requests = requests_of(spec, Shell("echo hi > hi.txt"))

@@ -68,6 +68,8 @@ class Lowering:
 
     removable: frozenset[str] = frozenset()
     removable_from_subagent: frozenset[str] = frozenset()
+    reads_by_shell = False
+    """It has no tool of its own for reading a file."""
     cannot_remove_write_under: tuple[PermissionPolicy, ...] = ()
     sandboxed_under: tuple[PermissionPolicy, ...] = ()
     """The policies under which `apply` can keep the shell off the network."""
@@ -81,6 +83,10 @@ class Lowering:
 
     def apply(self, draft: Draft, native: Native) -> None:
         """Add to the command what `native` holds."""
+
+    def obstacle_to_limits(self) -> str | None:
+        """Why, on this machine, the CLI would keep the tools that `apply` takes away."""
+        return None
 
     def subagent_path(self, subagent: Subagent) -> str:
         return f"{self.subagents_folder}/{subagent.name}{self.subagent_suffix}"

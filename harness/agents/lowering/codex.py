@@ -10,7 +10,7 @@ from harness.agents.lowering import Lowering, Native, Subagent, without_blanks
 from harness.agents.lowering._toml import toml_document, toml_value
 
 _SWITCHES: dict[str, tuple[str, object]] = {
-    "read": ("features.view_image", False),  # It reads all else through the shell.
+    "read": ("features.view_image", False),
     "shell": ("features.shell_tool", False),
     "web": ("web_search", "disabled"),
     "agent": ("agents.enabled", False),
@@ -20,6 +20,7 @@ _SWITCHES: dict[str, tuple[str, object]] = {
 class Codex(Lowering):
     ways: ClassVar = {"subagents": "-c agents.NAME, with a private file", "mcp_servers": "-c mcp_servers.NAME"}
     removable = frozenset(_SWITCHES)
+    reads_by_shell = True
     cannot_remove_write_under = ("upstream", "edit", "bypass")
     sandboxed_under = ("read-only", "edit")
     skills_folder = ".agents/skills"

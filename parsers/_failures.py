@@ -47,4 +47,5 @@ def classify(message: str, *, status: object = None, otherwise: FailureKind = "a
     for kind, wording in _WORDINGS:
         if re.search(wording, message, re.IGNORECASE):
             return Failure(kind, message, retryable=kind != "auth")
-    return Failure(otherwise if status is None else "provider", message)
+    is_providers = status is not None or "invalid_request_error" in message  # Some CLIs drop the status of a 400.
+    return Failure("provider" if is_providers else otherwise, message)

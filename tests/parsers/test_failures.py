@@ -19,6 +19,7 @@ from harness.parsers import classify
         ('File "agent.py", line 429, in step', "agent"),
         ("wrote 500 files, then crashed", "agent"),
         ("500 files could not be read", "agent"),
+        ('{"error": {"message": "No such thing.", "type": "invalid_request_error"}}', "provider"),
     ],
 )
 def test_kind_from_wording(message, kind):

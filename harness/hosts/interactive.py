@@ -41,8 +41,6 @@ class InteractiveRun:
             terminal=terminal,
             in_foreground=terminal is None,
             stdin_fd=stdin_fd,
-            run_id=plan.command.run_id,
-            harness=spec.harness,
         )
         self.process = OwnedProcess(self._launch)
 

@@ -36,6 +36,8 @@ def make_launch(plan: Plan) -> Launch:
         leases_cwd=True,
         files=command.files,
         scratch=command.scratch,
+        run_id=command.run_id,
+        harness=spec.harness,
         cancel=spec.cancel,
         on_output=spec.on_output,
         max_output_bytes=spec.max_output_bytes,

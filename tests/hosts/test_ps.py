@@ -32,6 +32,7 @@ def test_a_run_is_listed_and_cancelled_from_another_process(stub, census, workdi
         assert (census.survivors(), os.listdir(workdir), live_runs()) == ([], [], {})
     assert (listed["workdir"], shown_workdir, listed["processes"]) == (str(workdir), str(workdir), 2)
     assert listed["age_seconds"] >= 0 and listed["memory_bytes"] > 0
+    assert (listed["harness"], listed["id"]) == ("claude-code", running.result().run_id)
     assert killed == {"ok": True, "id": listed["id"]}
     assert str(running.result().failure) == "cancelled: it was cancelled by `harness kill`"
 

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from harness.contract.checks import invalid
 from harness.process.authority import authority
 from harness.process.keeper.settings import Settings
-from harness.process.keeper.wire import MARK_VARIABLE, Channel
+from harness.process.keeper.wire import MARK_VARIABLE, Channel, as_socket
 from harness.process.places import state_folder, temporary_folder
 
 CONTAINMENT_VARIABLE = "HARNESS_CONTAINMENT"
@@ -114,7 +114,7 @@ def above_standard_streams(fd: int) -> int:
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:
-    ours, theirs = (socket.socket(fileno=above_standard_streams(end.detach())) for end in socket.socketpair())
+    ours, theirs = (as_socket(above_standard_streams(end.detach())) for end in socket.socketpair())
     ours.setblocking(True)  # Whatever default timeout the program has set.
     theirs.setblocking(True)
     return ours, theirs

@@ -18,7 +18,7 @@ from .keeper import Keeper
 from .settings import Settings
 from .tree import Tree
 from .waiting import HANDLED_SIGNALS, Host, Waiter
-from .wire import MARK_BYTES, Channel
+from .wire import MARK_BYTES, Channel, as_socket
 
 _MOST_DESCRIPTORS_PER_RUN = 8
 
@@ -28,7 +28,7 @@ def main(caller_pid: str, *settings: str) -> None:
     os.chdir("/")
     os.umask(0o077)
     _close_all_except()
-    requests = socket.socket(fileno=os.dup(0))
+    requests = as_socket(os.dup(0))
     os.dup2(1, 0)
     Server(requests, Host(int(caller_pid)), Settings(*settings)).serve()
     os._exit(0)
@@ -64,7 +64,7 @@ class Server:
         mark, fds, _, _ = socket.recv_fds(requests, MARK_BYTES, _MOST_DESCRIPTORS_PER_RUN)
         if not fds:
             return bool(mark)
-        channel, pipes = Channel(socket.socket(fileno=fds[0])), fds[1:]
+        channel, pipes = Channel(as_socket(fds[0])), fds[1:]
         signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)  # Until the keeper has its own Waiter.
         try:
             pid = os.fork() or self._become_keeper(channel, mark.decode(), pipes)

@@ -85,6 +85,11 @@ ACTIVITY_INTERVAL_SECONDS = 0.05
 _HEADER_BYTES = 4
 
 
+def as_socket(fd: int) -> socket.socket:
+    """One end of a pair. Unless told what kind it is, Python asks the kernel, which a sandbox may forbid."""
+    return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
+
+
 class Channel:
     """One end of the conversation. A peer that has gone is an ending, never an exception."""
 
@@ -98,8 +103,10 @@ class Channel:
 
     def send(self, *message: object) -> None:
         body = marshal.dumps(message)  # type: ignore[arg-type]
+        rest = memoryview(len(body).to_bytes(_HEADER_BYTES) + body)
         try:
-            self.connection.sendall(len(body).to_bytes(_HEADER_BYTES) + body, socket.MSG_NOSIGNAL)
+            while rest:  # Codex's sandbox, in which a skill is driven, allows `sendmsg` on a socket pair but no `send`.
+                rest = rest[self.connection.sendmsg([rest], (), socket.MSG_NOSIGNAL) :]
         except ConnectionError:
             return
         except BaseException:  # Half a message may have gone, so nothing can follow it but the end of the stream.

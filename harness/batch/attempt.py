@@ -26,16 +26,27 @@ from harness.process.holding import Hold
 from harness.process.places import scratch_folder, temporary_folder
 from harness.process.subprocesses import run_subprocess
 from harness.records.storage import open_private
+from harness.runner.plan import requested_model, settle_spec
 from harness.runner.pricing import make_bill
 from harness.runner.running import run
 
 SHELL = "/bin/sh"
 DIFF, SETUP_LOG, CHECK_LOG = "diff.patch", "setup.log", "check.log"
+COMMAND_NOT_FOUND = 127
 
 _NOT_THE_AGENTS_DOING = ("auth", "rate-limit", "provider", "launch", "cancelled", "callback")
 # Under any budget, a run shows its usage as it goes, and stops at a model that has no price.
 _BUDGET_NEVER_REACHED = 1e9
 _QUOTED_CHARACTERS = 500
+
+
+class AttemptId(NamedTuple):
+    task: str
+    contender: str
+    attempt: int
+
+    def __str__(self) -> str:
+        return f"{self.contender}, {self.task}, attempt {self.attempt}"
 
 
 @dataclass(frozen=True)
@@ -50,9 +61,13 @@ class Job:
     tries: int = 0
     """How many have ended in a setback."""
 
+    @property
+    def id(self) -> AttemptId:
+        return AttemptId(self.task.id, self.contender.name, self.attempt)
+
 
 class Setback(NamedTuple):
-    """Why a try says nothing about the agent. `kind` is a failure's, or `setup`, `unpriced` or `worker-lost`."""
+    """Why a try says nothing about the agent. `kind` is a failure's, or one that only a batch has, such as `setup`."""
 
     kind: str
     message: str
@@ -68,6 +83,8 @@ class Outcome:
     passed: bool = False
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields for the line of results."""
+    doubt: str | None = None
+    """Why the score may be the plan's fault."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,7 @@ class Brakes:
 
 
 OnSpend = Callable[[Spend], None]
-"""Takes all that a try has spent so far."""
+"""Takes all that a try has spent so far, starting with nothing just before its agent does."""
 Perform = Callable[[Job, Path, Brakes, OnSpend], Outcome]
 
 
@@ -155,12 +172,15 @@ class _Try:
         return result
 
     def _run(self, spec: RunSpec) -> RunResult:
+        model = requested_model(settle_spec(spec))
+
         def count(event: Event) -> None:
             if event.spend is not None:
                 self.spent[event.model] = self.spent.get(event.model, Spend()) + event.spend
-                charges = [Charge(model, spend, None) for model, spend in self.spent.items()]
-                self.on_spend(make_bill(charges, spec.model, spec.prices).total)
+                charges = [Charge(name, spend, None) for name, spend in self.spent.items()]
+                self.on_spend(make_bill(charges, model, spec.prices).total)
 
+        self.on_spend(Spend())
         result = run(replace(spec, cancel=self.brakes.agents, on_event=count))
         self.on_spend(Spend(result.tokens_in, result.tokens_out, cost_usd=result.cost_usd))
         return replace(result, stdout="", stderr="", raw=None)
@@ -183,7 +203,8 @@ class _Try:
         if check.termination in ("cancelled", "launch-failed"):
             return Outcome(result, _setback_of("check", check))
         self.details["check"] = {"exit_code": check.exit_code, "timed_out": check.timed_out}
-        return Outcome(result, passed=check.exit_code == 0, details=self.details)
+        doubt = _setback_of("check", check).message if check.exit_code == COMMAND_NOT_FOUND else None
+        return Outcome(result, passed=check.exit_code == 0, details=self.details, doubt=doubt)
 
     def _shell(self, command: str | None, seconds: float, cancel: threading.Event) -> SubprocOutcome | None:
         if command is None:
@@ -201,7 +222,8 @@ class _Try:
 def _setback_in(result: RunResult, job: Job) -> Setback | None:
     if (failure := result.failure) is None:
         return None
-    if failure.kind == "budget" and job.is_capped and result.cost_usd is None:
+    needs_price = job.is_capped or job.contender.spec.max_cost_usd is not None
+    if failure.kind == "budget" and needs_price and result.cost_usd is None:
         return Setback("unpriced", failure.message)
     never_began = failure.kind == "permission" and not result.tokens_in
     if failure.kind in _NOT_THE_AGENTS_DOING or failure.retryable or never_began:

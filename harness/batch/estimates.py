@@ -24,7 +24,7 @@ def confidence_interval(tallies: Tallies) -> tuple[float, float]:
     centre = rate + _Z_95**2 / (2 * size)
     margin = _Z_95 * math.sqrt(rate * (1 - rate) / size + _Z_95**2 / (4 * size**2))
     scale = 1 + _Z_95**2 / size
-    return max(0.0, (centre - margin) / scale), min(1.0, (centre + margin) / scale)
+    return 0.0 if rate == 0 else (centre - margin) / scale, 1.0 if rate == 1 else (centre + margin) / scale
 
 
 def _effective_size(rates: Sequence[float], attempts: int) -> float:

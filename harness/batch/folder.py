@@ -2,7 +2,7 @@
 
 batch.json      the plan that it runs
 results.jsonl   a line for each scored attempt
-journal.jsonl   a line for each increase in spending, as it happens, and for each try that was not scored
+journal.jsonl   a line when an agent starts, for each increase in spending, and for each try that was not scored
 runs/           the record of each try
 """
 
@@ -10,16 +10,19 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
-from harness.batch.attempt import Job, Outcome
+from harness.batch.attempt import AttemptId, Outcome
 from harness.batch.plan import TASK_FIELDS, BatchPlan, Contender
-from harness.contract.checks import invalid
-from harness.contract.plain import plain, plain_fields
+from harness.contract.checks import check_value, invalid
+from harness.contract.plain import plain_fields
 from harness.contract.script import Step
+from harness.contract.spec import StrPath
 from harness.records.journal import Journal, read_journal
 from harness.records.storage import check_version, read_json, replace_json, timestamp
 
@@ -27,6 +30,12 @@ FORMAT_VERSION = 1
 MANIFEST, RESULTS, JOURNAL, RECORDS = "batch.json", "results.jsonl", "journal.jsonl", "runs"
 
 _NAMES_LISTED = 5
+_MANIFEST_KEYS = ("plan", "settings", "script", "contenders", "tasks")
+_RESULT_KEYS = (
+    *AttemptId._fields,
+    *("passed", "check", "run_id", "failure", "warnings", "duration_seconds"),
+    *("tokens_in", "tokens_out", "usage", "cost_usd", "cost_source"),
+)
 
 
 class BatchFolder:
@@ -56,14 +65,14 @@ class BatchFolder:
         replace_json(self.path / MANIFEST, manifest, durably=True)
         return changes
 
-    def add_result(self, job: Job, outcome: Outcome) -> None:
+    def add_result(self, which: AttemptId, outcome: Outcome) -> None:
         assert outcome.result is not None
-        fields = outcome.result.to_dict()
-        result = {name: value for name, value in fields.items() if not name.startswith(("stdout", "stderr"))}
-        self._results.append({**_heading(job), "passed": outcome.passed, "check": None, **outcome.details, **result})
+        whole = outcome.result.to_dict()
+        result = {name: value for name, value in whole.items() if not name.startswith(("stdout", "stderr"))}
+        self._results.append({**_heading(which), "passed": outcome.passed, "check": None, **outcome.details, **result})
 
-    def note(self, job: Job, **facts: object) -> None:
-        self._journal.append({**_heading(job), **facts})
+    def note(self, which: AttemptId, facts: Mapping[str, object]) -> None:
+        self._journal.append({**_heading(which), **facts})
 
     def __enter__(self) -> Self:
         return self
@@ -88,37 +97,57 @@ class BatchFolder:
                 invalid(str(self.path), f"the plan has changed since results were scored: {change}. {advice}")
         differing["setting"] = _differing(old["settings"], new["settings"])
         return [
-            f"the plan has changed, and no result is affected: {kind} {_some(list(names))}"
+            f"the plan has changed, and the results so far are kept: {kind} {_some(list(names))}"
             for kind, names in differing.items()
             if names
         ]
 
 
+def batch_path(out: StrPath) -> Path:
+    check_value("out", out, StrPath)
+    if not os.fspath(out).strip():
+        invalid("out", "is empty")
+    return Path(os.path.realpath(os.path.expanduser(out)))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         invalid(str(folder), f"is not a batch's folder: it has no {MANIFEST}")
-    check_version(folder / MANIFEST, manifest := read_json(folder / MANIFEST), FORMAT_VERSION)
-    return manifest
+    return _checked(folder / MANIFEST, read_json(folder / MANIFEST), _MANIFEST_KEYS)
 
 
-def read_lines(folder: Path, name: str) -> Iterator[dict[str, Any]]:
-    for line in read_journal(folder / name):
-        check_version(folder / name, line, FORMAT_VERSION)
-        yield line
+def journal_lines(folder: Path) -> Iterator[dict[str, Any]]:
+    path = folder / JOURNAL
+    return (_checked(path, line, AttemptId._fields) for line in read_journal(path))
 
 
 def scored_attempts(folder: Path, manifest: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    attempts = range(1, manifest["settings"]["attempts"] + 1)
-    for line in read_lines(folder, RESULTS):
-        task, contender, attempt = (line.get(key) for key in ("task", "contender", "attempt"))
-        if task not in manifest["tasks"] or contender not in manifest["contenders"] or attempt not in attempts:
-            invalid(str(folder / RESULTS), f"has a result of another plan: {contender}, {task}, attempt {attempt}")
+    path, attempts = folder / RESULTS, manifest["settings"]["attempts"]
+    numbers = {task: number for number, task in enumerate(manifest["tasks"])}
+    seen = {contender: bytearray(len(numbers) * attempts) for contender in manifest["contenders"]}
+    for line in read_journal(path):
+        task, contender, attempt = which = attempt_of(_checked(path, line, _RESULT_KEYS))
+        if task not in numbers or contender not in seen or attempt not in range(1, attempts + 1):
+            invalid(str(path), f"has a result of another plan: {which}")
+        if seen[contender][position := numbers[task] * attempts + attempt - 1]:
+            invalid(str(path), f"has two results for {which}. Remove one.")
+        seen[contender][position] = True
         yield line
 
 
-def _heading(job: Job) -> dict[str, Any]:
-    whose = {"task": job.task.id, "contender": job.contender.name, "attempt": job.attempt}
-    return {"version": FORMAT_VERSION, "time": timestamp(), **whose}
+def attempt_of(line: Mapping[str, Any]) -> AttemptId:
+    return AttemptId(line["task"], line["contender"], line["attempt"])
+
+
+def _checked(path: Path, data: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    check_version(path, data, FORMAT_VERSION)
+    if missing := [key for key in keys if key not in data]:
+        invalid(str(path), f"is damaged: {missing[0]!r} is missing")
+    return data
+
+
+def _heading(which: AttemptId) -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, "time": timestamp(), **which._asdict()}
 
 
 def _manifest(plan: BatchPlan, script: Sequence[Step] | None) -> dict[str, Any]:
@@ -135,13 +164,30 @@ def _manifest(plan: BatchPlan, script: Sequence[Step] | None) -> dict[str, Any]:
 def _contender_digest(contender: Contender) -> str:
     """A key may be replaced and a price supplied, since neither changes what is being measured."""
     measured = {name: value for name, value in contender.written.items() if name != "prices"}
-    if isinstance(schema := measured.get("output_schema"), type):
-        measured["output_schema"] = schema.__qualname__
+    if contender.spec.agent is not None:
+        measured["agent"] = contender.spec.agent
     return _digest(measured | {"env": sorted(contender.spec.env or ())})
 
 
 def _digest(data: object) -> str:
-    return hashlib.sha256(json.dumps(plain(data), sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=_essence).encode()).hexdigest()[:16]
+
+
+def _essence(value: Any) -> object:
+    """Fields at their defaults are left out, so that a later harness with more of them gets the same digest."""
+    match value:
+        case os.PathLike():
+            return os.fspath(value)
+        case bytes():
+            return hashlib.sha256(value).hexdigest()
+        case Mapping():
+            return dict(value)
+        case Sequence():
+            return list(value)
+        case type():
+            return value.__qualname__
+    compared = ((field, getattr(value, field.name)) for field in fields(value) if field.compare)
+    return {field.name: item for field, item in compared if item not in (field.default, {})}
 
 
 def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> dict[str, None]:

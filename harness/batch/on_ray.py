@@ -28,6 +28,7 @@ from harness.batch.attempt import (
     copy_original,
     perform,
     private_folder,
+    unprepared,
 )
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
@@ -36,11 +37,12 @@ from harness.contract.usage import Spend
 try:
     import ray
 except ImportError:
-    message = "ray: a batch on Ray needs the extra: pip install 'harness-runner[ray]'"
+    message = "ray: a batch on Ray needs the extra: pip install 'path/to/harness[ray]'"
     raise HarnessError("unsupported-capability", message) from None
 
 _POLL_SECONDS = 0.25
 _ARCHIVES_KEPT = 8
+_QUOTED_CHARACTERS = 600
 _CANCELLED = Outcome(setback=Setback("cancelled", "it was cancelled while it waited for a worker"))
 
 
@@ -82,9 +84,15 @@ class _Dispatcher:
         except ray.exceptions.RayTaskError as error:
             return Outcome(setback=Setback("launch", f"on a Ray worker: {error.cause}"))
         except ray.exceptions.RayError as error:
-            return Outcome(setback=Setback("worker-lost", str(error).partition("\n")[0], retryable=True))
+            return Outcome(setback=Setback("worker-lost", _gist(error), retryable=True))
         finally:
             ray.kill(worker)
+
+
+def _gist(error: Exception) -> str:
+    """Ray puts the cause last, after a traceback or the actor's particulars."""
+    first, *rest = str(error).strip().split("\n")
+    return " ".join([first, *rest[-1:]])[:_QUOTED_CHARACTERS]
 
 
 def _share(workdir: Path, records: Path) -> Any:
@@ -104,7 +112,8 @@ def _wait_for(call: Any, cancel: threading.Event) -> bool:
 def _see_through(worker: Any, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outcome:
     while True:
         spent, ending = ray.get(worker.poll.remote(brakes.agents.is_set(), brakes.checks.is_set()))
-        on_spend(spent)
+        if spent is not None:
+            on_spend(spent)
         if ending is not None:
             outcome: Outcome = ending[0]
             _unpack(ending[1], records)
@@ -115,7 +124,8 @@ class Worker:
     """Does one try in a thread, so that it can be polled meanwhile."""
 
     def __init__(self) -> None:
-        self._brakes, self._spent = Brakes(), Spend()
+        self._brakes = Brakes()
+        self._spent: Spend | None = None
         self._ending: Future[tuple[Outcome, bytes]]
 
     def check_version(self, version: str) -> None:
@@ -125,8 +135,8 @@ class Worker:
     def begin(self, job: Job, archive: bytes | None) -> None:
         self._ending = ThreadPoolExecutor(1).submit(self._perform, job, archive)
 
-    def poll(self, stop_agent: bool, stop_check: bool) -> tuple[Spend, tuple[Outcome, bytes] | None]:
-        """What has been spent and, once the try has ended, its outcome and record."""
+    def poll(self, stop_agent: bool, stop_check: bool) -> tuple[Spend | None, tuple[Outcome, bytes] | None]:
+        """Once the agent has started, what it has spent; and once the try has ended, its outcome and record."""
         if stop_agent:
             self._brakes.agents.set()
         if stop_check:

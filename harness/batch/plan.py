@@ -1,13 +1,14 @@
 """A batch's plan: what users write, checked and made into tasks and contenders."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from harness.batch.task_files import read_task_file
+from harness.contract.agent import as_agent
 from harness.contract.checks import check_fields, check_keys, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.spec import RunSpec, StrPath
@@ -21,6 +22,8 @@ MAX_NAME_CHARACTERS = 200
 
 TASK_FIELDS = ("id", "prompt", "workdir", "setup", "check")
 _SET_BY_THE_BATCH = ("prompt", "workdir", "record", "resume")
+
+_Entries = Iterable[tuple[str, object]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +57,18 @@ class Settings:
 @dataclass(frozen=True)
 class BatchPlan:
     source: str
+    tasks_source: str
+    """The file that the tasks are in."""
     folder: Path
     """What its relative paths start from."""
     tasks: list[Task]
     contenders: list[Contender]
     settings: Settings
     notes: list[str]
+
+    @property
+    def size(self) -> int:
+        return len(self.tasks) * len(self.contenders) * self.settings.attempts
 
     def workdir_of(self, task: Task) -> Path | None:
         return None if task.workdir is None else Path(os.path.realpath(_from(self.folder, task.workdir)))
@@ -71,18 +80,22 @@ def load_plan(plan: StrPath | Mapping[str, Any]) -> BatchPlan:
         source, folder, document = "plan", Path.cwd(), plan
     else:
         check_value("plan", plan, StrPath)
-        source, folder, document = os.fspath(plan), Path(os.path.abspath(plan)).parent, read_document(plan)
-    notes: list[str] = []
+        source = os.path.expanduser(plan)
+        folder, document = Path(os.path.abspath(source)).parent, read_document(source)
+    if isinstance(document, Mapping) and "version" in document:
+        check_version(source, document, PLAN_VERSION)
+    keys = ["tasks", "runs", *(setting.name for setting in fields(Settings)), "version"]
+    data = _mapping(document, source, "`tasks` and `runs`", keys)
+    data.pop("version", None)
     with naming(source):
-        data = _mapping(document, "a mapping with `tasks` and `runs`")
-        check_version("version", {"version": data.pop("version", PLAN_VERSION)}, PLAN_VERSION)
-        check_keys(data, ["tasks", "runs", *(setting.name for setting in fields(Settings))], "plan")
         listed, contenders = data.pop("tasks", None), _contenders(data.pop("runs", None), folder)
         check_fields(settings := Settings(**data))
-    tasks = _tasks(_task_entries(listed, source, folder, notes))
-    if (count := len(tasks) * len(contenders) * settings.attempts) > MAX_ATTEMPTS:
-        invalid(source, f"makes {count:,} attempts, over the limit of {MAX_ATTEMPTS:,}")
-    return BatchPlan(source, folder, tasks, contenders, settings, notes)
+    notes: list[str] = []
+    tasks_source, entries = _task_entries(listed, source, folder, notes)
+    loaded = BatchPlan(source, tasks_source, folder, _tasks(entries), contenders, settings, notes)
+    if loaded.size > MAX_ATTEMPTS:
+        invalid(source, f"makes {loaded.size:,} attempts, over the limit of {MAX_ATTEMPTS:,}")
+    return loaded
 
 
 @contextmanager
@@ -94,28 +107,29 @@ def naming(place: str) -> Iterator[None]:
         raise HarnessError(error.code, f"{place}: {error.message}") from None
 
 
-def _task_entries(listed: object, source: str, folder: Path, notes: list[str]) -> Iterable[tuple[str, object]]:
+def _task_entries(listed: object, source: str, folder: Path, notes: list[str]) -> tuple[str, _Entries]:
     if isinstance(listed, str | os.PathLike):
         with naming(source):
             check_value("tasks", listed, StrPath)
-        return read_task_file(_from(folder, listed), TASK_FIELDS, notes.append)
+        path = _from(folder, listed)
+        return str(path), read_task_file(path, TASK_FIELDS, notes.append)
     if not isinstance(listed, list | tuple) or not listed:
         invalid(f"{source}: tasks", "expected a list of tasks, or the path of a JSON Lines or CSV file")
-    return ((f"{source}: task {number}", entry) for number, entry in enumerate(listed, 1))
+    return source, ((f"{source}: task {number}", entry) for number, entry in enumerate(listed, 1))
 
 
-def _tasks(entries: Iterable[tuple[str, object]]) -> list[Task]:
+def _tasks(entries: _Entries) -> list[Task]:
     tasks: dict[str, Task] = {}
     for place, entry in entries:
+        data = _mapping(entry, place, "`id` and `prompt`", TASK_FIELDS)
         with naming(place):
-            task = _task(_mapping(entry, "a mapping with `id` and `prompt`"))
+            task = _task(data)
             if tasks.setdefault(task.id, task) is not task:
                 invalid("id", f"{task.id!r} is also that of an earlier task")
     return list(tasks.values())
 
 
 def _task(data: dict[str, Any]) -> Task:
-    check_keys(data, TASK_FIELDS, "task")
     given = {name: value for name, value in data.items() if value is not None and str(value).strip()}
     for name in ("id", "prompt"):
         if name not in given:
@@ -129,8 +143,9 @@ def _contenders(listed: object, folder: Path) -> list[Contender]:
         invalid("runs", "expected a list such as [{harness: codex}]")
     contenders: dict[str, Contender] = {}
     for number, entry in enumerate(listed, 1):
-        with naming(f"run {number}"):
-            contender = _contender(_mapping(entry, "a mapping with `harness`"), folder)
+        data = _mapping(entry, place := f"run {number}", "`harness`", ["name", *DATA_FIELDS])
+        with naming(place):
+            contender = _contender(data, folder)
             if contenders.setdefault(contender.name, contender) is not contender:
                 invalid("name", f"an earlier run is also called {contender.name!r}. Give each a `name` of its own.")
     return list(contenders.values())
@@ -140,13 +155,19 @@ def _contender(data: dict[str, Any], folder: Path) -> Contender:
     for name in _SET_BY_THE_BATCH:
         if name in data:
             invalid(name, "cannot be set for a run, since each attempt has its own")
-    check_keys(data, ["name", *DATA_FIELDS], "run")
-    chosen_name, paths = data.pop("name", None), {}
+    if "harness" not in data:
+        invalid("harness", "is missing")
+    chosen_name = data.pop("name", None)
+    located: dict[str, Any] = {}
     for name in ("executable", "config_home", "config_file"):
         check_value(name, path := data.get(name), StrPath | None)
         if path and (name != "executable" or os.sep in os.fspath(path)):
-            paths[name] = _from(folder, path)
-    check_fields(spec := spec_from_data({**data, **paths, "prompt": "", "workdir": folder}))
+            located[name] = _from(folder, path)
+    if isinstance(agent := data.get("agent"), str | os.PathLike) and os.fspath(agent).strip():
+        check_value("agent", agent, StrPath)
+        with naming("agent"):  # Read once, so that every attempt gets the same one, on any machine.
+            located["agent"] = as_agent(_from(folder, agent))
+    check_fields(spec := spec_from_data({**data, **located, "prompt": "", "workdir": folder}))
     usual_name = " ".join(filter(None, [spec.harness, spec.model, spec.effort]))
     return Contender(_name("name", usual_name if chosen_name is None else chosen_name), data, spec)
 
@@ -158,10 +179,10 @@ def _name(key: str, value: object) -> str:
     return name
 
 
-def _mapping(data: object, expected: str) -> dict[str, Any]:
+def _mapping(data: object, place: str, needed: str, known: Collection[str]) -> dict[str, Any]:
     if not isinstance(data, Mapping):
-        found = "nothing" if data is None else type(data).__name__
-        raise HarnessError("invalid-options", f"expected {expected}, got {found}")
+        invalid(place, f"expected a mapping with {needed}, got {'nothing' if data is None else type(data).__name__}")
+    check_keys(data, known, place)
     return dict(data)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+import re
+import resource
 import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,13 +20,20 @@ from harness.contract.spec import RunSpec
 from harness.process.environment import find_executable, search_path
 from harness.process.launch import check_folder
 from harness.runner.launching import make_launch
-from harness.runner.plan import make_plan, requested_model
+from harness.runner.plan import make_plan, requested_model, settle_spec
 from harness.runner.pricing import has_price
+
+_FILES_FOR_A_JOB = 16
+_FILES_TO_SPARE = 32
+# What a spreadsheet or a word processor makes of a typed space, quotation mark or pair of hyphens.
+_AUTOCORRECTED = re.compile("[\u00a0\u2013\u2014\u2018\u2019\u201c\u201d\u201e]")
+# Quoted text, an escaped character, a comment, and all from a here-document on.
+_NOT_SYNTAX = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*|<<.*""", re.DOTALL)
 
 
 def check_plan(plan: BatchPlan, out: Path, *, is_capped: bool, script: Sequence[Step] | None, is_local: bool) -> None:
     for task in plan.tasks:
-        with naming(f"{plan.source}: task {task.id!r}"):
+        with naming(f"{plan.tasks_source}: task {task.id!r}"):
             _check_task(task, plan.workdir_of(task), out)
     for contender in plan.contenders:
         with naming(f"{plan.source}: run {contender.name!r}"):
@@ -32,7 +41,7 @@ def check_plan(plan: BatchPlan, out: Path, *, is_capped: bool, script: Sequence[
             make_plan(spec, for_host=False)
             spec = spec if script is None else _staged(spec, script)
             if is_capped or spec.max_cost_usd is not None:
-                _check_priced(spec)
+                _check_priced(settle_spec(spec))
             for task in plan.tasks:
                 with naming(f"task {task.id!r}"):
                     make_plan(replace(spec, prompt=task.prompt), for_host=False)
@@ -42,12 +51,21 @@ def check_plan(plan: BatchPlan, out: Path, *, is_capped: bool, script: Sequence[
         invalid("git", "is not on PATH, and a batch needs it to make each attempt's diff")
 
 
+def check_open_files(jobs: int) -> None:
+    """To run out of them later would lose attempts that have been paid for."""
+    limit, needed = resource.getrlimit(resource.RLIMIT_NOFILE)[0], jobs * _FILES_FOR_A_JOB + _FILES_TO_SPARE
+    if limit != resource.RLIM_INFINITY and limit < needed:
+        invalid("jobs", f"{jobs} at once need more than {limit} open files. Run `ulimit -n {needed}`, or use fewer.")
+
+
 def _check_task(task: Task, workdir: Path | None, out: Path) -> None:
     if workdir is not None:
         check_folder("workdir", workdir)
         if workdir == out:
             invalid("workdir", "is also the batch's own folder, and the original must stay untouched")
     for name, command in (("setup", task.setup), ("check", task.check)):
+        if command and (found := _AUTOCORRECTED.search(_NOT_SYNTAX.sub("", command))):
+            invalid(name, f"has {found[0]!r}, which looks autocorrected. Retype it, or quote it if it is meant.")
         if command and (problem := _syntax_error(command)):
             invalid(name, f"is not a shell command: {problem}")
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from harness.batch.attempt import COMMAND_NOT_FOUND
 from harness.batch.estimates import confidence_interval, pass_at
-from harness.batch.folder import JOURNAL, read_lines, read_manifest, scored_attempts
-from harness.contract.checks import check_value
+from harness.batch.folder import batch_path, journal_lines, read_manifest, scored_attempts
+from harness.batch.spending import Spending
 from harness.contract.plain import plain_fields
 from harness.contract.spec import StrPath
 
@@ -43,7 +42,7 @@ class ContenderReport:
     total_seconds: float
     median_seconds: float | None
     failures: Mapping[str, int]
-    """Why attempts did not pass: the run's kind of failure, else `check` or `check-timeout`."""
+    """Why attempts did not pass: the run's kind of failure, else `check`, `check-timeout` or `check-not-found`."""
     setbacks: Mapping[str, int]
     """Why tries were not scored."""
 
@@ -65,15 +64,13 @@ class BatchReport:
 
 def batch_report(out: StrPath) -> BatchReport:
     """The report on a batch's folder. The batch may be unfinished, or still running."""
-    check_value("out", out, StrPath)
-    manifest = read_manifest(folder := Path(os.path.abspath(out)))
+    manifest = read_manifest(folder := batch_path(out))
     sheets = {name: _Sheet() for name in manifest["contenders"]}
     for line in scored_attempts(folder, manifest):
         sheets[line["contender"]].add(line)
-    spent_usd, unknown_costs = 0.0, 0
-    for line in read_lines(folder, JOURNAL):
-        spent_usd += line.get("spent", {}).get("cost_usd", 0)
-        unknown_costs += line.get("cost_unknown", False)
+    spent = Spending()
+    for line in journal_lines(folder):
+        spent.add(line)
         if line.get("setback") and line["contender"] in sheets:
             sheets[line["contender"]].setbacks[line["setback"]["kind"]] += 1
     tasks, attempts = len(manifest["tasks"]), manifest["settings"]["attempts"]
@@ -82,8 +79,8 @@ def batch_report(out: StrPath) -> BatchReport:
         rehearsal=manifest["script"] is not None,
         tasks=tasks,
         attempts=attempts,
-        spent_usd=round(spent_usd, 9),
-        unknown_costs=unknown_costs,
+        spent_usd=spent.usd,
+        unknown_costs=spent.unknown_costs,
         contenders=[sheet.report(name, tasks, attempts) for name, sheet in sheets.items()],
     )
 
@@ -92,7 +89,9 @@ def failure_kind(line: Mapping[str, Any]) -> str:
     """Why an attempt did not pass."""
     if line["failure"]:
         return str(line["failure"]["kind"])
-    return "check-timeout" if line["check"] and line["check"]["timed_out"] else "check"
+    if (check := line["check"]) and check["timed_out"]:
+        return "check-timeout"
+    return "check-not-found" if check and check["exit_code"] == COMMAND_NOT_FOUND else "check"
 
 
 class _Sheet:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections import deque
@@ -13,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.batch.attempt import Brakes, Perform, perform
-from harness.batch.folder import RECORDS, BatchFolder
+from harness.batch.folder import RECORDS, BatchFolder, batch_path
 from harness.batch.plan import load_plan
-from harness.batch.preflight import check_plan
+from harness.batch.preflight import check_open_files, check_plan
 from harness.batch.schedule import Schedule
 from harness.batch.status import BatchStatus
 from harness.contract.checks import check_value, invalid
@@ -49,9 +48,11 @@ def run_batch(
 
     Raises `HarnessError`, before anything is spent, if the plan or the folder cannot be used.
     """
-    _check_options(out, jobs, max_cost_usd, ray, cancel)
-    loaded, path = load_plan(plan), Path(os.path.realpath(out))
+    _check_options(jobs, max_cost_usd, ray, cancel)
+    path, loaded = batch_path(out), load_plan(plan)
     check_plan(loaded, path, is_capped=max_cost_usd is not None, script=script, is_local=ray is None)
+    if ray is None:
+        check_open_files(min(jobs, loaded.size))
     with _performer(ray) as performer, BatchFolder(path) as folder:
         notes = deque([*loaded.notes, *folder.adopt(loaded, script)])
         schedule = Schedule(loaded, folder, max_cost_usd, script, notes.append)
@@ -66,14 +67,11 @@ def run_batch(
         return report(schedule.status(has_ended=True))
 
 
-def _check_options(out: StrPath, jobs: int, cap: float | None, ray: str | None, cancel: object) -> None:
-    check_value("out", out, StrPath)
+def _check_options(jobs: int, cap: float | None, ray: str | None, cancel: object) -> None:
     check_value("jobs", jobs, int)
     check_value("max_cost_usd", cap, float | None)
     check_value("ray", ray, str | None)
     check_value("cancel", cancel, threading.Event | None)
-    if not os.fspath(out).strip():
-        invalid("out", "is empty")
     if jobs > MAX_JOBS:
         invalid("jobs", f"must be at most {MAX_JOBS}, got {jobs}")
 
@@ -104,7 +102,8 @@ class _Crew:
 
     def _take_jobs(self) -> None:
         while job := self._schedule.take():
-            self._schedule.settle(job, self._perform(job, self._records, self._brakes, self._schedule.tab(job)))
+            tab = self._schedule.tab(job)
+            self._schedule.settle(job, self._perform(job, self._records, self._brakes, tab.count), tab)
 
     def _watch(self, workers: set[Future[None]], cancel: threading.Event, report: Callable[..., object]) -> None:
         last_under_cap = time.monotonic()

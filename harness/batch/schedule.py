@@ -6,16 +6,18 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-from harness.batch.attempt import Job, Outcome, Setback
-from harness.batch.folder import JOURNAL, RESULTS, BatchFolder, read_lines
+from harness.batch.attempt import AttemptId, Job, Outcome, Setback
+from harness.batch.folder import BatchFolder, attempt_of, journal_lines, read_manifest, scored_attempts
 from harness.batch.lanes import Lane
 from harness.batch.plan import BatchPlan, Contender
+from harness.batch.spending import Spending, Tab
 from harness.batch.status import BatchState, BatchStatus
 from harness.contract.script import Step
-from harness.contract.usage import Spend
 
 _MISFORTUNES_IN_A_ROW = 3
+_INTERRUPTED = Setback("interrupted", "harness was killed before it was scored")
 _UNPRICED = "its cost is unknown, so the cap cannot be held. Give its model a price in `prices`."
 
 
@@ -33,14 +35,16 @@ class Schedule:
         self._lanes = {each.name: Lane(size, partial(self._job_at, each)) for each in plan.contenders}
         self._changed = threading.Condition()
         self._ended_as: BatchState | None = None
-        self._running = self._done = self._passed = self._unknown_costs = 0
-        self._spent_usd = 0.0
+        self._running = self._done = self._passed = 0
+        self._spent = Spending()
+        self._has_doubted = False
+        self._task_numbers = {task.id: number for number, task in enumerate(plan.tasks)}
         self._recall()
         self._began, self._done_before = time.monotonic(), self._done
 
     @property
     def is_over_cap(self) -> bool:
-        return self._cap is not None and self._spent_usd >= self._cap
+        return self._cap is not None and self._spent.usd >= self._cap
 
     def take(self) -> Job | None:
         """Wait for the next job. None if there will be no more."""
@@ -58,33 +62,25 @@ class Schedule:
                     self._changed.wait(min(lane.resumes_at for lane in lanes) - now)
             return None
 
-    def tab(self, job: Job) -> Callable[[Spend], None]:
-        """Takes a try's total so far, and has the difference on the disk before it returns."""
-        counted: dict[str, float] = {"tokens_in": 0, "tokens_out": 0, "cost_usd": 0}
+    def tab(self, job: Job) -> Tab:
+        return Tab(partial(self._enter, job.id))
 
-        def count(total: Spend) -> None:
-            known = {name: value for name in counted if (value := getattr(total, name)) is not None}
-            more = {name: round(value - counted[name], 12) for name, value in known.items()}
-            if any(more.values()):
-                self._folder.note(job, spent=more)
-                counted.update(known)
-                with self._changed:
-                    self._spend(more.get("cost_usd", 0))
-
-        return count
-
-    def settle(self, job: Job, outcome: Outcome) -> None:
+    def settle(self, job: Job, outcome: Outcome, tab: Tab) -> None:
         result, setback = outcome.result, outcome.setback
-        is_unknown = bool(result and result.cost_usd is None and result.duration_seconds)
+        if result:
+            is_unknown = result.cost_usd is None and result.duration_seconds > 0
+        else:
+            is_unknown = tab.is_unaccounted and setback is not None and setback.kind != "launch"
         if setback or is_unknown:
-            facts = {"setback": setback and setback._asdict(), "run_id": result and result.run_id}
-            self._folder.note(job, **facts, cost_unknown=is_unknown)
+            self._enter_ending(job.id, outcome, cost_unknown=is_unknown)
         if setback is None:
-            self._folder.add_result(job, outcome)
+            self._folder.add_result(job.id, outcome)
         with self._changed:
             self._running -= 1
-            self._unknown_costs += is_unknown
-            self._recover(job, setback) if setback else self._count(job, outcome)
+            if setback:
+                self._recover(job, setback)
+            else:
+                self._count(job, outcome)
             self._changed.notify_all()
 
     def end(self, state: BatchState) -> None:
@@ -104,9 +100,9 @@ class Schedule:
                 done=self._done,
                 passed=self._passed,
                 running=self._running,
-                spent_usd=self._spent_usd,
-                unknown_costs=self._unknown_costs,
-                overshoot_usd=0.0 if self._cap is None else max(0.0, round(self._spent_usd - self._cap, 12)),
+                spent_usd=self._spent.usd,
+                unknown_costs=self._spent.unknown_costs,
+                overshoot_usd=0.0 if self._cap is None else max(0.0, round(self._spent.usd - self._cap, 12)),
                 seconds_left=None if has_ended else seconds_left,
                 stopped={name: lane.stopped for name, lane in self._lanes.items() if lane.stopped},
             )
@@ -117,18 +113,28 @@ class Schedule:
         return self._ended_as or ("capped" if self.is_over_cap else "incomplete")
 
     def _recall(self) -> None:
-        numbers = {task.id: number for number, task in enumerate(self._plan.tasks)}
-        for line in read_lines(self._folder.path, RESULTS):
-            lane, position = (
-                self._lanes[line["contender"]],
-                (line["attempt"] - 1) * len(numbers) + numbers[line["task"]],
-            )
-            if not lane.scored[position]:
-                lane.scored[position], lane.taken = True, lane.taken + 1
-                self._done, self._passed = self._done + 1, self._passed + line["passed"]
-        for line in read_lines(self._folder.path, JOURNAL):
-            self._spend(line.get("spent", {}).get("cost_usd", 0))
-            self._unknown_costs += line.get("cost_unknown", False)
+        for line in scored_attempts(self._folder.path, read_manifest(self._folder.path)):
+            lane = self._lanes[line["contender"]]
+            lane.scored[self._position(attempt_of(line))], lane.taken = True, lane.taken + 1
+            self._done, self._passed = self._done + 1, self._passed + line["passed"]
+        unended: dict[AttemptId, bool] = {}  # And whether a cost was heard of.
+        for line in journal_lines(self._folder.path):
+            self._spent.add(line)
+            if "setback" in line:
+                unended.pop(attempt_of(line), None)
+            elif not self._is_scored(which := attempt_of(line)):
+                unended[which] = unended.get(which) or bool(line.get("spent", {}).get("cost_usd"))
+        for which, has_cost in unended.items():
+            self._enter_ending(which, Outcome(setback=_INTERRUPTED), cost_unknown=not has_cost)
+
+    def _is_scored(self, which: AttemptId) -> bool:
+        """The journal may name attempts that the plan has since dropped."""
+        is_planned = which.task in self._task_numbers and which.attempt <= self._plan.settings.attempts
+        lane = self._lanes.get(which.contender)
+        return bool(is_planned and lane and lane.scored[self._position(which)])
+
+    def _position(self, which: AttemptId) -> int:
+        return (which.attempt - 1) * len(self._task_numbers) + self._task_numbers[which.task]
 
     def _job_at(self, contender: Contender, position: int) -> Job:
         plan = self._plan
@@ -136,13 +142,22 @@ class Schedule:
         task, is_capped = plan.tasks[number], self._cap is not None
         return Job(task, plan.workdir_of(task), contender, earlier_attempts + 1, plan.settings, is_capped, self._script)
 
-    def _spend(self, usd: float) -> None:
-        self._spent_usd = round(self._spent_usd + usd, 12)
+    def _enter(self, which: AttemptId, facts: dict[str, Any]) -> None:
+        self._folder.note(which, facts)
+        with self._changed:
+            self._spent.add(facts)
+
+    def _enter_ending(self, which: AttemptId, outcome: Outcome, *, cost_unknown: bool) -> None:
+        setback, run_id = outcome.setback and outcome.setback._asdict(), outcome.result and outcome.result.run_id
+        self._enter(which, {"setback": setback, "run_id": run_id, "cost_unknown": cost_unknown})
 
     def _count(self, job: Job, outcome: Outcome) -> None:
         result = outcome.result
         assert result is not None
         self._done, self._passed = self._done + 1, self._passed + outcome.passed
+        if outcome.doubt and not self._has_doubted:
+            self._has_doubted = True
+            self._note(f"{job.id} is scored as failed, but the plan may be at fault: {outcome.doubt}")
         if self._cap is None or result.cost_usd is not None:
             self._lanes[job.contender.name].misfortunes = 0
         elif result.ok or result.tokens_in:
@@ -152,7 +167,6 @@ class Schedule:
 
     def _recover(self, job: Job, setback: Setback) -> None:
         lane, why = self._lanes[job.contender.name], f"{setback.kind}: {setback.message}"
-        which = f"{job.contender.name}, {job.task.id}, attempt {job.attempt}"
         if self._ended_as:
             return
         if setback.kind in ("auth", "unpriced"):
@@ -160,9 +174,9 @@ class Schedule:
         elif setback.retryable and job.tries + 1 < job.settings.max_tries:
             lane.retry(job)
             pause = "" if setback.kind == "worker-lost" else f" in {lane.back_off(job):.0f} s"
-            self._note(f"{which} will be tried again{pause}: {why}")
+            self._note(f"{job.id} will be tried again{pause}: {why}")
         else:
-            self._note(f"{which} is left unscored: {why}")
+            self._note(f"{job.id} is left unscored: {why}")
             if setback.kind != "setup":
                 self._count_misfortune(job, why)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import difflib
+import functools
 import io
+import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,6 +17,7 @@ from harness.records.documents import MAX_FILE_BYTES, parse_json, read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
+_SPELLED_OUT = {"workdir": "work.*(dir|folder)"}
 
 Entries = Iterator[tuple[str, dict[str, Any]]]
 """Where each task is, and its fields."""
@@ -29,14 +32,21 @@ def read_task_file(path: Path, known: Collection[str], note: Callable[[str], Non
     place = None
     for place, entry in read(read_text(path), str(path)):
         for name in [name for name in entry if name not in known]:
-            if meant := difflib.get_close_matches(name, [field for field in known if field not in entry], cutoff=0.7):
-                invalid(place, f"unknown field {name!r}. Did you mean {meant[0]!r}?")
+            if meant := _meant(name, tuple(field for field in known if field not in entry)):
+                invalid(place, f"unknown field {name!r}. Did you mean {meant!r}? If not, rename it.")
             unused[name] = None
         yield place, {name: value for name, value in entry.items() if name in known}
     if place is None:
         invalid(str(path), "has no tasks")
     if unused:
         note(f"{path}: these fields are not used: {', '.join(unused)}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _meant(name: str, absent: tuple[str, ...]) -> str | None:
+    """The field that `name` misspells, as `chek` does, or spells out, as `check command` and `working directory` do."""
+    spelled_out = [field for field in absent if re.match(_SPELLED_OUT.get(field, f"{field}[^a-z]"), name)]
+    return next(iter(spelled_out or difflib.get_close_matches(name, absent, cutoff=0.7)), None)
 
 
 def _json_lines(text: str, source: str) -> Entries:

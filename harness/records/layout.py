@@ -24,4 +24,4 @@ def records_folder(chosen: StrPath | bool | None) -> Path:
         return data_folder() / "runs"
     if not os.fspath(chosen).strip():
         invalid("record", "is empty")
-    return Path(os.path.abspath(chosen))
+    return Path(os.path.abspath(os.path.expanduser(chosen)))

@@ -54,10 +54,17 @@ def load(text: str, source: str, first_line: int) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-        invalid(f"{source}, line {line}", ", ".join(filter(None, [error.context, error.problem])))
+        invalid(f"{source}, line {line}", _explained(error, text))
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode()[: error.position].count(b"\n")
         invalid(f"{source}, line {line}", error.reason)
+
+
+def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The parser does not say which character it stumbled on, and a tab cannot be seen."""
+    if error.problem_mark and text[error.problem_mark.index :].startswith("\t"):
+        return "is indented with a tab. YAML takes only spaces."
+    return ", ".join(filter(None, [error.context, error.problem]))
 
 
 def _inspect(text: str) -> None:

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
@@ -105,10 +106,12 @@ def _check_spec(spec: RunSpec) -> None:
 
 def _expand_homes(spec: RunSpec) -> RunSpec:
     """No shell has seen a spec that came as data, and nobody means a folder named `~`."""
-    for name in _PATH_FIELDS:
-        if isinstance(path := getattr(spec, name), str | os.PathLike) and os.fspath(path).startswith("~"):
-            spec = replace(spec, **{name: os.path.expanduser(path)})
-    return spec
+    expanded: dict[str, Any] = {
+        name: os.path.expanduser(path)
+        for name in _PATH_FIELDS
+        if isinstance(path := getattr(spec, name), str | os.PathLike) and os.fspath(path).startswith("~")
+    }
+    return replace(spec, **expanded) if expanded else spec
 
 
 def _check_support(spec: RunSpec, adapter: Adapter, capabilities: Capabilities) -> None:

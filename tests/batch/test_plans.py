@@ -42,6 +42,8 @@ def test_a_cell_may_be_long(tmp_path):
         ("a.csv", "id,prompt\n1,Fix this, then that\n", "a.csv, line 2: 'then that' is under no heading"),
         ("a.csv", 'id,prompt\n1,"a\nb"\n2,"Open\n3,Go\n', "a.csv, line 4: a quotation mark is unclosed"),
         ("a.csv", "id,prompt,chek\n1,Go,false\n", "unknown field 'chek'. Did you mean 'check'?"),
+        ("a.csv", "id,prompt,Check command\n1,Go,false\n", "Did you mean 'check'?"),
+        ("a.csv", "id,prompt,Working directory\n1,Go,a\n", "Did you mean 'workdir'?"),
         ("a.csv", "id,prompt,Prompt\n1,a,b\n", "line 1: the field 'prompt' is repeated"),
         ("a.csv", "id,prompt\n1,Go\n1,Go\n", "line 3: id: '1' is also that of an earlier task"),
         ("a.csv", "id,prompt\n1,\n", "line 2: prompt: is missing"),
@@ -69,8 +71,9 @@ def test_a_fault_in_a_task_file_is_named(tmp_path, name, text, said):
         ("task", {"id": "a\x1b[2J"}, "task 2: id: must be one line"),
         ("task", {"workdir": "nowhere"}, "task 't2': workdir: "),
         ("task", {"check": "if true"}, "task 't2': check: is not a shell command"),
+        ("task", {"check": "pytest \u2013q"}, "task 't2': check: has '\u2013', which looks autocorrected"),
         ("run", {"name": "first"}, "run 2: name: an earlier run is also called 'first'"),
-        ("run", {"modle": "x"}, "run 2: run: unknown key 'modle'"),
+        ("run", {"modle": "x"}, "run 2: unknown key 'modle'"),
         ("run", {"workdir": "."}, "run 2: workdir: cannot be set"),
         ("run", {"timeout_seconds": "long"}, "run 2: timeout_seconds: expected a number"),
         ("run", {"harness": "nobody"}, "run 'stub': "),
@@ -84,6 +87,18 @@ def test_the_whole_plan_is_checked_before_anything_runs(stub, out, calls, tmp_pa
     with pytest.raises(HarnessError, match=rf"plan\.json: .*{re.escape(said)}"):
         run_batch(saved(plan, tmp_path), out)
     assert (len(calls), out.exists()) == (0, False)
+
+
+def test_a_tab_in_yaml_is_named(tmp_path):
+    (tmp_path / "plan.yaml").write_text("tasks:\n\t- {id: 1, prompt: Go.}\n")
+    with pytest.raises(HarnessError, match="line 2: is indented with a tab"):
+        load_plan(tmp_path / "plan.yaml")
+
+
+def test_more_jobs_than_there_are_descriptors_for_are_refused(stub, out, monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (256, 256))
+    with pytest.raises(HarnessError, match="ulimit -n"):
+        run_batch(plan_of(contender(stub), tasks=50), out, jobs=50)
 
 
 def test_paths_start_from_the_plans_folder(tmp_path):

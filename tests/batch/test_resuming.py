@@ -39,6 +39,47 @@ def test_the_same_command_resumes_and_counts_what_was_in_flight(stub, out, calls
     assert [line["task"] for line in results(out)] == ["t1", "t2", "t3"]
 
 
+def test_a_try_that_was_killed_before_any_usage_is_not_taken_for_free(stub, out, calls, census, tmp_path):
+    plan = saved(plan_of(contender(stub, calls.add, f"[ $call = 1 ] && exec {census.sleeper}", FINISH)), tmp_path)
+    with started("batch", plan, "--out", out) as batch:
+        census.wait_for(1)
+        batch.kill()
+        finish(batch)
+    wait_until(lambda: not census.survivors())
+
+    assert [run_batch(plan, out).unknown_costs for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"), [(lambda line: line * 2, "two results"), (lambda line: line.replace("passed", "p"), "damaged")]
+)
+def test_results_that_were_edited_wrongly_are_refused(stub, out, damage, said):
+    run_batch(plan_of(contender(stub, FINISH)), out)
+    (out / "results.jsonl").write_text(damage((out / "results.jsonl").read_text()))
+    with pytest.raises(HarnessError, match=said):
+        batch_report(out)
+
+
+def test_a_check_that_cannot_be_found_is_told_from_one_that_fails(stub, out):
+    notes = []
+    run_batch(plan_of(contender(stub, FINISH), tasks=2, check="no-such-program"), out, on_note=notes.append)
+
+    assert batch_report(out).contenders[0].failures == {"check-not-found": 2}
+    assert ["the plan may be at fault" in note for note in notes] == [True]
+
+
+def test_an_edit_to_a_contenders_agent_is_a_change(stub, out, tmp_path):
+    (agent := tmp_path / "agent").mkdir()
+    (agent / "agent.yaml").write_text("description: Works.")
+    (agent / "instructions.md").write_text("Be brief.")
+    plan = plan_of(contender(stub, FINISH, agent=str(agent)))
+    assert run_batch(plan, out).ok and run_batch(plan, out).ok
+
+    (agent / "instructions.md").write_text("Be thorough.")
+    with pytest.raises(HarnessError, match="contender 'stub' has changed"):
+        run_batch(plan, out)
+
+
 def test_a_change_to_what_was_scored_is_refused_by_name(stub, out):
     agent = contender(stub, FINISH)
     run_batch(plan_of(agent, attempts=2), out)

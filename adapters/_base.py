@@ -72,7 +72,7 @@ class Adapter:
     screens: Screens | None = None
     """What its terminal interface shows, where that has been observed."""
     session_log: SessionLog | None = None
-    """Where such a session's usage is, if it can be found by an id that we choose."""
+    """Where such a session's usage is, if it can be found by the session's id."""
 
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""

@@ -35,11 +35,14 @@ class Screens:
 class SessionLog:
     """How to make a session's log into the output of a headless run, which the CLI's parser can read.
 
-    In any text here, `{id}` stands for the session's id and `{time}` for when the run began.
+    In any text here, `{id}` stands for the session's id and `{time}` for when the run began. In `naming`, `{folder}` is
+    a private folder's path as a JSON string.
     """
 
     naming: tuple[str, ...] = ("--session-id", "{id}")
-    """The arguments that give a new session its id."""
+    """The arguments that give a new session its id, or make the CLI write that id into the private folder."""
+    id_in: tuple[str, str] | None = None
+    """In the second case, that file's name, and a regular expression whose first match has the id as its group."""
     opening: Mapping[str, str]
     """A headless run's first record. That is all it takes for a parser that follows the log by itself."""
     folder: tuple[str, str] = ("", "")

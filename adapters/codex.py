@@ -10,7 +10,7 @@ from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft, fits_in_argv
 from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, strict_schema
-from harness.adapters._screens import Screens
+from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
@@ -86,6 +86,11 @@ class Codex(Adapter):
         dialog=r"^ *\u203a \d\. .*(?:\n(?!─).*)*\Z",
         busy=r"esc to interrupt\).*(?:\n.*){,12}\Z|model: +loading",
         ready=r"^\u203a Ask Codex to do anything(?:\n.*){,6}\Z",
+    )
+    session_log = SessionLog(
+        naming=("-c", "log_dir={folder}"),
+        id_in=("codex-tui.log", rf"session_loop\{{thread_id=({_THREAD_ID})"),
+        opening={"type": "thread.started", "thread_id": "{id}"},
     )
 
     rehearsal_model = "gpt-5.4"

@@ -8,6 +8,7 @@ from harness.adapters._base import Adapter
 from harness.adapters._draft import Draft
 from harness.adapters._models import without_provider
 from harness.adapters._prompts import refuse_slash_command
+from harness.adapters._screens import SessionLog
 from harness.adapters._sources import Package
 from harness.adapters._stage import DUMMY_KEY, Stage, Staging
 from harness.contract.checks import invalid
@@ -58,6 +59,8 @@ class Copilot(Adapter):
         "The cost is the tokens' list price, not what a Copilot plan charges.",
         "In a resumed or interactive session, the workdir can be trusted only together with `bypass`.",
     )
+
+    session_log = SessionLog(opening={"type": "result", "sessionId": "{id}"})
 
     rehearsal_model = "claude-sonnet-4-6"
 

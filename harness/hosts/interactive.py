@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
-from harness.hosts.session_log import read_session_log
+from harness.hosts.session_log import LoggedSession
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Steps, drive
 from harness.runner.launching import make_launch
@@ -29,19 +28,10 @@ class InteractiveRun:
             if getattr(spec, option) is not None:
                 raise HarnessError("unsupported-capability", f"{option}: only a headless run's output is read")
         self._is_recorded = spec.record not in (None, False)
-        self._log = plan.adapter.session_log if self._is_recorded else None
-        self._session_id = spec.resume or plan.command.run_id
-        launch = make_launch(plan)
-        naming = (
-            [part.format(id=self._session_id) for part in self._log.naming] if self._log and not spec.resume else []
-        )
-        self._launch = replace(
-            launch,
-            argv=[launch.argv[0], *naming, *launch.argv[1:]],
-            terminal=terminal,
-            in_foreground=terminal is None,
-            stdin_fd=stdin_fd,
-        )
+        log = plan.adapter.session_log
+        self._session = LoggedSession(plan, log) if log and self._is_recorded else None
+        launch = replace(make_launch(plan), terminal=terminal, in_foreground=terminal is None, stdin_fd=stdin_fd)
+        self._launch = self._session.identified(launch) if self._session else launch
         self.process = OwnedProcess(self._launch)
 
     def run(self, on_start: Callable[[], object] = lambda: None) -> RunResult:
@@ -53,8 +43,7 @@ class InteractiveRun:
 
     def _steps(self, writer: RecordWriter | None, on_start: Callable[[], object]) -> Steps[RunResult]:
         process, reading = self.process, Reading(self.plan, self._launch.env, listening=writer is not None)
-        began = datetime.now(UTC)
-        if self._log:
+        if self._session:
             reading.guard(reading.parser.before_launch)
         try:
             yield from process.start()
@@ -62,10 +51,11 @@ class InteractiveRun:
                 on_start()
             while process.is_running:
                 yield from process.read()
+            if self._session and process.link.has_started:
+                reading.guard(self._session.read_into, reading)
         finally:
             yield from process.close()
-        if self._log and writer and process.link.has_started:
-            reading.guard(read_session_log, reading, self._log, self._session_id, began)
+        if writer:
             for event in reading.take_events():
                 writer.event(event)
         reading.parser.completed = True  # A session has no closing record. How it exited is the verdict.

@@ -19,11 +19,12 @@ from pexpect.fdpexpect import fdspawn
 
 from harness.adapters._registry import get_adapter
 from harness.adapters._screens import State
-from harness.contract.checks import check_value, invalid
+from harness.contract.checks import check_instance, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.hosts.interactive import InteractiveRun
+from harness.hosts.keyboard import Keyboard
 from harness.hosts.screen import Screen
 
 Obstacle = Literal["dialog", "timeout", "exited"]
@@ -91,9 +92,12 @@ class Terminal:
         self._was_busy = False
         master, device = os.openpty()
         self._pty = fdspawn(master, encoding="utf-8", codec_errors="replace", use_poll=True)
-        self._painter = threading.Thread(target=self._paint, args=[Screen(columns, rows, self._type)], daemon=True)
+        self._keyboard = Keyboard(master)
+        screen = Screen(columns, rows, self._keyboard.type)
+        self._painter = threading.Thread(target=self._paint, args=[screen], daemon=True)
         with ExitStack() as on_failure, open(device, "rb", buffering=0):
             on_failure.callback(self._pty.close)
+            on_failure.callback(self._keyboard.close)
             termios.tcsetwinsize(device, (rows, columns))
             self._run = InteractiveRun(spec, terminal=os.ttyname(device))
             self._screens = self._run.plan.adapter.screens
@@ -116,42 +120,43 @@ class Terminal:
         if self._screens is None:
             message = f"the screens of {self._run.plan.spec.harness} are not known. Use `screen` and `press`."
             raise HarnessError("unsupported-capability", message)
-        check_value("timeout_seconds", timeout_seconds, float)
-        self._wait_for(lambda view: view.is_idle, timeout_seconds)
+        self._wait_for(lambda view: view.is_idle, _deadline(timeout_seconds))
 
     def send(self, text: str, timeout_seconds: float = 300) -> None:
         """Wait until the agent is ready, paste `text`, submit it, and return once the turn has begun."""
-        paste = _as_paste(text)
+        paste, deadline = _as_paste(text), _deadline(timeout_seconds)
         self.wait_ready(timeout_seconds)
-        self._type(paste)
-        self._wait_for(lambda view: view.state is None and view.is_steady, timeout_seconds)
+        self._keyboard.type(paste)
+        self._wait_for(lambda view: view.state is None and view.is_steady and not self._keyboard.is_typing, deadline)
         self._was_busy, draft, pressed_at = False, self.screen(), -math.inf
 
         def has_begun(view: _View) -> bool:
             nonlocal pressed_at
             if view.text == draft and not self._was_busy and time.monotonic() - pressed_at >= _ENTER_AGAIN_SECONDS:
-                self._type("\r")
+                self._keyboard.type("\r")
                 pressed_at = time.monotonic()
             patience = _UNSEEN_TURN_SECONDS if view.state == "ready" else _STEADY_SECONDS
             return self._was_busy or (view.state is not None and time.monotonic() - view.state_began >= patience)
 
-        self._wait_for(has_begun, timeout_seconds)
+        self._wait_for(has_begun, deadline)
 
     def press(self, keys: str) -> None:
         """Type exactly these characters, such as `"\\r"` for Enter. This is how to answer a dialog."""
+        check_instance("keys", keys, str)
         if self._result.done():
             raise TerminalError("exited", self.screen())
-        self._type(keys)
+        self._keyboard.type(keys)
         self._view = self._view._replace(state_began=time.monotonic(), text_changed=time.monotonic())
 
     def close(self) -> RunResult:
         """End the tree and restore the files. The result is `ok` if the agent was idle, or had exited with 0."""
         with suppress(OSError):  # It has just ended by itself.
             self._run.process.stop("lingered" if self._view.state == "ready" else "cancelled", "its terminal closed")
-        result = self._result.result()
+        self._result.exception()  # Only to wait: the terminal is closed whatever the outcome.
         self._painter.join()
+        self._keyboard.close()
         self._pty.close()
-        return result
+        return self._result.result()
 
     def _start(self) -> None:
         settled = threading.Event()
@@ -180,7 +185,7 @@ class Terminal:
         self._show(screen.text())
 
     def _read_into(self, screen: Screen, seconds: float) -> bool:
-        with suppress(pexpect.TIMEOUT):
+        with suppress(pexpect.TIMEOUT, BlockingIOError):
             screen.feed(self._pty.read_nonblocking(1 << 16, timeout=seconds))
             return True
         return False
@@ -192,12 +197,7 @@ class Terminal:
         self._was_busy |= state == "busy"
         self._view = _View(text, state, before.state_began if state == before.state else now, now)
 
-    def _type(self, characters: str) -> None:
-        with suppress(OSError):  # It has exited, which the next wait reports.
-            self._pty.send(characters)
-
-    def _wait_for(self, is_there: Callable[[_View], bool], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def _wait_for(self, is_there: Callable[[_View], bool], deadline: float) -> None:
         while not self._result.done():
             if is_there(view := self._view):
                 return
@@ -208,6 +208,11 @@ class Terminal:
             time.sleep(_POLL_SECONDS)
         self._painter.join()
         raise TerminalError("exited", self.screen())
+
+
+def _deadline(timeout_seconds: float) -> float:
+    check_value("timeout_seconds", timeout_seconds, float)
+    return time.monotonic() + timeout_seconds
 
 
 def _as_paste(text: str) -> str:

@@ -68,6 +68,14 @@ def test_the_agent_has_a_controlling_terminal_of_the_size_asked_for(stub):
         assert terminal.close().signal == "SIGINT"
 
 
+def test_an_agent_that_has_stopped_reading_blocks_nobody(stub):
+    with open_terminal(stub.spec("stty raw -echo; echo deaf; exec sleep 60")) as terminal:
+        wait_until(lambda: terminal.screen() == "deaf")
+        terminal.press("x" * (1 << 20))
+
+        assert terminal.close().failure.kind == "cancelled"
+
+
 def test_closing_ends_the_tree_and_the_lease(stub, census, workdir):
     spec = stub.spec(f"(trap '' HUP; {census.sleeper} &)", f"exec {census.sleeper}", **LEASED)
     with open_terminal(spec) as terminal:
@@ -111,6 +119,22 @@ def test_the_screen_takes_modern_sequences_however_they_are_split(step):
         screen.feed(output[start : start + step])
 
     assert (screen.text().replace("\ufe0e", ""), replies) == ("stays\n\n● after", ["\x1b[3;8R"])
+
+
+@pytest.mark.parametrize(
+    ("output", "shown"),
+    [
+        ("main\x1b[?1049hother\x1b[?1049l!", "main!"),
+        ("-\x1b[3b", "----"),
+        ("a\x1b[sbc\x1b[ux", "axc"),
+        ("kept\x1b[3J", "kept"),
+        ("a\x1b[1;2;3Ab", "ab"),
+    ],
+)
+def test_the_screen_shows_what_a_terminal_would(output, shown):
+    (screen := Screen(20, 3, print)).feed(output)
+
+    assert screen.text() == shown
 
 
 @pytest.mark.parametrize("resume", [None, "earlier-session"])

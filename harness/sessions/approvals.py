@@ -30,6 +30,11 @@ class _Request:
     def is_open(self) -> bool:
         return self.decision is None and not self.is_withdrawn and self.work.is_active
 
+    @property
+    def has_lapsed(self) -> bool:
+        """It was withdrawn, or its turn was cut short, which no caller can see coming."""
+        return self.decision in (None, "reject") and (self.is_withdrawn or self.work.ending is not None)
+
 
 class Approvals:
     def __init__(self, spec: SessionSpec, supervisor: Supervisor) -> None:
@@ -49,14 +54,15 @@ class Approvals:
         request = self._requests.get(request_id)
         if request is None:
             invalid("request_id", f"{request_id!r} is no request of the latest turn")
+        decision = _checked(request.event, decision)
         if request.is_open:
-            request.decision = _checked(request.event, decision)
+            request.decision = decision
             self._supervisor.notify()
-        elif decision != (request.decision or "reject"):
-            invalid("request_id", f"{request_id!r} is closed: it was answered, rejected by default, or withdrawn")
+        elif not request.has_lapsed and decision != (given := request.decision or "reject"):
+            invalid("request_id", f"{request_id!r} is closed: it was answered with {given!r}")
 
-    def is_open(self, request_id: str | None) -> bool:
-        return request_id in self._requests and self._requests[request_id].is_open
+    def is_open(self, request_id: str) -> bool:
+        return (request := self._requests.get(request_id)) is not None and request.is_open
 
     def withdraw(self, request_id: str) -> None:
         if request := self._requests.get(request_id):

@@ -53,6 +53,8 @@ class Backend:
     notes: ClassVar[tuple[str, ...]] = ()
     options_field: ClassVar[str | None] = None
     """The field of SessionSpec that holds its typed options. Those of other backends are refused."""
+    when_ephemeral: ClassVar[Mapping[str, Grade]] = {}
+    """The grades that are lower in a session that stores nothing."""
     keeps_time: ClassVar[bool] = False
     """`take_turn` enforces the turn's timeout itself."""
 
@@ -65,6 +67,8 @@ class Backend:
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)
         self.children: list[Child] = []
+        self.has_met_goal = False
+        """Set only where goals are native."""
 
     @classmethod
     def serves(cls, adapter: Adapter) -> bool:

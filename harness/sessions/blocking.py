@@ -68,6 +68,9 @@ class BlockingSession:
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> BlockingTurn:
         return self._start(lambda: self._session.pursue_goal(**limits))
 
+    def needs_answer(self, request_id: str) -> bool:
+        return self._session.needs_answer(request_id)
+
     def fork(self) -> BlockingSession:
         return BlockingSession(self._session._spec_of_fork())
 
@@ -95,10 +98,10 @@ class BlockingSession:
         async def as_coroutine() -> T:
             return await work()
 
-        if self._portal is None:  # A closed session waits for nothing, so any loop will do.
+        if (portal := self._portal) is None:  # A closed session waits for nothing, so any loop will do.
             with start_blocking_portal() as portal:
                 return portal.call(as_coroutine)
-        future = self._portal.start_task_soon(as_coroutine)
+        future = portal.start_task_soon(as_coroutine)
         try:
             return future.result()
         finally:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
+from collections.abc import Coroutine
+from typing import Any
 
 import anyio
 
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
+from harness.contract.failure import Failure
 from harness.sessions.supervisor import Supervisor
+
+OVERFLOW = Failure("limit", "more than max_buffered_events were waiting. Read `turn.events`, or await `turn.result`.")
 
 
 class Inbox:
@@ -56,14 +61,16 @@ class Inbox:
         weakref.finalize(reader, self._supervisor.notify).atexit = False
         return reader
 
-    async def take(self, reader: EventReader) -> Event:
+    def note_reading(self, reader: EventReader) -> None:
         self._tasks_of_readers[reader] = anyio.get_current_task().id
+
+    async def take(self) -> Event:
         self._passed = self._taken
         self._supervisor.notify()
         await self._supervisor.until(lambda: self._events or self._is_complete, despite_fault=True)
         if not self._events:
             raise StopAsyncIteration
-        if self.has_overflowed and self._events[0].kind == "finished" and self._events[0].failure is None:
+        if self.has_overflowed and self._events[0].kind == "finished" and self._events[0].failure != OVERFLOW:
             raise HarnessError("protocol-error", f"all but the first {self._limit} events were dropped unread")
         self._taken += 1
         return self._events.popleft()
@@ -78,5 +85,7 @@ class EventReader:
     def __aiter__(self) -> EventReader:
         return self
 
-    async def __anext__(self) -> Event:
-        return await self._inbox.take(self)
+    def __anext__(self) -> Coroutine[Any, Any, Event]:
+        """The wait does not hold the reader, or the traceback of a cancelled task would keep that alive."""
+        self._inbox.note_reading(self)
+        return self._inbox.take()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness.contract.events import Event
-from harness.contract.plain import plain_fields
+from harness.sessions.stored import from_stored, to_stored
 
 Decision = Literal["once", "reject"] | Mapping[str, str]
 """A mapping answers questions, by their ids."""
@@ -26,7 +26,11 @@ class RequestPolicy:
         return tool != QUESTION and (tool in self.allow or kind in self.allow)
 
     def to_dict(self) -> dict[str, Any]:
-        return plain_fields(self)
+        return to_stored(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "RequestPolicy":
+        return from_stored("request_policy", cls, data)
 
 
 def allow_tools(*tools: str) -> RequestPolicy:

@@ -1,14 +1,12 @@
 """What names a stored session, and what is known of one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from harness.contract.checks import check_fields, check_keys, check_value, invalid
-from harness.contract.plain import plain_fields
 from harness.contract.spec import StrPath
-
-FORMAT_VERSION = 1
+from harness.sessions.stored import from_stored, to_stored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,19 +20,18 @@ class SessionReference:
     session_file: StrPath | None = None
     endpoint: str | None = None
 
+    def __post_init__(self) -> None:
+        """Paths become `Path`s, so that a stored reference equals the live one."""
+        for name in ("workdir", "session_file"):
+            if isinstance(path := getattr(self, name), str):
+                object.__setattr__(self, name, Path(path))
+
     def to_dict(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, **plain_fields(self)}
+        return to_stored(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "SessionReference":
-        check_value("reference", data, Mapping[str, Any])
-        values = dict(data)
-        if (version := values.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
-            invalid("reference", f"has format version {version!r}, and this harness reads only {FORMAT_VERSION}")
-        check_keys(values, [field.name for field in fields(cls)], "reference")
-        reference = cls(**dict.fromkeys(["harness", "session_id", "workdir"]) | values)  # type: ignore[arg-type]
-        check_fields(reference, "reference.")
-        return reference
+        return from_stored("reference", cls, data)
 
 
 @dataclass(frozen=True)

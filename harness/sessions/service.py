@@ -49,14 +49,17 @@ class Service:
             "request": self._request,
         }
 
-    async def handle(self, request: object) -> None:
+    async def handle(self, request: Data) -> None:
         """Each request gets one reply. That of a turn comes at once, and its Events and result follow."""
-        number = request.get("id") if isinstance(request, Mapping) else None
+        number = _id_of(request)
         try:
             result = await self._perform(*_parts_of(request))
         except HarnessError as error:
             self.refuse(number, error)
             return
+        except anyio.get_cancelled_exc_class():
+            self.refuse(number, HarnessError("session-closed", "the session was closed before this was answered"))
+            raise
         self._send({"id": number, "result": None if isinstance(result, Turn) else result})
         if isinstance(result, Turn):
             await self._relay(number, result)
@@ -102,7 +105,7 @@ class Service:
     async def _relay(self, number: object, turn: Turn) -> None:
         async with self._relaying:
             async for event in turn.events:
-                is_open = event.kind == "approval" and self._opened._backend.approvals.is_open(event.request_id)
+                is_open = event.request_id is not None and self._opened.needs_answer(event.request_id)
                 self._send({"turn": number, "event": event.to_dict(), **({"needs_answer": True} if is_open else {})})
             result = await turn.result
             self._send({"turn": number, "result": result.to_dict(), "reference": self._opened.reference.to_dict()})
@@ -127,9 +130,13 @@ class Service:
         return {"data": await self._opened.request(method, data)}
 
 
-def _parts_of(request: Any) -> tuple[str, Data]:
-    if not isinstance(request, Mapping):
-        invalid("request", "must be a JSON object")
+def _id_of(request: Data) -> str | int | None:
+    if not isinstance(number := request.get("id"), str | int | None):
+        invalid("id", "expected text or a whole number")
+    return number
+
+
+def _parts_of(request: Data) -> tuple[str, Data]:
     check_keys(request, ("id", "method", "params"), "request")
     check_value("method", request.get("method"), str)
     check_value("params", request.get("params"), Data | None, secret=True)

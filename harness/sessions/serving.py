@@ -12,7 +12,7 @@ import anyio
 
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
-from harness.sessions.service import Service
+from harness.sessions.service import Data, Service
 
 MAX_REQUEST_BYTES = 64 << 20
 
@@ -62,10 +62,11 @@ def _read_line(stdin: BinaryIO) -> bytes:
     return line
 
 
-def _decode(line: bytes) -> object:
+def _decode(line: bytes) -> Data:
     if len(line) > MAX_REQUEST_BYTES:
         invalid("request", f"is over the limit of {MAX_REQUEST_BYTES >> 20} MiB")
     try:
-        return json.loads(line)
+        request = json.loads(line)
     except (ValueError, RecursionError) as error:
         invalid("request", f"is not valid JSON: {error}")
+    return request if isinstance(request, dict) else invalid("request", "must be a JSON object")

@@ -10,8 +10,8 @@ import anyio
 import anyio.to_thread
 
 from harness.adapters._registry import get_adapter
-from harness.contract.agent import as_agent, goal_section
-from harness.contract.checks import check_fields, check_value, invalid
+from harness.contract.agent import goal_section
+from harness.contract.checks import check_fields, check_instance, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
@@ -50,15 +50,15 @@ async def open_session(spec: SessionSpec) -> Session:
 
     Raises `HarnessError` if the spec cannot be honoured or the CLI fails to open it, and then leaves nothing running.
     """
-    if not isinstance(spec, SessionSpec):
-        invalid("spec", f"expected a SessionSpec, got {type(spec).__name__}")
+    check_instance("spec", spec, SessionSpec)
     check_fields(spec)
-    if spec.agent is not None:
-        spec = as_agent(spec.agent)._settle(spec)
     backend = find_backend(spec.harness, spec.backend)
+    spec = settle_session(spec)
     capabilities = backend.capabilities(get_adapter(spec.harness))
     check_session(spec, capabilities, backend.options_field)
-    session = Session(backend(settle_session(spec)), capabilities)
+    if spec.ephemeral:
+        capabilities = replace(capabilities, features={**capabilities.features, **backend.when_ephemeral})
+    session = Session(backend(spec), capabilities)
     try:
         await session._open()
     except BaseException:
@@ -108,8 +108,14 @@ class Session:
         """Answer an `approval` Event: "once", "reject", or for questions a mapping from their ids to answers."""
         self._backend_for("approvals").approvals.respond(request_id, decision)
 
+    def needs_answer(self, request_id: str) -> bool:
+        """Whether that request is open. One that the policy approved never is."""
+        check_value("request_id", request_id, str)
+        return self._backend.approvals.is_open(request_id)
+
     async def close(self) -> None:
         """End the session. When this returns, nothing that it started is alive. It may be called again."""
+        self._supervisor.release_caller()
         with anyio.CancelScope(shield=True):
             try:
                 with anyio.move_on_after(self._spec.grace_seconds):
@@ -166,8 +172,9 @@ class Session:
         await self._change_goal(None)
 
     async def get_goal(self) -> GoalState | None:
-        if self.capabilities.features["goals"] == "native":
+        if self._has_native_goals:
             return await self._backend_for("goals").get_goal()
+        self._check_is_open()
         return GoalState(self._goal) if self._goal else None
 
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> Turn:
@@ -206,7 +213,7 @@ class Session:
             invalid("resume", f"{self._spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
         if isinstance(self._spec.goal, Goal):
             await self._change_goal(self._spec.goal)
-        elif wanted and self.capabilities.features["goals"] == "native" and (state := await self.get_goal()):
+        elif wanted and self._has_native_goals and (state := await self.get_goal()):
             self._goal = None if state.status == "complete" else state.goal
         if self.capabilities.features["cost"] == "emulated":
             await anyio.to_thread.run_sync(load_price_list)
@@ -226,11 +233,22 @@ class Session:
             self._is_closed = True
             supervisor.notify()
 
+    @property
+    def _has_native_goals(self) -> bool:
+        return self.capabilities.features["goals"] == "native"
+
+    @property
+    def _unmet_goal(self) -> Goal | None:
+        return None if self._backend.has_met_goal else self._goal
+
     def _spec_of_fork(self) -> SessionSpec:
+        self._backend_for("fork")
         self._check_is_idle()
-        return replace(self._spec, resume=self.reference, fork=True, goal=self._goal)
+        return replace(self._spec, resume=self.reference, fork=True, goal=self._unmet_goal)
 
     def _backend_for(self, feature: str) -> Backend:
+        if self._spec.ephemeral and self._backend.when_ephemeral.get(feature) == "unsupported":
+            raise HarnessError("unsupported-capability", f"{feature!r} needs a stored session, and this is ephemeral")
         self.capabilities.require(feature)
         self._check_is_open()
         return self._backend
@@ -258,7 +276,7 @@ class Session:
                 spec=spec,
                 capabilities=replace(template.capabilities, features=features),
                 schema=None if spec.output_schema is None else AnswerSchema(spec.output_schema),
-                prompt=self._preamble + "\n\n".join(filter(None, [goal_section(self._goal), prompt])),
+                prompt=self._preamble + "\n\n".join(filter(None, [goal_section(self._unmet_goal), prompt])),
             )
         )
 
@@ -289,6 +307,6 @@ class Session:
 
     async def _change_goal(self, goal: Goal | None) -> None:
         backend = self._backend_for("goals")
-        if self.capabilities.features["goals"] == "native":
+        if self._has_native_goals:
             await backend.set_goal(goal)
         self._goal = goal

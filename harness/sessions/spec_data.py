@@ -10,6 +10,7 @@ from harness.runner.spec_data import _as_object, _build, spec_from_data
 from harness.sessions.policy import RequestPolicy
 from harness.sessions.reference import SessionReference
 from harness.sessions.spec import BACKEND_OPTIONS, SessionSpec
+from harness.sessions.stored import from_stored
 
 _AS_IN_A_RUN = ("native_options", "prices", "goal")
 
@@ -22,9 +23,10 @@ def session_spec_from_data(data: Mapping[str, Any]) -> SessionSpec:
     if shared := {name: values[name] for name in _AS_IN_A_RUN if name in values}:
         run = spec_from_data({"harness": values.get("harness"), "prompt": "", "workdir": "", **shared})
         values |= {name: getattr(run, name) for name in shared}
-    for name, cls in {"request_policy": RequestPolicy, **BACKEND_OPTIONS}.items():
+    for name, cls in BACKEND_OPTIONS.items():
         if values.get(name) is not None:
             values[name] = _build(name, cls, values[name])
-    if values.get("resume") is not None:
-        values["resume"] = SessionReference.from_dict(values["resume"])
+    for name, cls in {"resume": SessionReference, "request_policy": RequestPolicy}.items():
+        if values.get(name) is not None:
+            values[name] = from_stored(name, cls, values[name])
     return _build("spec", SessionSpec, values)

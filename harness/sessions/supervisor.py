@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import anyio
 
@@ -14,6 +15,7 @@ from harness.sessions.result import Ending
 
 # asyncio holds its tasks weakly.
 _RUNNING: set[asyncio.Task[None]] = set()
+_CURRENT_SCOPE: ContextVar[anyio.CancelScope] = ContextVar("scope")
 
 
 class Broken(HarnessError):
@@ -81,6 +83,7 @@ class Supervisor:
         self._scopes.add(scope)
 
         async def supervised() -> None:
+            _CURRENT_SCOPE.set(scope)
             try:
                 with scope:
                     await work()
@@ -92,6 +95,11 @@ class Supervisor:
 
         detach(supervised)
         return scope
+
+    def release_caller(self) -> None:
+        """If the caller is background work, such as a callback, `cancel_all` leaves it to end by itself."""
+        self._scopes -= {_CURRENT_SCOPE.get(None)}
+        self.notify()
 
     async def cancel_all(self) -> None:
         for scope in self._scopes:

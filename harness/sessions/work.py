@@ -12,7 +12,7 @@ from harness.contract.result import RunResult, SubprocOutcome
 from harness.parsers._fields import Record
 from harness.runner.plan import Plan
 from harness.runner.reading import Reading
-from harness.sessions.inbox import Inbox
+from harness.sessions.inbox import OVERFLOW, Inbox
 from harness.sessions.result import Ending, TurnResult, TurnStatus, turn_result
 from harness.sessions.supervisor import Supervisor
 
@@ -95,6 +95,5 @@ class Work:
     def _put(self, event: Event) -> int:
         place = self.inbox.put(event)
         if self.inbox.has_overflowed and not self.inbox.is_unread:
-            why = "more than max_buffered_events were waiting. Read `turn.events`, or await `turn.result`."
-            self.stop(Ending("protocol-error", Failure("limit", why)))
+            self.stop(Ending("protocol-error", OVERFLOW))
         return place

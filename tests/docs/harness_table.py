@@ -1,14 +1,13 @@
 """Writes docs/harnesses.md from the adapters: `.venv/bin/python -m tests.docs.harness_table`."""
 
-import re
 import sys
 from pathlib import Path
 
 from harness import get_adapter, list_adapters
 from harness.contract.capabilities import FEATURES
+from tests.docs.markdown import MARKS, bullets, table, text
 
 PAGE = Path(__file__).parents[2] / "docs" / "harnesses.md"
-MARKS = {"native": "yes", "emulated": "emulated", "unsupported": "-"}
 TABLES = {
     "What it reports": ("events", "tokens", "cost", "budget"),
     "What it takes": ("instructions", "instructions_file", "large_prompt", "stdin", "resume", "output_schema"),
@@ -33,12 +32,12 @@ def render():
     adapters = [get_adapter(name) for name in list_adapters()]
     sections = [
         INTRODUCTION,
-        _table(["Harness", "Command", "Evidence", "Version"], map(_identity, adapters)),
+        table(["Harness", "Command", "Evidence", "Version"], map(_identity, adapters)),
         *(_features(title, features, adapters) for title, features in TABLES.items()),
         _cautions(adapters),
         _inexact_tokens(adapters),
         "## Notes\n",
-        *(f"### {adapter.name}\n\n{_bullets(map(_text, adapter.notes))}" for adapter in adapters if adapter.notes),
+        *(f"### {adapter.name}\n\n{bullets(map(text, adapter.notes))}" for adapter in adapters if adapter.notes),
     ]
     return "\n".join(sections)
 
@@ -49,9 +48,9 @@ def _identity(adapter):
 
 
 def _features(title, features, adapters):
-    legend = _bullets(f"`{feature}`: {FEATURES[feature]}" for feature in features)
+    legend = bullets(f"`{feature}`: {FEATURES[feature]}" for feature in features)
     rows = ([a.name, *(MARKS[a.capabilities().features[feature]] for feature in features)] for a in adapters)
-    return f"## {title}\n\n{legend}\n{_table(['Harness', *(f'`{feature}`' for feature in features)], rows)}"
+    return f"## {title}\n\n{legend}\n{table(['Harness', *(f'`{feature}`' for feature in features)], rows)}"
 
 
 def _cautions(adapters):
@@ -67,21 +66,8 @@ def _cautions(adapters):
 def _inexact_tokens(adapters):
     inexact = [adapter for adapter in adapters if adapter.capabilities().features["tokens"] != "native"]
     reasons = {adapter.name: [note for note in adapter.notes if "token" in note.lower()] for adapter in inexact}
-    lines = (f"**{name}**: {_text(' '.join(notes))}" for name, notes in reasons.items())
-    return f"## Where tokens cannot be exact\n\n{_bullets(lines)}"
-
-
-def _table(heading, rows):
-    return "".join(f"| {' | '.join(row)} |\n" for row in [heading, ["---"] * len(heading), *rows])
-
-
-def _bullets(lines):
-    return "".join(f"- {line}\n" for line in lines)
-
-
-def _text(note):
-    """Outside backticks, what Markdown would take for markup is escaped."""
-    return re.sub(r"(`[^`]*`)|([<*])", lambda found: found[1] or f"\\{found[2]}", note)
+    lines = (f"**{name}**: {text(' '.join(notes))}" for name, notes in reasons.items())
+    return f"## Where tokens cannot be exact\n\n{bullets(lines)}"
 
 
 if __name__ == "__main__":

@@ -128,10 +128,58 @@ async def test_an_interrupt_rejects_what_a_callback_still_ponders(asking, answer
     assert [answer["behavior"] for answer in answers()] == ["deny"]
 
 
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+async def test_a_callback_may_close_its_session(asking, answers):
+    async def give_up(event):
+        await session.close()
+        return "once"
+
+    session = await open_session(asking(on_approval=give_up))
+    assert (await session.run("Go.")).status == "closed"
+    await session.close()
+    assert [answer["behavior"] for answer in answers()] == ["deny"]
+
+
+async def test_an_answer_that_a_timeout_overtook_is_no_error(scripted, answers):
+    async with await open_session(scripted(ask(), approval_timeout_seconds=60)) as session:
+        turn = session.start_turn("Go.", timeout_seconds=0.2)
+        request = await anext(turn.events)
+        assert (await turn.result).status == "timed-out"
+        await session.respond_approval(request.request_id, "once")
+    assert [answer["behavior"] for answer in answers()] == ["deny"]
+
+
+async def test_a_reader_can_tell_what_the_policy_left_to_it(scripted, answers):
+    requests = f"{ask('Read', 'first')}; {ask('Bash', 'second')}"
+    spec = scripted(requests, on_answer=f"case $line in *second*) {FINISH};; esac", request_policy=allow_tools("read"))
+    async with await open_session(spec) as session:
+        events = session.start_turn("Go.").events
+        left = [event.tool async for event in events if event.request_id and session.needs_answer(event.request_id)]
+        with pytest.raises(HarnessError, match="it was answered with 'once'"):
+            await session.respond_approval("first", "reject")
+
+    assert (left, [answer["behavior"] for answer in answers()]) == (["Bash"], ["allow", "deny"])
+
+
+async def test_a_cancelled_reader_holds_no_request_open(scripted, workdir):
+    async with await open_session(
+        scripted(f"until [ -f go ]; do sleep 0.01; done; {ask()}", on_answer=FINISH)
+    ) as session:
+        turn = session.start_turn("Go.")
+        reader = asyncio.ensure_future(all_events(turn))
+        await anyio.wait_all_tasks_blocked()
+        reader.cancel()
+        (workdir / "go").touch()
+        outcome, _ = await asyncio.gather(turn.result, reader, return_exceptions=True)
+
+    assert (outcome.status, outcome.denied_tools, reader.cancelled()) == ("completed", ["Bash"], True)
+
+
 async def test_a_withdrawn_request_gets_no_answer(scripted, answers):
     withdrawal = say({"type": "control_cancel_request", "request_id": "ask-1"})
     async with await open_session(scripted(f"{ask()}; {withdrawal}; {FINISH}", approval_timeout_seconds=60)) as session:
         assert (await session.run("Go.")).denied_tools == []
+        await session.respond_approval("ask-1", "once")
     assert answers() == []
 
 

@@ -65,9 +65,27 @@ async def test_questions_subagents_hooks_and_failures(workdir):
             assert (refused.status, refused.failure.kind) == ("agent-error", "provider")
             assert "totalTokens" in await session.request("get_context_usage")
             assert await session.list_sessions() == []
+            with pytest.raises(HarnessError, match="'fork' needs a stored session"):
+                await session.fork()
 
+        misspelt = ClaudeSessionOptions(hooks=[ClaudeHook("PreTooluse", guard)])
+        with pytest.raises(HarnessError, match="no event 'PreTooluse'"):
+            await open_session(replace(rehearsal.spec, claude=misspelt))
         with pytest.raises(HarnessError, match="No conversation found"):
             await open_session(replace(rehearsal.spec, resume=session.reference, ephemeral=False))
+
+
+async def test_history_and_compaction_in_a_folder_with_an_odd_name(workdir):
+    with staged("claude-code", "rpc", workdir / "naïve 🌱") as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            assert await session.history() == []
+            (await Take(rehearsal, session, [Say("Hello.")]).play("Hi.")).check_completed("Hello.")
+            assert [stored.reference for stored in await session.list_sessions()] == [session.reference]
+
+            rehearsal.extend([HttpError(400, "No room.")])
+            failed = await session.compact()
+            assert (failed.status, "No room." in failed.failure.message) == ("agent-error", True)
+            assert [message.text for message in await session.history()] == ["Hi.", "Hello."]
 
 
 async def test_work_in_the_background(workdir, census):

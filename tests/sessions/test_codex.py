@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import anyio
+import httpx
 import pytest
 
 from harness import HarnessError
@@ -13,6 +14,7 @@ from harness.sessions.options import CodexSessionOptions
 from harness.sessions.policy import allow_tools
 from harness.sessions.session import open_session
 from tests.sessions.conformance import Take, staged
+from tests.sessions.sign_in import USER_CODE, sign_in_service
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(300)]
 
@@ -31,6 +33,7 @@ async def test_goals_schemas_subagents_and_failures(workdir):
     with staged("codex", "rpc", workdir, **fields) as rehearsal:
         settings = (rehearsal.home / ".codex/config.toml").read_text()
         async with await open_session(rehearsal.spec) as session:
+            assert await session.history() == []
             take = await Take(rehearsal, session, [Say('{"n": 1}')]).play("Count.", output_schema=SCHEMA)
             assert (take.result.data, len(rehearsal.model.requests)) == ({"n": 1}, 1)
             assert rehearsal.model.requests[0].body["text"]["format"]["type"] == "json_schema"
@@ -46,6 +49,15 @@ async def test_goals_schemas_subagents_and_failures(workdir):
             await session.set_goal(Goal("Never stop."))
             assert (await session.pursue_goal(max_tokens=5000).result).failure.kind == "budget"
             assert (await session.get_goal()).status == "paused"
+            with pytest.raises(HarnessError, match="at most 4000 characters"):
+                await session.set_goal(Goal("x" * 4001))
+            assert (await session.get_goal()).goal == Goal("Never stop.")
+
+            take = Take(rehearsal, session, [CallTool("update_goal", {"status": "complete"}), Say("Met.")])
+            (await take.follow(session.pursue_goal())).check_completed("Met.")
+            assert (await session.get_goal()).status == "complete"
+            await Take(rehearsal, session, [Say("Resting.")]).play("What now?")
+            assert (await session.history())[-2].text == "What now?"
             await session.clear_goal()
             assert await session.get_goal() is None
             assert (await session.pursue_goal().result).status == "agent-error"
@@ -69,13 +81,17 @@ async def test_goals_schemas_subagents_and_failures(workdir):
             assert late.status == "timed-out"
 
         assert (rehearsal.home / ".codex/config.toml").read_text() == settings, "no trust is saved"
-        async with await open_session(
-            replace(rehearsal.spec, resume=session.reference, instructions="Look left.")
-        ) as session:
+        resumed = replace(rehearsal.spec, resume=session.reference, instructions="Look left.")
+        async with await open_session(resumed) as session:
             assert "Look left." in (await Take(rehearsal, session, [Say("Again.")]).play("Go on.")).sent
+        async with await open_session(replace(resumed, fork=True, ephemeral=True, goal="Tidy up.")) as copy:
+            take = await Take(rehearsal, copy, [Say("Aside.")]).play("And?")
+            take.check_completed("Aside.")
+            assert ("Again." in take.sent, "Tidy up." in take.sent) == (True, True)
+            assert copy.capabilities.features["goals"] == "emulated"
 
 
-async def test_questions_login_and_an_ephemeral_thread(workdir):
+async def test_questions_and_an_ephemeral_thread(workdir):
     options = CodexSessionOptions(collaboration_mode="plan", raw={"baseInstructions": "You are a fence painter."})
     with staged("codex", "rpc", workdir, codex=options, ephemeral=True, trust_workdir=True) as rehearsal:
         async with await open_session(rehearsal.spec) as session:
@@ -85,12 +101,35 @@ async def test_questions_login_and_an_ephemeral_thread(workdir):
             assert "fence painter" in take.sent
             assert await session.list_sessions() == []
 
-            assert await session.login("api-key", "a-dummy-key") is None
-            await session.wait_for_login()
-            assert "a-dummy-key" in json.loads((rehearsal.home / ".codex/auth.json").read_text()).values()
-
         with pytest.raises(HarnessError, match="opened no session"):
             await open_session(replace(rehearsal.spec, resume=session.reference, ephemeral=False))
+
+
+async def test_each_way_of_signing_in(workdir):
+    with staged("codex", "rpc", workdir) as rehearsal, sign_in_service() as issuer:
+
+        async def saved():
+            await session.wait_for_login()
+            return json.loads((rehearsal.home / ".codex/auth.json").read_text())
+
+        spec = replace(rehearsal.spec, env={**rehearsal.spec.env, "CODEX_APP_SERVER_LOGIN_ISSUER": issuer})
+        async with await open_session(spec) as session:
+            await session.login("browser")  # Abandoned, which must not count against the next.
+            assert await session.login("api-key", "a-dummy-key") is None
+            assert "a-dummy-key" in (await saved()).values()
+
+            challenge = await session.login("device-code")
+            assert (challenge.url.startswith(issuer), challenge.code) == (True, USER_CODE)
+            by_code = (await saved())["tokens"]
+
+            challenge = httpx.URL((await session.login("browser")).url)
+            assert str(challenge).startswith(issuer)
+            async with httpx.AsyncClient(trust_env=False, follow_redirects=False) as browser:
+                answer = {"code": "dummy", "state": challenge.params["state"]}
+                redirect = await browser.get(challenge.params["redirect_uri"], params=answer)
+                assert redirect.next_request.url.host in ("localhost", "127.0.0.1")
+                await browser.send(redirect.next_request)
+            assert (await saved())["tokens"]["refresh_token"] != by_code["refresh_token"]
 
 
 async def test_a_goal_that_the_agent_sets_starts_no_work_unasked(workdir):

@@ -68,6 +68,7 @@ def test_each_bad_line_gets_its_error():
         "\ufeff" + request("capabilities", harness="codex", backend="rpc") + "\r\n": None,
         "{": "is not valid JSON",
         "[]": "must be a JSON object",
+        '{"id": NaN, "method": "close"}': "id: expected text or a whole number",
         request("start"): "Did you mean 'start_turn'?",
         request("interrupt"): "no session is open",
         request("open", harness="codex", backend="rpc", workdir=".", modle="m"): "Did you mean 'model'?",
@@ -77,6 +78,16 @@ def test_each_bad_line_gets_its_error():
     assert replies.pop(0)["result"]["features"]["goals"] == "native"
     assert len(replies) == len(lines) - 1
     assert [words for words in filter(None, lines.values()) if words not in str(replies).replace("\\", "")] == []
+
+
+def test_requests_that_the_end_of_input_overtakes_get_their_errors(stub, workdir, census):
+    with opened(workdir, executable=str(stub.executable(census.sleeper)), grace_seconds=0.1) as client:
+        client.send(1, "start_turn", prompt="Go.")
+        census.wait_for(1)
+        replies = finish(client.process).lines
+
+    assert {reply["id"]: reply["error"]["code"] for reply in replies} == {0: "session-closed", 1: "session-closed"}
+    assert census.survivors() == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

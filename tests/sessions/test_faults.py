@@ -1,7 +1,6 @@
 """Whatever the CLI does, the caller gets a typed error or result, and nothing is left running."""
 
 import asyncio
-import json
 import pickle
 import subprocess
 from dataclasses import replace
@@ -215,19 +214,6 @@ async def test_a_bad_call_is_refused_and_does_no_harm(scripted):
         with pytest.raises(HarnessError, match="params: is not JSON"):
             await session.request("anything", {"key": object()})
         assert (await session.run("Go.")).ok
-
-
-def test_a_reference_survives_json_and_a_newer_one_is_refused():
-    stored = json.loads(json.dumps(reference(endpoint="http://127.0.0.1:1").to_dict()))
-
-    assert SessionReference.from_dict(stored) == reference(endpoint="http://127.0.0.1:1")
-    for changes, words in [
-        ({"version": 2}, "format version 2"),
-        ({"id": "s"}, "unknown key"),
-        ({"workdir": None}, "workdir"),
-    ]:
-        with pytest.raises(HarnessError, match=words):
-            SessionReference.from_dict(stored | changes)
 
 
 def test_only_a_harness_that_can_resume_has_the_cli_backend():

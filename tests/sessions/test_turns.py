@@ -115,10 +115,12 @@ async def test_events_that_nobody_takes_fail_the_turn(scripted):
         assert (await session.run("Two.")).ok
 
 
-async def test_awaiting_only_the_result_outlasts_the_buffer_and_a_late_reader_is_told(scripted):
-    async with await open_session(scripted(f"{FLOOD}; {FINISH}", max_buffered_events=10)) as session:
+@pytest.mark.parametrize("fails", [False, True])
+async def test_awaiting_only_the_result_outlasts_the_buffer_and_a_late_reader_is_told(scripted, fails):
+    spec = scripted(f"{FLOOD}; {say(result(is_error=fails))}", max_buffered_events=10)
+    async with await open_session(spec) as session:
         turn = session.start_turn("Go.")
-        assert (await turn.result).ok
+        assert (await turn.result).status == ("agent-error" if fails else "completed")
         with pytest.raises(HarnessError, match="all but the first 10 events were dropped"):
             [event async for event in turn.events]
 

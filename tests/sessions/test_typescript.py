@@ -10,7 +10,7 @@ import pytest
 from harness.rehearsal import Say, Shell
 from harness.sessions.spec import BACKEND_OPTIONS, SessionSpec
 from tests.sessions.conformance import staged
-from tests.sessions.stubs import agent, ask
+from tests.sessions.stubs import ABORTED, agent, ask
 from tests.support.agents import FINISH, START, message, say
 from tests.ts.conftest import project, runtime  # noqa: F401
 
@@ -32,7 +32,7 @@ def test_a_real_cli(project, runtime, workdir):  # noqa: F811
         const session = await client.openSession(given);
         const turn = session.startTurn("Make it.");
         for await (const event of turn.events) {
-          if (event.kind === "approval") await session.respondApproval(event.requestId, "once");
+          if (session.needsAnswer(event.requestId)) await session.respondApproval(event.requestId, "once");
         }
         const result = await turn.result;
         await session.close();
@@ -69,6 +69,12 @@ def test_defaults_and_refusals(project, runtime, stub, workdir, heard):  # noqa:
         const flood = session.startTurn("Flood.");
         await flood.ended;
         seen.push((await flood.result).failure.kind);
+        const unread = session.startTurn("Flood and fail.");
+        await unread.result;
+        seen.push(await refusal(async () => { for await (const event of unread.events); }));
+        const compaction = session.compact();
+        await session.interrupt();
+        seen.push((await compaction).status);
         await session.close();
         seen.push(await refusal(() => session.listModels()));
 
@@ -83,13 +89,15 @@ def test_defaults_and_refusals(project, runtime, stub, workdir, heard):  # noqa:
     """
     question = ask("AskUserQuestion", questions=[{"question": "myQuestion"}])
     flood = f"for _ in $(seq 50); do {say(message('More.'))}; done"
-    executable = agent(stub, ask(), ask(), question, START, flood, on_answer=FINISH)
+    executable = agent(stub, ask(), ask(), question, START, flood, f"{flood}; {ABORTED}", on_answer=FINISH)
     given = {"harness": "claude-code", "backend": "rpc", "workdir": workdir, "executable": executable}
-    backend, denied, too_soon, empty, status, overflow, closed, thrown = project.evaluate(runtime, source, given)
+    seen = project.evaluate(runtime, source, given)
+    backend, denied, too_soon, empty, status, overflow, gap, compaction, closed, thrown = seen
 
     codes = [refusal[1] for refusal in (backend, too_soon, empty, closed)]
     assert codes == ["unsupported-backend", "unsupported-capability", "invalid-options", "session-closed"]
     assert (denied, status, overflow, thrown) == (["Bash"], "interrupted", "limit", "Error: no")
+    assert (gap[2], compaction) == ("all but the first 10 events were dropped unread", "interrupted")
     answers = [line["response"]["response"] for line in heard() if line["type"] == "control_response"]
     assert [answer["behavior"] for answer in answers] == ["deny", "deny", "allow", "deny", "allow"]
     assert answers[2]["updatedInput"]["answers"] == {"myQuestion": "This"}

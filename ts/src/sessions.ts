@@ -44,12 +44,16 @@ export class Session {
   readonly #conversation: Conversation<Line>;
   readonly #awaited = new Map<number, Caller>();
   readonly #turns = new Map<number, ActiveTurn>();
+  readonly #unanswered = new Set<string>();
   readonly #ended: Promise<void>;
   #lastId = 0;
   #whyOver: HarnessError | undefined;
 
   private constructor(spec: data.SessionSpec) {
     const { onApproval, maxBufferedEvents, ...params } = (this.#spec = spec);
+    if (maxBufferedEvents !== undefined && !(maxBufferedEvents >= 1)) {
+      throw new HarnessError("invalid-options", `maxBufferedEvents: must be more than zero, got ${maxBufferedEvents}`);
+    }
     params.approvalTimeoutSeconds ??= UNTIL_ANSWERED_SECONDS;
     this.#conversation = new Conversation(["session", "--json"], { id: 0, method: "open", params });
     this.#ended = this.#listen();
@@ -86,13 +90,20 @@ export class Session {
   /** End the active turn and its running tool. The session is then ready for another. */
   async interrupt(): Promise<void> {
     const results = [...this.#turns.values()].map((turn) => turn.ended);
-    if (results.length && !this.#whyOver) await this.#call("interrupt");
+    if (!this.#whyOver) await this.#call("interrupt"); // A compaction is a turn too, though not one of those.
     await Promise.allSettled(results);
   }
 
-  respondApproval(requestId: string, decision: data.Decision): Promise<void> {
-    if (typeof decision === "string") return this.#call("respond_approval", { requestId, decision });
-    return this.#call("answer", { requestId, data: decision });
+  /** Answer an `approval` Event: "once", "reject", or for questions an object from their ids to answers. */
+  async respondApproval(requestId: string, decision: data.Decision): Promise<void> {
+    if (typeof decision === "string") await this.#call("respond_approval", { requestId, decision });
+    else await this.#call("answer", { requestId, data: decision });
+    this.#unanswered.delete(requestId);
+  }
+
+  /** Whether that request is open. One that the policy approved never is. */
+  needsAnswer(requestId: string): boolean {
+    return this.#unanswered.has(requestId);
   }
 
   /** When this settles, nothing that the session started is alive. */
@@ -105,7 +116,11 @@ export class Session {
   /** Open a second session on a copy of this one's history. */
   async fork(): Promise<Session> {
     this.#checkIsIdle();
-    const goal = (await this.getGoal())?.goal ?? "";
+    if (this.capabilities.features.fork === "unsupported") {
+      throw new HarnessError("unsupported-capability", "this session does not support 'fork'");
+    }
+    const state = await this.getGoal();
+    const goal = state && state.status !== "complete" ? state.goal : "";
     return openSession({ ...this.#spec, resume: this.reference, fork: true, goal });
   }
 
@@ -136,7 +151,8 @@ export class Session {
       maxBufferedEvents,
       interrupt: () => this.#tell(this.#call("interrupt")),
       passedOver: ({ requestId }) => {
-        if (!onApproval && !approvalTimeoutSeconds) this.#tell(this.respondApproval(requestId!, "reject"));
+        if (onApproval || approvalTimeoutSeconds || !this.needsAnswer(requestId!)) return;
+        this.#tell(this.respondApproval(requestId!, "reject"));
       },
     });
     this.#turns.set(this.#send(method, params), turn);
@@ -185,10 +201,13 @@ export class Session {
     const [turn, awaited] = [this.#turns.get(turnId), this.#awaited.get(id)];
     this.reference = reference ?? this.reference;
     if (turn && event) {
+      const request = event.kind === "approval" && needsAnswer ? event : undefined;
+      if (request) this.#unanswered.add(request.requestId!);
       turn.receive(event);
-      if (event.kind === "approval" && needsAnswer) void this.#decide(event, turn);
+      if (request) void this.#decide(request, turn);
     } else if (turn && (refusal || result)) {
       this.#turns.delete(turnId);
+      this.#unanswered.clear();
       turn.end(refusal ?? (result as data.TurnResult));
     } else if (awaited) {
       this.#awaited.delete(id);
@@ -202,7 +221,8 @@ export class Session {
     try {
       const decision = (await onApproval(request)) ?? "reject";
       await this.respondApproval(request.requestId!, decision).catch((error: HarnessError) => {
-        if (!error.message.startsWith("request_id")) throw error; // Otherwise it was settled meanwhile.
+        const isTooLate = error.code === "session-closed" || error.message.startsWith("request_id");
+        if (!isTooLate) throw error;
       });
     } catch (error) {
       turn.stop("interrupted", "callback", String(error));

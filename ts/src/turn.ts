@@ -90,7 +90,7 @@ export class ActiveTurn implements Turn {
   }
 
   *#offer(event: Event): Generator<Event, void> {
-    if (event.kind === "finished" && this.#hasOverflowed && !event.failure) {
+    if (event.kind === "finished" && this.#hasOverflowed && this.#verdict?.failure?.kind !== "limit") {
       const kept = this.#controls.maxBufferedEvents;
       throw new HarnessError("protocol-error", `all but the first ${kept} events were dropped unread`);
     }

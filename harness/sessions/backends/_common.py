@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ import orjson
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.spec import StrPath
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import Record, table, tables, text
 from harness.parsers._logs import read_json
 from harness.process.steps_async import drive_async
 from harness.runner.turnstile import Turnstile
@@ -32,6 +33,16 @@ def as_text(prompt: str) -> str:
 
 def question(identity: object, words: object, options: Iterable[object]) -> Record:
     return {"id": str(identity), "text": text(words), "options": list(options)}
+
+
+def labelled_questions(request: Record, *, id_key: str) -> Record:
+    """The input of a question, from `{"questions": [{"question", "options": [{"label"}]}]}`."""
+
+    def converted(asked: Record) -> Record:
+        labels = (option.get("label") for option in tables(asked.get("options")))
+        return question(asked.get(id_key), asked.get("question"), labels)
+
+    return {"questions": [converted(asked) for asked in tables(request.get("questions"))]}
 
 
 def refuse_fields(spec: SessionSpec, names: Iterable[str], reason: str) -> None:
@@ -61,9 +72,14 @@ async def first_at(database: Path | None) -> AsyncIterator[None]:
         turnstile.leave()
 
 
+def absolute(path: StrPath) -> str:
+    """As for a spec's own paths, `~` is the user's home."""
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def package_entry(option: str, root: StrPath, name: str) -> str:
     """The main module of the npm package at `root`, which must be the one called `name`."""
-    manifest = Path(root).absolute() / "package.json"
+    manifest = Path(absolute(root), "package.json")
     package = read_json(manifest) if manifest.is_file() else {}
     if package.get("name") != name:
         invalid(option, f"{manifest.parent} is not the folder of the package {name}")

@@ -13,6 +13,7 @@ import anyio
 from harness.adapters import Adapter, Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid, suggestion
+from harness.contract.failure import Failure
 from harness.contract.spec import RunSpec
 from harness.parsers import ParseContext, classify
 from harness.parsers._fields import Record, table, tables, text
@@ -35,6 +36,7 @@ from harness.sessions.spec import SessionSpec
 from harness.sessions.supervisor import Refused
 
 PROTOCOL_VERSION = 1
+_NO_STOP_REASON = Failure("incomplete", "it answered the prompt without saying why it had stopped")
 _FOLLOW_SECONDS = 0.5
 _CATCH_UP_SECONDS = 5
 _CATCH_UP_POLL_SECONDS = 0.02
@@ -144,13 +146,14 @@ class AcpClient(Backend):
 
     async def list_sessions(self) -> list[StoredSession]:
         sessions: list[Record] = []
-        cursor: Record = {}
+        seen: set[str | None] = {None}
+        here, cursor = str(self.plan.command.cwd), None
         while True:
-            page = await self.request("session/list", {"cwd": str(self.plan.command.cwd), **cursor})
-            sessions += tables(page.get("sessions"))
-            if not page.get("nextCursor") or page["nextCursor"] == cursor.get("cursor"):
+            page = await self.request("session/list", {"cwd": here, **({"cursor": cursor} if cursor else {})})
+            sessions += (each for each in tables(page.get("sessions")) if _is_same(text(each.get("cwd")) or here, here))
+            if (cursor := text(page.get("nextCursor")) or None) in seen:
                 break
-            cursor = {"cursor": page["nextCursor"]}
+            seen.add(cursor)
         sessions.sort(key=lambda session: text(session.get("updatedAt")) or "", reverse=True)
         return [
             StoredSession(replace(self.reference, session_id=text(each.get("sessionId"))), text(each.get("title")))
@@ -254,6 +257,7 @@ class AcpClient(Backend):
         try:
             params = {"sessionId": self.reference.session_id, "prompt": [{"type": "text", "text": words}]}
             reply = await self._rpc.call("session/prompt", params, bounded=False)
+            failure = None if text(reply.get("stopReason")) else _NO_STOP_REASON
         except Refused as refusal:
             failure = classify(refusal.reason)
             self._is_stuck = work.ending is not None  # Hermes fails at a cancellation, and takes no prompt after that.
@@ -313,7 +317,10 @@ class AcpClient(Backend):
             return
 
         def reply(decision: Decision) -> None:
-            self._rpc.reply(record, outcome_of(request, decision) if work.is_active else CANCELLED)
+            outcome = outcome_of(request, decision) if work.is_active else CANCELLED
+            if outcome is CANCELLED and decision != "reject":
+                work.parser.warned(f"a request was cancelled, since it had no option for the answer {decision!r}")
+            self._rpc.reply(record, outcome)
 
         self.ask(
             record,
@@ -325,3 +332,7 @@ class AcpClient(Backend):
             call_id=call.get("toolCallId"),
             reason=call.get("title"),
         )
+
+
+def _is_same(folder: str, other: str) -> bool:
+    return os.path.realpath(folder) == os.path.realpath(other)

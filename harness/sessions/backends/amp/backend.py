@@ -11,11 +11,13 @@ from urllib.parse import urlsplit
 from harness.adapters import Adapter, Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
+from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult
 from harness.parsers._fields import Record, text
+from harness.runner.plan import Plan
 from harness.sessions.backend import Backend, vary
-from harness.sessions.backends._common import package_entry, refuse_fields
+from harness.sessions.backends._common import absolute, package_entry, refuse_fields
 from harness.sessions.child import Child
 from harness.sessions.spec import SessionSpec
 from harness.sessions.supervisor import Refused
@@ -47,7 +49,7 @@ class AmpSdk(Backend):
         if spec.resume and self._options.visibility:
             invalid("amp_sdk.visibility", "applies only to a new thread")
         for name in ("cli_path", "settings_file"):
-            if (path := getattr(self._options, name)) is not None and not os.path.isfile(path):
+            if (path := getattr(self._options, name)) is not None and not os.path.isfile(absolute(path)):
                 invalid(f"amp_sdk.{name}", f"{os.fspath(path)} is not a file")
         self._entry = package_entry("amp_sdk.package_root", self._options.package_root, "@ampcode/sdk")
         super().__init__(spec)
@@ -67,9 +69,14 @@ class AmpSdk(Backend):
 
     def _plan_command(self, draft: Draft) -> None:
         draft.env["AMP_SKIP_UPDATE_CHECK"] = "1"
-        draft.merged_env["AMP_CLI_PATH"] = os.path.abspath(self._options.cli_path)
+        draft.merged_env["AMP_CLI_PATH"] = absolute(self._options.cli_path)
         if self._options.settings_file is not None:
-            draft.merged_env["AMP_SETTINGS_FILE"] = os.path.abspath(self._options.settings_file)
+            draft.merged_env["AMP_SETTINGS_FILE"] = absolute(self._options.settings_file)
+
+    def plan_turn(self, turn: Plan) -> Plan:
+        if turn.spec.max_cost_usd is not None:
+            raise HarnessError("unsupported-capability", "max_cost_usd: amp reports no cost. Use max_tokens.")
+        return super().plan_turn(turn)
 
     async def open(self) -> None:
         resumed = self.spec.resume and self.spec.resume.session_id
@@ -91,7 +98,10 @@ class AmpSdk(Backend):
             "noArchiveAfterExecute": True,
         }
         work = self.work
-        child = await self._start({"prompt": prompt, "options": {name: o for name, o in options.items() if o}})
+        try:
+            child = await self._start({"prompt": prompt, "options": {name: o for name, o in options.items() if o}})
+        except HarnessError as refusal:  # Another run may have leased the workdir since the last turn.
+            raise Refused("the turn", refusal.message) from None
         await self.supervisor.until(lambda: child.outcome or work.ending)
         outcome = await child.stop()
         work.reading.close(outcome.exit_code)

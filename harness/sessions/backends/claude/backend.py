@@ -11,10 +11,11 @@ from anyio.to_thread import run_sync
 
 from harness.adapters import Adapter, Draft
 from harness.contract.capabilities import Grade
-from harness.contract.checks import invalid
+from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
 from harness.parsers._fields import Record, table, tables, text
 from harness.sessions.backend import Backend, vary
+from harness.sessions.backends._common import labelled_questions
 from harness.sessions.backends.claude import transcripts
 from harness.sessions.backends.claude.parser import TurnParser, spend_by_model
 from harness.sessions.options import ClaudeSessionOptions
@@ -45,6 +46,7 @@ class ClaudeControl(Backend):
         **dict.fromkeys(["tokens", "cost", "budget"], "native"),
         **dict.fromkeys(["list_sessions", "history", "tag"], "emulated"),
     }
+    when_ephemeral = dict.fromkeys(["fork", "rename", "tag"], "unsupported")
     notes = (
         "Stored sessions are listed, read and tagged in its files. One is stored from its first turn on.",
         "A turn waits for subagents in the background. Commands there run on, until the session is closed.",
@@ -90,16 +92,32 @@ class ClaudeControl(Backend):
         for number, hook in enumerate(self._options.hooks):
             hooks.setdefault(hook.event, []).append({"matcher": hook.matcher, "hookCallbackIds": [str(number)]})
         await self.request("initialize", {"hooks": hooks} if hooks else {})
+        if hooks:
+            await self._check_hook_events()
         resumed = self.spec.resume
         if resumed:
             self._usage_so_far = table(await self.request("get_usage", {}), "session", "model_usage")
         self.identify(resumed.session_id if resumed and not self.spec.fork else self.plan.command.run_id)
+        self._find_session_file()
+
+    async def _check_hook_events(self) -> None:
+        """It takes a hook for any event, so a misspelt guard would never be called."""
+        catalog = tables((await self.request("get_hooks_listing", {})).get("eventCatalog"))
+        known = [str(entry.get("name")) for entry in catalog]
+        for hook in self._options.hooks:
+            if hook.event not in known:
+                invalid("claude.hooks", f"Claude Code has no event {hook.event!r}. {suggestion(hook.event, known)}")
 
     async def take_turn(self, prompt: str) -> None:
         await self._say(f" {prompt}" if prompt.startswith("/") else prompt)  # After a space, a command is text.
 
     async def compact(self) -> None:
+        """A compaction that fails is reported as a success, with the error for its answer."""
+        parser = self.parser
+        assert isinstance(parser, TurnParser)
         await self._say("/compact")
+        if not parser.has_compacted and parser.failure is None:
+            raise Refused("/compact", parser.answer or "nothing was compacted")
 
     async def interrupt(self) -> None:
         await self.request("interrupt", {})
@@ -134,7 +152,10 @@ class ClaudeControl(Backend):
         return await run_sync(lambda: [stored(file) for file in self._transcripts()])
 
     async def history(self, reference: SessionReference) -> list[Message]:
-        return await run_sync(lambda: transcripts.messages_in(self._transcript_of(reference)))
+        is_untouched = reference.session_id == self.reference.session_id and self._asked is None
+        if (stored := self.spec.resume if is_untouched else reference) is None:
+            return []
+        return await run_sync(lambda: transcripts.messages_in(self._transcript_of(stored)))
 
     async def tag(self, tag: str | None) -> None:
         await run_sync(lambda: transcripts.append_tag(self._transcript_of(self.reference), tag))
@@ -161,6 +182,9 @@ class ClaudeControl(Backend):
         # No result follows an interrupt that finds only subagents at work.
         await self.supervisor.until(lambda: not self._is_busy and (work.parser.completed or self._is_interrupted))
         self._usage_so_far = table(self.parser.closing_record, "modelUsage") or self._usage_so_far
+        self._find_session_file()
+
+    def _find_session_file(self) -> None:
         if self.reference.session_file is None:
             stored = self._config_home.glob(f"projects/*/{glob.escape(str(self.reference.session_id))}.jsonl")
             self.identify(self.reference.session_id, file=next(map(str, stored), None))
@@ -207,7 +231,7 @@ class ClaudeControl(Backend):
             record.get("request_id"),
             reply,
             tool=QUESTION if is_question else tool,
-            input=_questions_in(arguments) if is_question else arguments,
+            input=labelled_questions(arguments, id_key="question") if is_question else arguments,
             kind=_KIND_OF_TOOL.get(tool),
             call_id=request.get("tool_use_id"),
             reason=request.get("description"),
@@ -226,11 +250,3 @@ class ClaudeControl(Backend):
     def _reply(self, record: Record, subtype: str = "success", **fields: object) -> None:
         response = {"subtype": subtype, "request_id": record.get("request_id"), **fields}
         self._child.send({"type": "control_response", "response": response})
-
-
-def _questions_in(arguments: Record) -> Record:
-    def question(asked: Record) -> Record:
-        labels = [option.get("label") for option in tables(asked.get("options"))]
-        return {"id": asked.get("question"), "text": asked.get("question"), "options": labels}
-
-    return {"questions": [question(asked) for asked in tables(arguments.get("questions"))]}

@@ -15,9 +15,11 @@ class TurnParser(ClaudeCodeParser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self.spent_before: Mapping[str, Spend] = {}
+        self.has_compacted = False
 
     def on_system(self, record: Record) -> None:
         """A turn waits for subagents in the background. A command there, such as a server, may outlast it."""
+        self.has_compacted |= record.get("subtype") == "compact_boundary"
         if "tasks" in record:
             record = record | {
                 "tasks": [task for task in tables(record["tasks"]) if task.get("task_type") != "local_bash"]

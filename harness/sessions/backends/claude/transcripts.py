@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,12 +14,15 @@ from harness.sessions.reference import Message
 
 # A longer name of a project's folder is cut here, and gets a hash.
 _LONGEST_NAME = 200
+# How it notes, as the user's words, that it ran a command of its own such as /compact.
+_COMMAND_NOTES = ("<command-name>", "<local-command-std")
 
 
 def transcripts_of(config_home: Path, workdir: Path) -> list[Path]:
     """The latest first."""
-    name = re.sub(r"[^A-Za-z0-9]", "-", str(workdir.resolve()))
-    pattern = f"{glob.escape(name[:_LONGEST_NAME])}*" if len(name) > _LONGEST_NAME else name
+    # One dash for each UTF-16 unit, as in JavaScript.
+    name = re.sub(r"[^A-Za-z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", str(workdir.resolve()))
+    pattern = f"{name[:_LONGEST_NAME]}*" if len(name) > _LONGEST_NAME else name
     files = (file for file in config_home.glob(f"projects/{pattern}/*.jsonl") if _began_in(file, workdir))
     return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
 
@@ -37,7 +39,7 @@ def messages_in(transcript: Path) -> list[Message]:
         for record in _records(transcript)
         if record.get("type") in ("user", "assistant") and not (record.get("isMeta") or record.get("isSidechain"))
     )
-    return [message for message in spoken if message.text]
+    return [message for message in spoken if message.text and not message.text.startswith(_COMMAND_NOTES)]
 
 
 def append_tag(transcript: Path, tag: str | None) -> None:

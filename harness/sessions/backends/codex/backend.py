@@ -31,6 +31,7 @@ from harness.sessions.supervisor import Refused
 
 _LOGIN_TYPES = {"api-key": "apiKey", "device-code": "chatgptDeviceCode", "browser": "chatgpt"}
 _SOURCES_OF_SESSIONS = ("cli", "vscode", "exec", "appServer")
+_MAX_OBJECTIVE_CHARACTERS = 4000
 
 
 class CodexAppServer(Backend):
@@ -43,12 +44,16 @@ class CodexAppServer(Backend):
         **dict.fromkeys(["goals", "pursue_goal", "login", "request", "output_schema", "tokens", "budget"], "native"),
         "cost": "emulated",
     }
+    when_ephemeral: ClassVar[Mapping[str, Grade]] = {
+        **dict.fromkeys(["fork", "rename", "pursue_goal"], "unsupported"),
+        "goals": "emulated",
+    }
     notes = (
         "A resumed thread keeps its sandbox and approval policy, unless others are given.",
         "`trust_workdir` makes the workdir a trusted project for this session, with the defaults that those have.",
         "It reads and searches with shell commands, so a policy sees those as `shell`.",
         "Without `experimental_api`, an interrupted command runs on until the session is closed.",
-        "Signing in by device code or browser is built from its schema, and not proved.",
+        "Signing in by device code or browser is proved against a stand-in for OpenAI's sign-in service.",
     )
 
     def __init__(self, spec: SessionSpec) -> None:
@@ -57,7 +62,9 @@ class CodexAppServer(Backend):
         self._threads = Threads()
         self._is_goal_active = self._is_pursuing = False
         self._login: Record | None = None
-        """How the latest login ended: empty while it goes on."""
+        """The reply that began the latest login."""
+        self._ended_logins: dict[str | None, Record] = {}
+        """By id, which that of an API key lacks. One that a later login replaces ends too."""
 
     def run_spec(self) -> RunSpec:
         return replace(super().run_spec(), resume=None)
@@ -175,12 +182,20 @@ class CodexAppServer(Backend):
         return [stored(thread) for thread in await self._all_pages("thread/list", **wanted)]
 
     async def history(self, reference: SessionReference) -> list[Message]:
+        if reference.session_id == self.reference.session_id:
+            if self.spec.ephemeral:
+                invalid("reference", "codex stores no history of an ephemeral session")
+            if not (self.spec.resume or self._threads.used):  # It is stored from its first turn on.
+                return []
         entries = await self._all_pages("thread/items/list", threadId=reference.session_id, sortDirection="asc")
         return [message for entry in entries if (message := _message_in(table(entry, "item")))]
 
     async def set_goal(self, goal: Goal | None) -> None:
         """It is set paused, since an active goal starts turn after turn."""
+        if goal is not None and len(goal.objective) > _MAX_OBJECTIVE_CHARACTERS:  # Before the old one is cleared.
+            invalid("goal.objective", f"codex takes at most {_MAX_OBJECTIVE_CHARACTERS} characters")
         await self._on_thread("thread/goal/clear")
+        self.has_met_goal = False
         if goal is not None:
             await self._on_thread(
                 "thread/goal/set", objective=goal.objective, tokenBudget=goal.token_budget, status="paused"
@@ -193,21 +208,19 @@ class CodexAppServer(Backend):
         return GoalState(goal, text(found.get("status")), count(found.get("tokensUsed")))
 
     async def login(self, method: LoginMethod, api_key: str | None) -> LoginChallenge | None:
-        self._login, key = {}, {"apiKey": api_key} if api_key else {}
-        try:
-            begun = await self.request("account/login/start", {"type": _LOGIN_TYPES[method], **key})
-        except Refused:
-            self._login = None
-            raise
+        self._login, key = None, {"apiKey": api_key} if api_key else {}
+        self._ended_logins.pop(None, None)
+        self._login = begun = await self.request("account/login/start", {"type": _LOGIN_TYPES[method], **key})
         url = text(begun.get("authUrl")) or text(begun.get("verificationUrl"))
         return LoginChallenge(url, text(begun.get("userCode"))) if url else None
 
     async def wait_for_login(self) -> None:
         if self._login is None:
             invalid("login", "none has been begun")
-        await self.supervisor.until(lambda: self._login != {})
-        if not table(self._login).get("success"):
-            raise Refused("the login", text(table(self._login).get("error")) or "no reason was given")
+        login = text(self._login.get("loginId"))
+        await self.supervisor.until(lambda: login in self._ended_logins)
+        if not (ended := self._ended_logins[login]).get("success"):
+            raise Refused("the login", text(ended.get("error")) or "no reason was given")
 
     @property
     def _model(self) -> object:
@@ -238,13 +251,14 @@ class CodexAppServer(Backend):
                 turn = self._threads.running[thread]
                 self.supervisor.spawn(lambda: self._interrupt_thread(thread, turn))
             case "thread/goal/updated" | "thread/goal/cleared" if thread == self.reference.session_id:
-                self._is_goal_active = table(params, "goal").get("status") == "active"
+                status = table(params, "goal").get("status")
+                self._is_goal_active, self.has_met_goal = status == "active", status == "complete"
                 if self._is_goal_active and not self._is_pursuing:  # The agent set it, or a lost session left it so.
                     self.supervisor.spawn(self._pause_goal)
             case "serverRequest/resolved":
                 self.approvals.withdraw(str(params.get("requestId")))
             case "account/login/completed":
-                self._login = params
+                self._ended_logins[text(params.get("loginId"))] = params
         return self.feed(record)
 
     def _on_request(self, record: Record) -> None:

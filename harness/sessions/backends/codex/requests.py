@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.parsers._fields import Record, tables
+from harness.parsers._fields import Record
+from harness.sessions.backends._common import labelled_questions
 from harness.sessions.policy import QUESTION, Decision, ToolKind
 
 
@@ -28,7 +29,7 @@ def translate(method: object, params: Record, item_input: Record) -> Ask | None:
             wanted = _pick(params, "permissions")
             return Ask("permissions", None, wanted, lambda said: wanted if said == "once" else {"permissions": {}})
         case "item/tool/requestUserInput":
-            return Ask(QUESTION, None, {"questions": list(map(_question, tables(params.get("questions"))))}, _answers)
+            return Ask(QUESTION, None, labelled_questions(params, id_key="id"), _answers)
         case "mcpServer/elicitation/request":
             return Ask("mcp_elicitation", None, _pick(params, "serverName", "message", "url"), _action)
     return None
@@ -36,11 +37,6 @@ def translate(method: object, params: Record, item_input: Record) -> Ask | None:
 
 def _pick(params: Record, *names: str) -> Record:
     return {name: params[name] for name in names if params.get(name) is not None}
-
-
-def _question(asked: Record) -> Record:
-    labels = [option.get("label") for option in tables(asked.get("options"))]
-    return {"id": asked.get("id"), "text": asked.get("question"), "options": labels}
 
 
 def _decision(decision: Decision) -> Record:

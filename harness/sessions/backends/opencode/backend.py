@@ -101,6 +101,8 @@ class OpencodeServer(Backend):
             server = self.spec.opencode or await self._start_server()
             self._client = client = Client(server, str(self.plan.command.cwd), self.supervisor, self._on_disconnect)
             session_id = (await self._choose_session()).get("id")
+        if not text(session_id):
+            raise Refused("the session", "it was given no id")
         self.identify(session_id, endpoint=_endpoint_of(server) if self.spec.opencode else None)
         self._family.add(session_id)
         self.supervisor.spawn(lambda: client.listen(self._on_event))
@@ -210,7 +212,9 @@ class OpencodeServer(Backend):
     def _on_event(self, event: Record) -> None:
         details = table(event, "properties")
         self._is_connected = True
-        if event.get("type") == "session.created" and table(details, "info").get("parentID") in self._family:
+        # A subagent that an earlier process began, and that is taken up again, is only `updated`.
+        is_news = event.get("type") in ("session.created", "session.updated")
+        if is_news and table(details, "info").get("parentID") in self._family:
             self._family.add(details["info"].get("id"))
         if details.get("sessionID") not in self._family:
             return
@@ -235,7 +239,7 @@ class OpencodeServer(Backend):
             reason = {"message": "The request was not approved."} if decision == "reject" else {}
             return self._answer(f"/permission/{request.get('id')}/reply", {"reply": decision, **reason})
 
-        if self.spec.permission_policy == "bypass":
+        if self.spec.permission_policy == "bypass" and self.work.is_active:
             self.supervisor.spawn(lambda: reply("once"))
             return
         tool = text(request.get("permission")) or "unknown"

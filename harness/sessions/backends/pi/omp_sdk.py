@@ -15,7 +15,7 @@ from harness.parsers._fields import Record, content_text, table, text
 from harness.parsers.omp import OmpParser
 from harness.parsers.pi import PiParser
 from harness.sessions.backend import vary
-from harness.sessions.backends._common import amend_json, package_entry, refuse_fields
+from harness.sessions.backends._common import absolute, amend_json, package_entry, refuse_fields
 from harness.sessions.backends.pi.protocol import APPROVAL_TITLE, PiProtocol
 from harness.sessions.spec import SessionSpec
 
@@ -71,7 +71,9 @@ class OmpSdk(PiProtocol):
         self._options = spec.omp_sdk or invalid("omp_sdk", "is needed, to say where the SDK and its profile are")
         refuse_fields(spec, ["config_home"], "give the profile as `omp_sdk.agent_dir`")
         refuse_fields(spec, ["extra_args"], "the SDK has no command line")
-        self._agent_dir = os.path.abspath(self._options.agent_dir)
+        if not os.fspath(self._options.agent_dir).strip():
+            invalid("omp_sdk.agent_dir", "is empty")
+        self._agent_dir = absolute(self._options.agent_dir)
         super().__init__(spec)
 
     @classmethod

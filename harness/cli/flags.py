@@ -5,4 +5,6 @@ from typing import Annotated
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, also on a refusal.")]
+Events = Annotated[bool, typer.Option("--events", help="Print Events as JSON Lines, and the result last.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
 Names = Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="Harnesses. Default: all.")]

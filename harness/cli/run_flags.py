@@ -91,7 +91,7 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         "executable": Flag("--executable", "PATH", "Run this instead of the CLI on PATH."),
         "config_home": Flag("--config-home", "DIR", "Another configuration folder for the CLI."),
         "config_file": Flag("--config-file", "FILE", "Another configuration file for the CLI."),
-        "native_options": Flag("--native", "NAME=VALUE...", "A native option. See `harness list NAME`."),
+        "native_options": Flag("--native-option", "NAME=VALUE...", "A native option. See `harness list NAME`."),
         "extra_args": Flag("--extra-arg", "ARG...", "Pass an argument to the CLI unchecked."),
         "backend": Flag("--backend", "NAME", "A run takes only cli."),
     },
@@ -119,7 +119,9 @@ class RunFlags:
         if (record_dir := flags.pop("record_dir", None)) is not None and flags.get("record", True):
             flags["record"] = record_dir
         if "native_options" in flags:
-            flags["native_options"] = values.field_values("--native", flags["native_options"], options_class(harness))
+            flags["native_options"] = values.field_values(
+                "--native-option", flags["native_options"], options_class(harness)
+            )
         for field in ("env", "native_options", "prices"):
             if field in flags and isinstance(base.get(field), Mapping):
                 flags[field] = {**base[field], **flags[field]}

@@ -12,6 +12,7 @@ from harness.contract.checks import check_keys, invalid
 
 _QUANTITY = r"(-?(?:\d{1,30}(?:\.\d*)?|\.\d+)) ?([a-z]*)"
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_AGE_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
 }
@@ -39,6 +40,17 @@ def timeout(option: str, text: str) -> float | None:
     if text.lower() == "none":
         return None
     return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1.5h, or none")
+
+
+def age(option: str, text: str) -> float:
+    """The unit is required: whoever types 30 for days must not get seconds."""
+    seconds = _quantity(option, text, _AGE_SECONDS, "an age with its unit, such as 45m, 12h, 30d or 4w")
+    return seconds if seconds >= 0 else invalid(option, f"must be zero or more, got {text!r}")
+
+
+def count(option: str, text: str) -> int:
+    found = whole_number(option, text)
+    return found if found >= 0 else invalid(option, f"must be zero or more, got {found}")
 
 
 def size(option: str, text: str) -> int:

@@ -52,7 +52,8 @@ def test_each_flag_sets_its_field(workdir, monkeypatch):
         --resume id --output-schema schema --stdin input --permission-policy edit --trust-workdir -t none
         --inactivity-timeout 1.5m --grace 0 --max-cost-usd 0.5 --max-tokens 9 --max-memory 2G --max-processes 7
         --max-output 1kib --prices prices --env A=b=c --env PASSED --no-inherit-env --executable exe
-        --config-home home --config-file file --native effort=max --extra-arg --one --extra-arg=2 --backend rpc"""
+        --config-home home --config-file file --native-option effort=max
+        --extra-arg --one --extra-arg=2 --backend rpc"""
     assert parse(*line.split()) == RunSpec(
         "claude-code",
         "Go.",
@@ -105,7 +106,7 @@ def test_native_options_take_the_types_of_their_fields():
 
     typed = ["auto-approve=False", "tools=a,b", "tools=c", "turns=3", "mode=true"]
     expected = {"auto_approve": False, "tools": ["a,b", "c"], "turns": 3, "mode": "true"}
-    assert values.field_values("--native", typed, Options) == expected
+    assert values.field_values("--native-option", typed, Options) == expected
 
 
 @pytest.mark.parametrize(
@@ -117,8 +118,8 @@ def test_native_options_take_the_types_of_their_fields():
         ("--max-memory 2X", "--max-memory: expected a size such as"),
         ("--max-tokens 1.5", "--max-tokens: expected a whole number, got '1.5'"),
         ("--max-cost-usd $1", "--max-cost-usd: expected a number, got '$1'"),
-        ("--native effort", "--native: expected NAME=VALUE"),
-        ("--native efort=low", "Did you mean 'effort'?"),
+        ("--native-option effort", "--native-option: expected NAME=VALUE"),
+        ("--native-option efort=low", "Did you mean 'effort'?"),
         ("-i missing", "--instructions: cannot read 'missing': No such file or directory"),
         ("-i .", "--instructions: cannot read '.': Is a directory"),
     ],

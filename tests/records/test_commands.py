@@ -62,7 +62,7 @@ def test_a_recorded_run_is_listed_and_shown_as_text(stub, tmp_path):
 def test_events_are_followed_until_the_run_ends(records):
     with (
         RecordWriter(records, "live", kind="run", about={}) as writer,
-        started("events", "live", "--dir", records, "--follow", "--json") as follower,
+        started("events", "live", "--record-dir", records, "--follow", "--json") as follower,
     ):
         writer.event(Event("text", text="one"))
         assert json.loads(follower.stdout.readline())["text"] == "one"
@@ -75,7 +75,7 @@ def test_prune_spares_the_young_the_last_the_live_and_all_else(records):
     for run_id, days in {"young": 1, "last": 40, "old": 50}.items():
         aged(records, run_id, days).close()
     (records / "mine").mkdir()
-    prune = ["prune", "--dir", records, "--older-than", "30d", "--json"]
+    prune = ["prune", "--record-dir", records, "--older-than", "30d", "--json"]
     with aged(records, "live", 60):
         assert harness(*prune, "--dry-run").json["removed"] == ["last", "old"]
         assert harness(*prune, "--keep-last", 2).json["removed"] == ["old"]
@@ -85,7 +85,7 @@ def test_prune_spares_the_young_the_last_the_live_and_all_else(records):
 @pytest.mark.parametrize("flags", [[], ["--older-than", "30"]])
 def test_prune_does_not_guess(records, flags):
     aged(records, "old", 50).close()
-    assert "--older-than" in harness("prune", "--dir", records, "--json", *flags).refusal
+    assert "--older-than" in harness("prune", "--record-dir", records, "--json", *flags).refusal
     assert len(list_records(records)) == 1
 
 
@@ -115,7 +115,7 @@ def test_harbors_validator_accepts_what_is_exported(conversation, records, tmp_p
     spec = allow_shell(RunSpec("claude-code", "Go.", tmp_path, record=records, timeout_seconds=100))
     with rehearse(spec, [Shell("echo hi"), Say("Done.")]) as rehearsal:
         result = run(rehearsal.spec)
-    real = harness("export", result.run_id, "--format", "atif", "--dir", records).json
+    real = harness("export", result.run_id, "--format", "atif", "--record-dir", records).json
     assert real["final_metrics"]["total_prompt_tokens"] == rehearsal.model.total.tokens_in
     assert (real["agent"]["version"][0].isdigit(), real["steps"][1]["tool_calls"][0]["function_name"]) == (True, "Bash")
     assert is_valid(real) and is_valid(to_atif(conversation))

@@ -2,7 +2,7 @@
 
 import shlex
 
-from harness.workflows.skills import define_skill
+from harness import define_skill
 
 ATTEMPTS = 3
 REPORT = {"type": "object", "properties": {"cause": {"type": "string"}}, "required": ["cause"]}

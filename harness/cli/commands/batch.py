@@ -1,7 +1,6 @@
 import shlex
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Annotated
 
@@ -14,13 +13,12 @@ from harness.cli import values
 from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDERR, print_json
+from harness.cli.rehearsing import Rehearse, Script, steps_of
 from harness.cli.reports.table import print_report
 from harness.cli.reports.wording import spending
 from harness.cli.signals import cancel_on_signal
 from harness.cli.summary import format_cost, format_duration
 from harness.cli.text import Styled, one_line
-from harness.contract.checks import invalid
-from harness.contract.script import Step
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -34,18 +32,14 @@ def command(
         typer.Option(metavar="USD", help="Stop once the batch has spent this, earlier invocations included."),
     ] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the attempts on this Ray cluster.")] = None,
-    rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Run the real CLIs against a scripted model, for free.")
-    ] = False,
-    script: Annotated[str | None, typer.Option(metavar="FILE", help="What that model should say and do.")] = None,
+    rehearse: Rehearse = False,
+    script: Script = None,
     as_json: Json = False,
 ) -> int:
     """Have each agent attempt each task, and score them. The same command resumes.
 
     Exits 0 if every attempt is scored, whether it passed or not, 1 if some are left, 2 if the batch was refused.
     """
-    if script is not None and not rehearse:
-        invalid("--script", "needs --rehearse")
     progress = _Progress()
     with redirect_stdout(sys.stderr):  # Ray prints its news there.
         status = run_batch(
@@ -53,7 +47,7 @@ def command(
             out,
             jobs=values.whole_number("--jobs", jobs),
             max_cost_usd=None if max_cost_usd is None else values.number("--max-cost-usd", max_cost_usd),
-            script=_steps(script) if rehearse else None,
+            script=steps_of(rehearse, script),
             ray=ray,
             cancel=cancel_on_signal(),
             on_progress=progress.show,
@@ -66,13 +60,6 @@ def command(
         print_report(batch_report(out))
     _conclude(status, out)
     return OK if status.ok else FAILED
-
-
-def _steps(script: str | None) -> Sequence[Step]:
-    from harness.rehearsal import load_script
-    from harness.rehearsal.staging import DEFAULT_SCRIPT
-
-    return DEFAULT_SCRIPT if script is None else load_script(script)
 
 
 def _conclude(status: BatchStatus, out: str) -> None:

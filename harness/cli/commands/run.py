@@ -1,16 +1,11 @@
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Annotated
-
-import typer
 
 from harness.cli.exits import FAILED, OK, READER_LEFT
-from harness.cli.flags import Json
+from harness.cli.flags import Events, Json
 from harness.cli.output import STDOUT, cancel_when_reader_leaves, print_json
+from harness.cli.rehearsing import Rehearse, Script, rehearsing, steps_of
 from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
 from harness.cli.signals import cancel_on_signal
-from harness.contract.checks import invalid
 from harness.contract.events import Event
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
@@ -22,21 +17,17 @@ def command(
     prompt: Prompt = None,
     *,
     as_json: Json = False,
-    events: Annotated[bool, typer.Option("--events", help="Print Events as JSON Lines, and the result last.")] = False,
-    rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Run the real CLI against a scripted model, for free.")
-    ] = False,
-    script: Annotated[str | None, typer.Option(metavar="FILE", help="What that model should say and do.")] = None,
+    events: Events = False,
+    rehearse: Rehearse = False,
+    script: Script = None,
     flags: RunFlags,
 ) -> int:
     """Run an agent on a prompt.
 
     The answer goes to stdout, progress to stderr. Exits 0 if the run was ok, 1 if it failed, 2 if it was refused.
     """
-    if script is not None and not rehearse:
-        invalid("--script", "needs --rehearse")
-    spec = flags.spec(prompt)
-    with _rehearsing(spec, script) if rehearse else nullcontext(spec) as spec:
+    steps = steps_of(rehearse, script)
+    with rehearsing(flags.spec(prompt), steps) as spec:
         cancel_when_reader_leaves(cancel := cancel_on_signal())
         spec = replace(spec, cancel=cancel)
         if as_json or events:
@@ -67,11 +58,3 @@ def _print_event(event: Event) -> None:
 
 def _status(result: RunResult) -> int:
     return OK if result.ok else FAILED
-
-
-@contextmanager
-def _rehearsing(spec: RunSpec, script: str | None) -> Iterator[RunSpec]:
-    from harness.rehearsal import load_script, rehearse
-
-    with rehearse(spec) if script is None else rehearse(spec, load_script(script)) as rehearsal:
-        yield rehearsal.spec

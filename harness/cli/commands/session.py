@@ -1,19 +1,14 @@
 from contextlib import ExitStack, suppress
-from typing import Annotated
-
-import typer
 
 from harness.cli.flags import Json
 from harness.cli.output import cancel_when_reader_leaves, print_json
+from harness.cli.rehearsing import Rehearse, Script, steps_of
 from harness.cli.signals import cancel_on_signal
-from harness.contract.checks import invalid
 
 
 def command(
-    rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Run the real CLI against a scripted model, for free.")
-    ] = False,
-    script: Annotated[str | None, typer.Option(metavar="FILE", help="What that model should say and do.")] = None,
+    rehearse: Rehearse = False,
+    script: Script = None,
     as_json: Json = False,
 ) -> None:
     """Hold a live session, as JSON Lines on stdin and stdout.
@@ -23,20 +18,16 @@ def command(
     """
     import asyncio
 
-    from harness.rehearsal.script_file import load_script
-    from harness.rehearsal.staging import DEFAULT_SCRIPT
     from harness.sessions.rehearsal import rehearse_session
     from harness.sessions.service import Service
     from harness.sessions.serving import serve_stdin
     from harness.sessions.spec import SessionSpec
 
-    if script is not None and not rehearse:
-        invalid("--script", "needs --rehearse")
-    steps = DEFAULT_SCRIPT if script is None else load_script(script)
+    steps = steps_of(rehearse, script)
     with ExitStack() as rehearsals:
 
         def stage(spec: SessionSpec) -> SessionSpec:
-            return rehearsals.enter_context(rehearse_session(spec, steps)).spec if rehearse else spec
+            return spec if steps is None else rehearsals.enter_context(rehearse_session(spec, steps)).spec
 
         cancel_when_reader_leaves(cancel := cancel_on_signal())
         asyncio.run(serve_stdin(Service(_print_if_read, stage), cancel))

@@ -9,6 +9,7 @@ from harness.cli import values
 from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDERR, STDOUT, cancel_when_reader_leaves, print_json
+from harness.cli.rehearsing import Rehearse, Script, rehearsal_of
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.signals import cancel_on_signal
 from harness.cli.summary import format_cost, format_duration
@@ -28,7 +29,7 @@ def _option(*names: str, metavar: str | None = None, help: str, panel: str | Non
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
 
 
-@with_run_flags(without=("agent", "resume", "max_cost_usd", "native_options", "record", "stdin", "backend"))
+@with_run_flags(without=("agent", "resume", "max_cost_usd", "record", "stdin", "backend"))
 def command(
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="An agent's folder, or a collection of them.")],
     workflow: Annotated[str, typer.Argument(metavar="NAME", help="One of the agent's workflows.")],
@@ -41,8 +42,8 @@ def command(
     max_cost_usd: Annotated[str | None, _option(metavar="USD", help="For all steps, resumes included.")] = None,
     native: Annotated[bool, _option("--native", help="Approve a script workflow, for the CLI to run.")] = False,
     bundle: Annotated[str | None, _option(metavar="DIR", help="Only save a script workflow in this project.")] = None,
-    rehearse: Annotated[bool, _option("--rehearse", help="Run the real CLIs against a scripted model.")] = False,
-    script: Annotated[str | None, _option(metavar="FILE", help="What that model should do in each step.")] = None,
+    rehearse: Rehearse = False,
+    script: Script = None,
     as_json: Json = False,
     resume: Annotated[str | None, _option(metavar="ID", help="Go on with this run.", panel=_PANEL)] = None,
     answer: Annotated[str | None, _option(metavar="TEXT", help="To its open question.", panel=_PANEL)] = None,
@@ -70,7 +71,7 @@ def command(
     if max_cost_usd is not None:
         spec = replace(spec, max_cost_usd=values.number("--max-cost-usd", max_cost_usd))
     options: dict[str, Any] = {"answer": answer, "interrupted": interrupted, "accept_new_digest": accept_new_digest}
-    options |= {"fail_fast": fail_fast, "native": native, "rehearse": _rehearsal(rehearse, script)}
+    options |= {"fail_fast": fail_fast, "native": native, "rehearse": rehearsal_of(rehearse, script)}
     if args is not None:
         options["args"] = parse_json(args, "--args")
     if concurrency is not None:
@@ -99,16 +100,6 @@ def _earlier_options(flags: RunFlags, run_id: str) -> dict[str, Any]:
     earlier = index["options"] | {name: index[name] for name in ("harness", "workdir", "model")}
     lapsed = () if given["harness"] == index["harness"] else FOR_ONE_CLI
     return {name: value for name, value in earlier.items() if name not in lapsed}
-
-
-def _rehearsal(rehearse: bool, script: str | None) -> object:
-    if script is None:
-        return rehearse
-    if not rehearse:
-        invalid("--script", "needs --rehearse")
-    from harness.rehearsal import load_script
-
-    return load_script(script)
 
 
 def _bundle(spec: RunSpec, workflow: str, target: str, as_json: bool) -> int:

@@ -11,7 +11,7 @@ from harness.cli.text import Styled
 from harness.records.reading import Record
 
 Folder = Annotated[
-    str | None, typer.Option("--dir", metavar="DIR", help="Where the records are. Default: harness's data folder.")
+    str | None, typer.Option("--record-dir", metavar="DIR", help="Where they are. Default: harness's data folder.")
 ]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or as much of its start as is unique.")]
 

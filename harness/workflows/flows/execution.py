@@ -28,11 +28,11 @@ from harness.workflows.engine.commands import CommandResult, run_command_async
 from harness.workflows.engine.history import Operation
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
+from harness.workflows.engine.staging import staged
 from harness.workflows.flows.budget import Budget, Tally
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepResult, WorkflowStatus, label
-from harness.workflows.flows.staging import staged
 from harness.workflows.flows.tasks import to_its_end
 from harness.workflows.flows.turns import Turns
 

@@ -13,12 +13,12 @@ from harness.contract.failure import Failure
 from harness.runner.plan import make_plan
 from harness.runner.running import Run
 from harness.workflows.engine.history import Kind
+from harness.workflows.engine.staging import staged
 from harness.workflows.flows.definition import INPUT, Graph, Step
 from harness.workflows.flows.execution import Ending, Execution, Settings
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text, fill_command, fill_prompt
 from harness.workflows.flows.results import StepResult, StepStatus, blame
-from harness.workflows.flows.staging import staged
 from harness.workflows.flows.tasks import gather
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from harness.contract.checks import invalid
 from harness.contract.result import RunResult
+from harness.contract.script import Step
 from harness.contract.spec import RunSpec
 from harness.runner.plan import make_plan
 from harness.workflows.engine.agent_tasks import run_agent, total_spend
 from harness.workflows.engine.history import History
 from harness.workflows.engine.questions import Asker
+from harness.workflows.engine.staging import staged
 from harness.workflows.skills.skill import Skill
 from harness.workflows.skills.supervisor import SkillRun
 from harness.workflows.skills.wire import Request
@@ -23,6 +25,7 @@ class Unattended:
     """An `Answerer`. Each task is a new run of `spec`, whose budgets are for all of the skill's run."""
 
     spec: RunSpec
+    rehearse: bool | Sequence[Step]
     ask: Asker
     on_result: Callable[[RunResult], object]
 
@@ -32,7 +35,8 @@ class Unattended:
     def __call__(self, run: SkillRun, request: Request) -> None:
         if request.kind == "agent_task":
             task = replace(self.spec, prompt=_prompt(run.program.skill, request), output_schema=request.schema)
-            self.on_result(run_agent(run.journal, request.key, _with_what_is_left(task, run.history)))
+            with staged(_with_what_is_left(task, run.history), self.rehearse) as task:
+                self.on_result(run_agent(run.journal, request.key, task))
         elif (answer := self.ask(request.question)) is not None:
             run.answer(request, {"value": answer})
 

@@ -18,7 +18,7 @@ REVIEW = f"""
 """
 
 
-def write_skill(folder, body=REVIEW, *, sdk="harness.workflows.skills", **manifest):
+def write_skill(folder, body=REVIEW, *, sdk="harness", **manifest):
     """A Python skill, with `body` as its program's. Returns its runs."""
     folder.mkdir(parents=True, exist_ok=True)
     program = textwrap.indent(textwrap.dedent(body), "    ")

@@ -25,6 +25,8 @@ def test_from_init_to_prune(folder):
     task = skill_command("run", folder, "--input", "-", input='\ufeff{"n": 1}').json
     run_id, here = task["run_id"], {"cwd": folder}
     assert (task["protocol"], task["sequence"], task["request"]["kind"]) == ("yield.v1", 2, "agent_task")
+    assert "with its unit" in skill_command("prune", folder, "--older-than", "0", "--json").refusal
+    assert skill_command("prune", folder, "--older-than", "30d", "--json").json["removed"] == []
     assert skill_command("prune", folder, "--older-than", "0s", "--json").json["removed"] == [tested]
     assert skill_command("respond", run_id, "--value", "x", "--json", **here).refusal.startswith("wrong-request")
     question = skill_command("respond", run_id, "--result-json", "-", input='{"summary": "\\u001b[2J"}', **here).json

@@ -50,6 +50,14 @@ def test_a_yield_skill_passes_its_test_and_then_runs_unattended(folder, write_yi
     assert ran.json["spend"]["tokens_in"] == rehearsal.model.total.tokens_in > 0
 
 
+def test_a_rehearsal_answers_each_task_with_a_value_that_fits(folder):
+    write_skill(folder, f'return ctx.agent_task("score", "Score it.", None, {SCORE})')
+
+    ran = skill_command("run", folder, "--harness", "claude-code", "--rehearse", "--json")
+
+    assert (ran.status, list(ran.json["result"])) == (0, ["score"]), ran
+
+
 @pytest.mark.parametrize("changed", [REVIEW.replace("clean", "dirty"), "return 'shipped'"])
 def test_a_changed_yield_skill_diverges(folder, write_yield_skill, changed):
     write_yield_skill(REVIEW)

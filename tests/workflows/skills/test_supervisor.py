@@ -170,7 +170,7 @@ def test_a_journal_of_format_1_can_be_resumed_even_with_a_torn_last_line(folder)
 
 
 def test_the_sdk_imports_little_beyond_json():
-    source = "import json, sys; old = set(sys.modules); import harness.workflows.skills; print(*set(sys.modules) - old)"
+    source = "import json, sys; old = {*sys.modules}; from harness import define_skill; print(*{*sys.modules} - old)"
     loaded = subprocess.check_output([sys.executable, "-c", source], text=True, timeout=60).split()
     ours = {"harness", "harness.workflows", "harness.workflows.skills", "harness.workflows.skills.sdk"}
     assert (

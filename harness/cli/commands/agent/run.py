@@ -1,11 +1,9 @@
 import inspect
-from typing import Annotated
-
-import typer
 
 from harness.cli.commands import run
 from harness.cli.commands.agent._arguments import AgentFlags, Folder, Name
-from harness.cli.flags import Json
+from harness.cli.flags import Events, Json
+from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
 
 
@@ -16,9 +14,9 @@ def command(
     *,
     name: Name = None,
     as_json: Json = False,
-    events: Annotated[bool, typer.Option("--events", help="As for `harness run`.")] = False,
-    rehearse: Annotated[bool, typer.Option("--rehearse", help="As for `harness run`.")] = False,
-    script: Annotated[str | None, typer.Option(metavar="FILE", help="As for `harness run`.")] = None,
+    events: Events = False,
+    rehearse: Rehearse = False,
+    script: Script = None,
     flags: RunFlags,
 ) -> int:
     """Run an agent on a prompt, as `harness run` does. It is recorded unless you pass --no-record."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.cli.exits import FAILED, OK
 from harness.cli.output import STDERR, STDOUT, print_json
+from harness.cli.rehearsing import rehearsal_of
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.text import Styled
 from harness.contract.plain import plain_fields
@@ -25,16 +26,18 @@ def runs_of(folder: str) -> Runs:
     return Runs(load_skill(folder), log=STDERR.write)
 
 
-def answerer_for(flags: RunFlags) -> Answerer | None:
+def answerer_for(flags: RunFlags, rehearse: bool, script: str | None) -> Answerer | None:
     """None if no run flag was given: whoever called is the agent."""
-    if flags.data(harness="", workdir="") == {"harness": "", "workdir": ""}:
+    rehearsal = rehearsal_of(rehearse, script)
+    if not rehearse and flags.data(harness="", workdir="") == {"harness": "", "workdir": ""}:
         return None
     from harness.cli.asking import ask_at_terminal
     from harness.cli.progress import Progress
     from harness.cli.summary import print_summary
     from harness.workflows.skills.unattended import Unattended
 
-    return Unattended(replace(flags.spec(prompt=""), on_event=Progress().show), ask_at_terminal, print_summary)
+    spec = replace(flags.spec(prompt=""), on_event=Progress().show)
+    return Unattended(spec, rehearsal, ask_at_terminal, print_summary)
 
 
 def drive(run: SkillRun, answerer: Answerer | None, *, as_json: bool) -> int:

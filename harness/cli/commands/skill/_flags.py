@@ -17,7 +17,6 @@ Agents = Annotated[
 ]
 Root = Annotated[str | None, typer.Option(metavar="DIR", help="The project's folder. Default: the git repository.")]
 Language = Annotated[str, typer.Option(metavar="NAME", help="python, typescript, go or rust.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
 
 
 def read_input(path: str | None) -> Any:

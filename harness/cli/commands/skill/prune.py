@@ -3,25 +3,22 @@ from typing import Annotated
 import typer
 
 from harness.cli import values
-from harness.cli.commands.skill._flags import DryRun, Folder
-from harness.cli.flags import Json
+from harness.cli.commands.skill._flags import Folder
+from harness.cli.flags import DryRun, Json
 from harness.cli.output import STDOUT, print_json
-from harness.contract.checks import invalid
 from harness.workflows.skills.runs import Runs
 from harness.workflows.skills.skill import load_skill
 
 
 def command(
     folder: Folder,
-    older_than: Annotated[str, typer.Option(metavar="TIME", help="How long ago they must have ended, as 720h.")],
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="How long ago they must have ended, as 12h or 30d.")],
     keep_last: Annotated[str, typer.Option(metavar="N", help="Keep this many of the last to end.")] = "0",
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Remove the journals of runs that have ended. A run that is still open is never removed."""
-    seconds, count = values.duration("--older-than", older_than), values.whole_number("--keep-last", keep_last)
-    if seconds < 0 or count < 0:
-        invalid("--older-than" if seconds < 0 else "--keep-last", "must not be negative")
+    seconds, count = values.age("--older-than", older_than), values.count("--keep-last", keep_last)
     runs = Runs(load_skill(folder))
     chosen = runs.prunable(older_than_seconds=seconds, keep_last=count)
     if not dry_run:

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from harness.cli.commands.skill._changes import carry_out
-from harness.cli.commands.skill._flags import Agents, DryRun, Folder, Root
-from harness.cli.flags import Json
+from harness.cli.commands.skill._flags import Agents, Folder, Root
+from harness.cli.flags import DryRun, Json
 from harness.workflows.skills.agents import choose_agents
 from harness.workflows.skills.pointers import describe_skills, plan_pointers, project_root
 

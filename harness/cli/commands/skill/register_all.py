@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from harness.cli.commands.skill._changes import carry_out
-from harness.cli.commands.skill._flags import Agents, DryRun, Root
-from harness.cli.flags import Json
+from harness.cli.commands.skill._flags import Agents, Root
+from harness.cli.flags import DryRun, Json
 from harness.contract.checks import invalid
 from harness.workflows.skills.agents import choose_agents
 from harness.workflows.skills.pointers import describe_skills, plan_pointers, plan_pruning, project_root, skills_in

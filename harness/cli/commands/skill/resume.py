@@ -6,6 +6,7 @@ from harness.cli.commands.skill._driving import answerer_for, drive, runs_of, wi
 from harness.cli.commands.skill._flags import RunId, SkillOption
 from harness.cli.files import read_text
 from harness.cli.flags import Json
+from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import RunFlags
 from harness.contract.checks import invalid
 from harness.records.documents import parse_json
@@ -25,13 +26,15 @@ def command(
         str | None, typer.Option(metavar="HOW", help="For a command that a crash cut short: rerun or fail.")
     ] = None,
     skill: SkillOption = ".",
+    rehearse: Rehearse = False,
+    script: Script = None,
     as_json: Json = False,
     flags: RunFlags,
 ) -> int:
     """Go on with a saved run: with a response, or from where it stopped."""
     if interrupted is not None and (response is not None or interrupted not in get_args(Remedy)):
         invalid("--interrupted", "takes rerun or fail, and does not go with --response")
-    given, answerer = None if response is None else _read_response(response), answerer_for(flags)
+    given, answerer = None if response is None else _read_response(response), answerer_for(flags, rehearse, script)
     with runs_of(skill).open(run_id) as run:
         if given:
             run.respond(given, accept_new_digest=accept_new_digest)

@@ -5,8 +5,8 @@ import typer
 
 from harness.cli.asking import ask_at_terminal
 from harness.cli.commands.skill._changes import carry_out, show
-from harness.cli.commands.skill._flags import Agents, DryRun, Language, Root
-from harness.cli.flags import Json
+from harness.cli.commands.skill._flags import Agents, Language, Root
+from harness.cli.flags import DryRun, Json
 from harness.cli.output import STDERR
 from harness.contract.checks import invalid
 from harness.workflows.engine.questions import Question

@@ -3,7 +3,7 @@
 import shlex
 import sys
 
-from harness.workflows.skills import SkillContext, define_skill
+from harness import SkillContext, define_skill
 
 LANGUAGE = "python"
 ATTEMPTS = 3

@@ -1,4 +1,4 @@
-from harness.workflows.skills import SkillContext, define_skill
+from harness import SkillContext, define_skill
 
 SUMMARY = {"type": "object", "properties": {"summary": {"type": "string"}}, "required": ["summary"]}
 

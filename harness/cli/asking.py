@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from harness.cli.output import STDERR
 from harness.cli.text import Styled
@@ -19,8 +18,14 @@ def ask_at_terminal(question: Question) -> str | None:
         STDERR.line("  ", Styled(value, "cyan"), f"  {label}" if label and label != value else "")
     while True:
         STDERR.write("> ")
-        if not (line := sys.stdin.readline()):
+        if not (line := _read_line()):
             return None
         if (answer := line.strip()) in question.options or not question.options:
             return answer
         STDERR.line(f"Choose from: {', '.join(question.options)}.")
+
+
+def _read_line() -> str:
+    """Unbuffered, since Python cannot exit while an abandoned thread holds the lock of `sys.stdin`."""
+    with open(0, "rb", buffering=0, closefd=False) as terminal:
+        return terminal.readline().decode(errors="replace")

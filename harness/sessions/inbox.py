@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Coroutine
-from typing import Any
 
 import anyio
 
@@ -64,6 +62,10 @@ class Inbox:
     def note_reading(self, reader: EventReader) -> None:
         self._tasks_of_readers[reader] = anyio.get_current_task().id
 
+    def note_not_reading(self, reader: EventReader) -> None:
+        self._tasks_of_readers.pop(reader, None)
+        self._supervisor.notify()
+
     async def take(self) -> Event:
         self._passed = self._taken
         self._supervisor.notify()
@@ -85,7 +87,10 @@ class EventReader:
     def __aiter__(self) -> EventReader:
         return self
 
-    def __anext__(self) -> Coroutine[Any, Any, Event]:
-        """The wait does not hold the reader, or the traceback of a cancelled task would keep that alive."""
+    async def __anext__(self) -> Event:
         self._inbox.note_reading(self)
-        return self._inbox.take()
+        try:
+            return await self._inbox.take()
+        except anyio.get_cancelled_exc_class():  # A cancelled task's traceback may keep this reader alive.
+            self._inbox.note_not_reading(self)
+            raise

@@ -60,9 +60,11 @@ def test_after_a_power_cut_nothing_is_listed_and_recover_tidies(census, workdir)
         census.wait_for(1)
         wait_until(live_runs)
         everyone = [psutil.Process(caller.pid), *psutil.Process(caller.pid).children(recursive=True)]
-        for end in (psutil.Process.suspend, psutil.Process.kill):
-            for process in everyone:
-                end(process)
+        for process in everyone:
+            process.suspend()
+            wait_until(lambda process=process: process.status() == psutil.STATUS_STOPPED)
+        for process in reversed(everyone):  # The kernel would wake a stopped group that had lost its parent.
+            process.kill()
         wait_until(lambda: not any(map(is_alive, everyone)))
 
     assert (live_runs(), len(os.listdir(state_folder() / "live"))) == ({}, 1)

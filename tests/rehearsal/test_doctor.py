@@ -43,7 +43,8 @@ def test_a_healthy_cli(programs):
 def test_on_a_bare_machine_every_harness_has_a_fix():
     found = doctor()
     assert [each.harness for each in found] == list_adapters()
-    assert [each.harness for each in found if each.installed or not each.fix] == []
+    assert [each.harness for each in found if each.installed] == ["builtin"]
+    assert [each.harness for each in found if not each.fix] == []
 
 
 @pytest.mark.parametrize(("node", "is_enough"), [("v22.19.0", True), ("v22.9.0", False)])

@@ -7,10 +7,10 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import anyio
-import anyio.to_thread
 
 from harness.agents.definition import Agent
 from harness.contract.errors import HarnessError
@@ -33,7 +33,7 @@ from harness.workflows.flows.budget import Budget, Tally
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepResult, WorkflowStatus, label
-from harness.workflows.flows.tasks import to_its_end
+from harness.workflows.flows.tasks import on_daemon_thread, to_its_end
 from harness.workflows.flows.turns import Turns
 
 _STDERR_CHARACTERS = 500
@@ -155,7 +155,7 @@ class Execution:
         async with self._asking, self._operation(step, {"question": question.text, "options": question.options}) as ask:
             replayed, typed = ask.state == "finished", None
             if not replayed and self.settings.ask:
-                typed = await anyio.to_thread.run_sync(self.settings.ask, question, abandon_on_cancel=True)
+                typed = await on_daemon_thread(partial(self.settings.ask, question))
             if (answer := ask_user(self.journal, step.key, question, lambda _: typed)) is None:
                 async with self._turns.take(alone=True):  # What is being paid for may finish.
                     self.halt(Ending("paused", Failure("incomplete", _open_question(question))))

@@ -1,14 +1,17 @@
-"""The two shapes of concurrency that workflows use."""
+"""The shapes of concurrency that workflows use."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from typing import TypeVar
 
 import anyio
 
 T = TypeVar("T")
+
+_POLL_SECONDS = 0.05
 
 
 async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> tuple[T, ...]:
@@ -49,3 +52,19 @@ async def to_its_end(job: Callable[[threading.Event], Awaitable[None]]) -> None:
         done.set()
 
     await gather([relay, shielded])
+
+
+async def on_daemon_thread(job: Callable[[], T]) -> T:
+    """For a wait on a person. Abandoned, one of anyio's own threads would keep the process from exiting."""
+    future: Future[T] = Future()
+
+    def do() -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=do, daemon=True).start()
+    while not future.done():
+        await anyio.sleep(_POLL_SECONDS)
+    return future.result()

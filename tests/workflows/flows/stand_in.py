@@ -23,7 +23,7 @@ def main():
     with open("calls", "a") as calls:
         calls.write(json.dumps({"prompt": prompt, "argv": sys.argv[1:]}) + "\n")
     say(type="system", subtype="init", session_id="session-1", model=MODEL)
-    for verb, _, file in (word.partition(":") for word in prompt.split()):
+    for verb, _, file in (word.rstrip(">").partition(":") for word in prompt.split()):
         if verb == "spend":
             usage, cost = {"input_tokens": 0, "output_tokens": 200_000}, 3
             say(type="assistant", message={"id": "1", "model": MODEL, "content": [], "usage": usage})
@@ -35,7 +35,7 @@ def main():
             with open("CLAUDE.md") as instructions:
                 answer = instructions.read()
         deadline = time.monotonic() + 60
-        while verb == "wait" and not os.path.exists(file) and time.monotonic() < deadline:
+        while verb == "wait" and file and not os.path.exists(file) and time.monotonic() < deadline:
             time.sleep(0.01)
     usage = {MODEL: {"inputTokens": 100, "outputTokens": 20, "costUSD": cost}}
     data = {"structured_output": {"n": 1}} if "--json-schema" in sys.argv else {}

@@ -13,7 +13,7 @@ from harness.workflows.flows.storing import JOURNAL
 from tests.support.cli import finish, harness, started
 from tests.support.processes import wait_until
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).with_name("format-1")
 
 
 def journal_text():
@@ -93,11 +93,11 @@ def test_a_script_needs_approval_and_fails_if_the_model_never_starts_it(project)
 
 
 def test_a_run_stored_in_format_1_is_resumed(project):
-    """It was killed in its third step. Its workdir was `/`, which is made this test's."""
+    """It was killed in its third step. Its workdir is made this test's."""
     shutil.copytree(STORED / "agent", project.folder, dirs_exist_ok=True)
     folder = shutil.copytree(STORED / "record", records_folder(None) / "stored")
     for file in (folder / JOURNAL, folder / "record.json"):
-        file.write_text(file.read_text().replace('"workdir":"/"', f'"workdir":"{project.workdir.resolve()}"'))
+        file.write_text(file.read_text().replace("/tmp/sample/work", str(project.workdir.resolve())))
     project.make("key")
 
     result = project.run(resume="stored")

@@ -1,0 +1,4 @@
+steps:
+  - {name: draft, prompt: "draft {input}"}
+  - {name: files, run: echo listed}
+  - {name: last, prompt: "spend wait:key {draft} {files}"}

@@ -18,5 +18,5 @@ class Package:
     """The newest Python series that it runs on, such as "3.12"."""
     companions: tuple[str, ...] = ()
     """Further requirements from the same registry, in that registry's syntax."""
-    companion_executables: tuple[str, ...] = ()
-    """Programs from those requirements that the CLI needs on its PATH."""
+    interpreter: str | None = None
+    """The program from those requirements that runs the CLI, whichever other one of that name is on PATH."""

@@ -14,7 +14,7 @@ class Omp(Pi):
     executable = "omp"
     parser = OmpParser
     version = "18.2.3"
-    package = Package("npm", "@oh-my-pi/pi-coding-agent", companions=("bun@1.5.0",), companion_executables=("bun",))
+    package = Package("npm", "@oh-my-pi/pi-coding-agent", companions=("bun@1.5.0",), interpreter="bun")
     login_hint = "run `omp` and enter /login, or set the provider's key, such as ANTHROPIC_API_KEY"
     screens = session_log = None  # Not observed.
 

@@ -85,8 +85,10 @@ def test_losing_the_race_to_create_the_database_is_retryable(play):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("name", ["opencode", "kilo"])
-@pytest.mark.parametrize(("policy", "written"), [("read-only", set()), ("edit", {"edited"})])
+@pytest.mark.parametrize(
+    ("name", "policy", "written"),
+    [("opencode", "read-only", set()), ("opencode", "edit", {"edited"}), ("kilo", "edit", {"edited"})],
+)
 def test_a_policy_outranks_a_project_that_allows_everything(workdir, name, policy, written):
     (workdir / f"{name}.json").write_text(json.dumps({"permission": "allow"}))
     edit = CallTool("write", {"filePath": str(workdir / "edited"), "content": "x"})

@@ -101,7 +101,7 @@ def test_a_damaged_install_is_made_again(lost):
 
 
 def test_companions_come_and_go_with_the_package(programs, comes_from):
-    comes_from(Package("npm", "agent", companions=("helper@1.5.0",), companion_executables=("helper",)))
+    comes_from(Package("npm", "agent", companions=("helper@1.5.0",), interpreter="helper"))
     install(NAME)
     assert calls(programs)[0].endswith(f" agent@{VERIFIED} helper@1.5.0")
     assert os.access(installed_programs() / "helper", os.X_OK)
@@ -109,6 +109,16 @@ def test_companions_come_and_go_with_the_package(programs, comes_from):
     comes_from(Package("npm", "agent"))
     assert install(NAME).changed
     assert os.listdir(installed_programs()) == ["claude"]
+
+
+def test_a_cli_runs_on_the_interpreter_that_came_with_it(programs, comes_from):
+    comes_from(Package("npm", "agent", companions=("helper@1.5.0",), interpreter="helper"))
+    programs.add("npm", NPM, 'echo "#!/usr/bin/env helper" > "$prefix/bin/claude"')
+    programs.add("helper", "echo too old")
+
+    install(NAME)
+
+    assert version_that_runs() == VERIFIED
 
 
 def test_a_copy_on_path_is_named_unless_it_is_this_one(programs):

@@ -90,10 +90,11 @@ class Take:
         self.check_spend(self.result)
 
     def check_spend(self, result):
-        served = sum((entry.spend for entry in self._model.ledger[self._served :]), Spend(0, 0))
+        entries = self._model.ledger[self._served :]
+        served = sum((entry.spend for entry in entries), Spend(0, 0))
         capabilities = self._session.capabilities
         if capabilities.supports("tokens"):  # Where some calls can go uncounted, a rehearsal makes none of those.
-            assert (result.tokens_in, result.tokens_out) == (served.tokens_in, served.tokens_out)
+            assert (result.tokens_in, result.tokens_out) == (served.tokens_in, served.tokens_out), (result, entries)
             assert result.usage.cache_read == served.cache_read
             assert result.usage.partial or capabilities.features["tokens"] == "native"
         else:

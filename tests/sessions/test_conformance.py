@@ -23,6 +23,7 @@ INSTRUCTIONS = "Always mention zebrafish."
 FIRST_PROMPT = "/Remember the word heliotrope, naïve 🌱 as it is."
 SCHEMA = {"type": "object", "properties": {"petals": {"type": "integer"}}, "required": ["petals"]}
 UNCOUNTED_COMPACTION = {("hermes", "acp"), ("omp", "sdk")}
+GIVES_UP_AT_A_BAD_KEY = {"copilot", "hermes", "kimi-code", "omp", "opencode", "qwen"}
 # By test_claude.py, test_codex.py and backends/test_real.py, since each needs a session that is set up for it.
 PROVED_ELSEWHERE = {
     ("claude-code", "rpc"): {"ephemeral", "questions", "subagents", "request"},
@@ -73,6 +74,7 @@ async def test_backend(harness, backend, workdir, census, tmp_path):
             await trial.forks(session)
             await trial.compacts(session)
             await trial.reports_a_bad_request(session)
+            await trial.reports_a_bad_key(session)
             await trial.keeps_to_a_budget(session)
 
     assert trial.unproved == set()
@@ -274,6 +276,12 @@ class Trial:
 
         assert (result.status, result.failure.kind) == ("agent-error", "provider")
         assert "No such thing." in result.failure.message
+
+    async def reports_a_bad_key(self, session):
+        if self.pair[0] in GIVES_UP_AT_A_BAD_KEY:
+            result = (await self.take(session, HttpError(401)).play("Fail.")).result
+
+            assert (result.status, result.failure.kind, result.tokens_in) == ("agent-error", "auth", None)
 
     @proves("budget")
     async def keeps_to_a_budget(self, session):

@@ -15,6 +15,7 @@ import fcntl
 import hashlib
 import os
 import secrets
+import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,8 @@ class Shelf:
     def __init__(self, name: str, executable: str, package: Package) -> None:
         self.folder = data_folder() / "clis" / name
         self.current = self.folder / "current"
-        self._programs = (executable, *package.companion_executables)
+        self._executable, self._interpreter = executable, package.interpreter
+        self._programs = (executable, package.interpreter) if package.interpreter else (executable,)
         requirements = "\n".join([package.registry, package.name, *package.companions])
         self._recipe = hashlib.sha256(requirements.encode()).hexdigest()[:8]
 
@@ -55,6 +57,8 @@ class Shelf:
         return is_linked and not self.missing_from(self.current) and self._current_name().startswith(self._recipe)
 
     def publish(self, copy: Path) -> None:
+        if self._interpreter:
+            _bind(copy / "bin" / self._executable, copy / "bin" / self._interpreter)
         programs = installed_programs()
         programs.mkdir(exist_ok=True)
         target = Path(os.path.relpath(self.current.parent.resolve(), programs.resolve()), self.current.name, "bin")
@@ -78,3 +82,10 @@ class Shelf:
         for copy in self.folder.glob("*-*"):
             if copy.name != self._current_name():
                 shutil.rmtree(copy, ignore_errors=True)  # Whatever resists is tried again next time.
+
+
+def _bind(program: Path, interpreter: Path) -> None:
+    """Its own `#!/usr/bin/env` would take any version from PATH, and a `#!` with our path may not hold a space."""
+    script = program.rename(program.with_name(f"{program.name}-script")).resolve()
+    program.write_text(f'#!/bin/sh\nexec {shlex.join([str(interpreter), str(script)])} "$@"\n')
+    program.chmod(script.stat().st_mode)

@@ -77,6 +77,7 @@ class _Watch:
         self._call_id: str | None = None
         self._problem: str | None = f"the model did not call {_TOOL} with this script and these arguments"
         self._value: Any = None
+        self._unread_file: Path | None = None
 
     def see(self, event: Event) -> object:
         record = event.raw or {}
@@ -89,11 +90,13 @@ class _Watch:
             self._call_id,
         ):
             self._conclude(record)
+        self._read_value()
         return self._listener and self._listener(event)
 
     def review(self, result: RunResult) -> RunResult:
         if not result.ok:
             return result
+        self._read_value()
         if self._problem:
             return replace(result, failure=Failure("agent", self._problem))
         if isinstance(self._value, str | None):
@@ -101,14 +104,21 @@ class _Watch:
         return replace(result, data=self._value)
 
     def _conclude(self, notice: Mapping[str, Any]) -> None:
-        if notice.get("status") != "completed":
+        if notice.get("status") == "completed":
+            self._unread_file = Path(str(notice.get("output_file")))
+        else:
             self._problem = str(notice.get("summary"))
+
+    def _read_value(self) -> None:
+        """Tried until it works, since the notice can come before the file is written."""
+        if self._unread_file is None:
             return
-        self._problem = None
         try:
-            self._value = json.loads(Path(notice["output_file"]).read_bytes()).get("result")
-        except (OSError, KeyError, ValueError) as error:
+            self._value = json.loads(self._unread_file.read_bytes()).get("result")
+        except (OSError, ValueError) as error:
             self._problem = f"the script's result cannot be read: {error}"
+        else:
+            self._problem = self._unread_file = None
 
 
 def _comparable(call: Mapping[str, Any]) -> tuple[object, ...]:

@@ -1,16 +1,16 @@
 """What makes each CLI ask before a shell command, put a question or delegate, and a request that it answers."""
 
 from harness import OmpSdkOptions, RequestPolicy
-from harness.process.places import installed_programs
+from harness.process.places import data_folder, installed_programs
 from harness.rehearsal import CallTool, Say
 
 FILES_THAT_ASK = {"opencode": {"opencode.json": '{"permission": {"bash": "ask"}}'}}
 
 
 def _omp():
-    package = (installed_programs() / "omp").resolve()
-    root = next(folder for folder in package.parents if folder.name == "pi-coding-agent")
-    return {"omp_sdk": OmpSdkOptions(root, "replaced-in-a-rehearsal", "environment"), "request_policy": RequestPolicy()}
+    root = data_folder() / "clis/omp/current/lib/node_modules/@oh-my-pi/pi-coding-agent"
+    options = OmpSdkOptions(root, "replaced-in-a-rehearsal", "environment")
+    return {"omp_sdk": options, "executable": installed_programs() / "bun", "request_policy": RequestPolicy()}
 
 
 FIELDS_THAT_ASK = {

@@ -8,73 +8,17 @@ import pytest
 
 from harness import HarnessError
 from harness.process.places import installed_programs
-from harness.rehearsal import CallTool, HttpError, Say, Shell
+from harness.rehearsal import Say
 from harness.sessions.options import OpenCodeOptions
 from harness.sessions.reference import Message
 from harness.sessions.session import open_session
 from harness.sessions.spec import SessionSpec
+from tests.sessions.backends.particulars import QUESTION_STEPS
 from tests.sessions.conformance import PATIENCE_SECONDS, Take, staged
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(3 * PATIENCE_SECONDS)]
 
 INSTRUCTIONS = "Always mention zebrafish."
-COLOURS = [{"label": "Red", "description": "Warm"}, {"label": "Teal", "description": "Cool"}]
-ASKED = {"question": "Which colour?", "header": "Colour", "options": COLOURS}
-QUESTION_TOOLS = {
-    "opencode": CallTool("question", {"questions": [ASKED]}),
-    "omp": CallTool("ask", {"questions": [{"id": "colour", **ASKED}]}),
-    "qwen": CallTool("ask_user_question", {"questions": [{**ASKED, "multiSelect": False}]}),
-    "kimi-code": CallTool("AskUserQuestion", {"questions": [ASKED]}),
-}
-ERRAND = {"description": "Look around", "prompt": "Look around.", "subagent_type": "general"}
-SUBAGENT_TOOLS = {
-    "opencode": CallTool("task", ERRAND),
-    "qwen": CallTool("agent", {**ERRAND, "subagent_type": "general-purpose", "run_in_background": False}),
-}
-
-
-async def answers_a_question(rehearsal, session):
-    take = Take(rehearsal, session, [QUESTION_TOOLS[rehearsal.spec.harness], Say("Noted.")])
-    await take.play("Ask me.", {"0": "Teal"})
-
-    take.check_completed("Noted.")
-    (question,) = take.of_kind("approval")[0].input["questions"]
-    assert "Which colour?" in question["text"]
-    assert question["options"][:2] == ["Red", "Teal"]
-    assert "Teal" in take.of_kind("tool_result")[0].text
-    assert "Red" not in take.of_kind("tool_result")[0].text
-    return take
-
-
-async def follows_a_subagent(rehearsal, session):
-    script = [SUBAGENT_TOOLS[rehearsal.spec.harness], Shell("touch errand"), Say("Found it."), Say("All done.")]
-    take = await Take(rehearsal, session, script).play("Delegate.", "once")
-
-    take.check_completed("All done.")
-    assert [bool(call.subagent) for call in take.of_kind("tool_call")] == [False, True]
-    assert "Found it." not in "".join(event.text for event in take.of_kind("text") if not event.subagent)
-
-
-async def reports_a_bad_key(rehearsal, session):
-    take = await Take(rehearsal, session, [HttpError(401)]).play("Fail.")
-
-    assert (take.result.status, take.result.failure.kind, take.result.tokens_in) == ("agent-error", "auth", None)
-
-
-@pytest.mark.parametrize(
-    ("harness", "backend"),
-    [("qwen", "acp"), ("kimi-code", "acp"), ("copilot", "acp"), ("hermes", "acp"), ("omp", "sdk")],
-)
-async def test_instructions_questions_subagents_and_errors(harness, backend, workdir):
-    with staged(harness, backend, workdir, instructions=INSTRUCTIONS) as rehearsal:
-        async with await open_session(rehearsal.spec) as session:
-            if session.capabilities.supports("questions"):
-                await answers_a_question(rehearsal, session)
-            if harness in SUBAGENT_TOOLS:
-                await follows_a_subagent(rehearsal, session)
-            await reports_a_bad_key(rehearsal, session)
-
-        assert INSTRUCTIONS in rehearsal.model.requests[-1].text
 
 
 async def test_pi_puts_an_extensions_question_and_stores_nothing_if_ephemeral(workdir, tmp_path):
@@ -119,9 +63,10 @@ async def uses_a_shared_server(rehearsal, spec):
     with pytest.raises(HarnessError, match="another username or password"):
         await open_session(replace(spec, opencode=replace(spec.opencode, password="a guess")))
     async with await open_session(replace(spec, ephemeral=True)) as session:
-        assert INSTRUCTIONS in (await answers_a_question(rehearsal, session)).sent
-        await follows_a_subagent(rehearsal, session)
-        await reports_a_bad_key(rehearsal, session)
+        script = [QUESTION_STEPS["opencode", "rpc"], Say("Noted.")]
+        take = await Take(rehearsal, session, script).play("Ask me.", {"0": "Teal"})
+        take.check_completed("Noted.")
+        assert INSTRUCTIONS in take.sent and "Teal" in take.of_kind("tool_result")[0].text
     async with await open_session(replace(spec, model="anthropic/no-such-model")) as session:
         assert [stored.reference for stored in await session.list_sessions()] == [session.reference]
         assert session.reference.endpoint == spec.opencode.endpoint

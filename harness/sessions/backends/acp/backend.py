@@ -262,7 +262,7 @@ class AcpClient(Backend):
             failure = classify(refusal.reason)
             self._is_stuck = work.ending is not None  # Hermes fails at a cancellation, and takes no prompt after that.
         following.cancel()
-        close = Close(reply, self._last_reply, parser.last_chunk, is_command)
+        close = Close(reply, self._last_reply, parser.last_chunk, parser.announced_tokens, is_command)
         self._last_reply = reply or self._last_reply
         await self._wait_for_ledger(ledger, close)
         parser.record = reply or None

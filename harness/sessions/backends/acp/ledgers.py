@@ -36,6 +36,8 @@ class Close(NamedTuple):
     earlier_reply: Record
     """The same process's last reply before it."""
     last_chunk: str
+    announced_tokens: int
+    """What the turn's chunks said that their calls had used."""
     is_command: bool
 
 
@@ -113,7 +115,9 @@ class OpencodeLedger(Ledger, opencode.OpencodeParser):
 
 class QwenLedger(Ledger, QwenParser):
     def has_caught_up(self, close: Close) -> bool:
-        """It waits for its log before a reply, though not before an error."""
+        """It waits for its log before a reply, though not before an error or a cancellation."""
+        if close.reply.get("stopReason") == "cancelled":
+            return self.meter.total().tokens >= close.announced_tokens
         return bool(close.reply or self.retrying)
 
 

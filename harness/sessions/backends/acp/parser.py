@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 
 from harness.parsers import ParseContext, Parser
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import Record, count, table, text
 from harness.parsers.acp import AcpParser, _output_of
 
 _FINAL = ("completed", "failed")
@@ -21,6 +21,7 @@ class TurnParser(AcpParser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self.last_chunk = ""
+        self.announced_tokens = 0
         self._ledger: Parser | None = None
         self._calls: dict[object, Record] = {}
         self._reported: set[object] = set()
@@ -79,6 +80,7 @@ class TurnParser(AcpParser):
         if update.get("messageId") not in (None, self._message_id):
             self._message_id = update["messageId"]
             self.began_message()
+        self.announced_tokens += count(table(update, "_meta", "usage").get("totalTokens")) or 0
         self.last_chunk = text(table(update, "content").get("text")) or ""
         self.on_update(update)
 

@@ -54,6 +54,7 @@ async function open(options) {
   const { entry, agentDir, approvalMode, configFile } = options;
   const sdk = await import(entry);
   const { initializeExtensions } = await import(join(dirname(entry), "modes/runtime-init.ts"));
+  await sdk.ensureTheme(); // Its `ask` tool draws with it, even where there is no screen.
   // The SDK's own handlers exit without saving the session.
   for (const signal of ["SIGINT", "SIGTERM"]) process.removeAllListeners(signal).on(signal, close);
 

@@ -78,9 +78,10 @@ class OmpSdk(PiProtocol):
 
     @classmethod
     def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
-        """The caller's profile may hold real logins. A scripted history is too short to be compacted otherwise."""
+        """The caller's profile may hold real logins."""
         profile = home / ".omp/agent"
-        amend_json(profile / "config.yml", {"compaction": {"keepRecentTokens": 1}})
+        # A scripted history is short, and a subagent in the background would race its parent for the next step.
+        amend_json(profile / "config.yml", {"compaction": {"keepRecentTokens": 1}, "async": {"enabled": False}})
         return replace(spec, omp_sdk=spec.omp_sdk and replace(spec.omp_sdk, agent_dir=profile))
 
     def adapt(self, adapter: Adapter) -> Adapter:

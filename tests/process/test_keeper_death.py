@@ -67,6 +67,21 @@ def test_run_outlives_a_killed_server(stub, census, workdir):
     assert run(stub.spec(START, FINISH)).ok
 
 
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
+def test_a_blow_to_the_spare_keeper_harms_no_run(stub, census, workdir, number):
+    def strike(keeper, server):
+        wait_until(lambda: len(server.children()) == 2)
+        (spare,) = set(server.children()) - {keeper}
+        spare.send_signal(number)
+        if number != signal.SIGSTOP:
+            wait_until(lambda: not spare.is_running())
+        (workdir / "go").touch()
+
+    result = run_and_strike(stub, census, strike, then=f"until [ -e go ]; do sleep 0.01; done; {FINISH}")
+
+    assert result.ok and run(stub.spec(START, FINISH)).ok
+
+
 def test_sigterm_to_the_keeper_ends_the_tree_without_grace(stub, census, workdir):
     result = run_and_strike(stub, census, lambda keeper, _: keeper.terminate(), grace_seconds=1000, **LEASED)
 

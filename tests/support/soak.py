@@ -16,6 +16,7 @@ import psutil
 
 from harness import RunSpec, run, run_async
 from tests.support.agents import FINISH, START
+from tests.support.processes import wait_until
 
 AGENT = f"""#!/bin/sh
 ( exec sleep 61 & )
@@ -86,11 +87,11 @@ def _resources(folder):
     gc.collect()
     me = psutil.Process()
     (server,) = me.children()
-    psutil.wait_procs(server.children(), timeout=10)  # A keeper reports a moment before it exits.
+    wait_until(lambda: len(server.children()) == 1)  # The spare. A keeper reports a moment before it exits.
     time.sleep(0.1)
     strays = [other for other in psutil.process_iter(["environ"]) if other.info["environ"] and other != me]
     return {
-        "descendants, zombies included": [child.pid for child in me.children(recursive=True)],
+        "descendants, zombies included": len(me.children(recursive=True)),
         "escaped processes": [other.pid for other in strays if other.info["environ"].get("SOAK") == str(folder)],
         "descriptors": me.num_fds(),
         "descriptors of the server": server.num_fds(),

@@ -1,7 +1,7 @@
 """The fork server: one small process per caller, which forks a keeper for each run and clears up after a dead one.
 
 Forking the caller itself would copy its memory and be unsafe with its threads; starting an interpreter for each
-run would cost ten times as much.
+run would cost ten times as much. Even a fork costs milliseconds, so each keeper is forked one run ahead.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import math
 import os
 import signal
 import socket
+from contextlib import suppress
 
 from . import scratch
 from .adopted import AdoptedTree, become_subreaper
@@ -42,13 +43,15 @@ class Server:
         self._is_subreaper = settings.containment != "tracking" and become_subreaper()
         # Our copy of a channel keeps the caller waiting until we have cleared up after its dead keeper.
         self._keepers: dict[int, tuple[Channel, str]] = {}
+        self._spare: tuple[int, socket.socket] | None = None
+        """A keeper that has no run yet, and the way to give it one."""
         self._waiter.watch(requests.fileno())
         if not self._is_subreaper:
             from . import tracked  # noqa: F401  (Once here, not in every keeper.)
         gc.freeze()  # Collections in a keeper would copy the pages that it shares with us.
 
     def serve(self) -> None:
-        while self._requests is not None or self._keepers:
+        while self._requests is not None or self._keepers or self._spare:
             ready = self._waiter.wait(math.inf)
             self._reap()
             if self._requests is None:
@@ -58,37 +61,54 @@ class Server:
                 self._waiter.forget(self._requests.fileno())
                 self._requests.close()
                 self._requests = None
+                if self._spare:
+                    self._spare[1].close()
 
     def _accept(self, requests: socket.socket) -> bool:
-        """Fork a keeper for the next request. False if the caller has closed the socket instead."""
+        """Give the next request to a keeper. False if the caller has closed the socket instead."""
         mark, fds, _, _ = socket.recv_fds(requests, MARK_BYTES, _MOST_DESCRIPTORS_PER_RUN)
         if not fds:
             return bool(mark)
-        channel, pipes = Channel(as_socket(fds[0])), fds[1:]
-        signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)  # Until the keeper has its own Waiter.
+        channel = Channel(as_socket(fds[0]))
         try:
-            pid = os.fork() or self._become_keeper(channel, mark.decode(), pipes)
+            (pid, handover), self._spare = self._spare or self._fork(), None
+            with handover:
+                socket.send_fds(handover, [mark], fds)
             self._keepers[pid] = channel, mark.decode()
         except OSError as error:
             channel.send("ended", {"launch_error": f"cannot start a keeper process: {error}"})
             channel.hang_up()
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        for pipe in pipes:
+        for pipe in fds[1:]:
             os.close(pipe)
+        with suppress(OSError):  # The next request meets the same fault, and reports it.
+            self._spare = self._fork()
         return True
 
-    def _become_keeper(self, channel: Channel, mark: str, pipes: list[int]) -> int:
+    def _fork(self) -> tuple[int, socket.socket]:
+        ours, theirs = socket.socketpair()
+        signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)  # Until the keeper has its own Waiter.
+        try:
+            with theirs:
+                return os.fork() or self._become_keeper(theirs), ours
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    def _become_keeper(self, handover: socket.socket) -> int:
+        channel = None
         try:
             caller = self._waiter.host
-            _close_all_except(channel.fileno(), *pipes, caller.pidfd or 0)
-            for fd in (channel.fileno(), *pipes):
-                os.set_inheritable(fd, False)
-            tree = AdoptedTree() if self._is_subreaper and become_subreaper() else _tracked(mark, os.getpid())
-            Keeper(self._settings, channel, Waiter(caller), tree, [_lowered(pipe) for pipe in pipes]).run()
-            channel.hang_up()  # All is tidy, so the caller need not wait while the kernel takes this process apart.
+            _close_all_except(handover.fileno(), caller.pidfd or 0)
+            is_subreaper, waiter = self._is_subreaper and become_subreaper(), Waiter(caller)
+            mark, fds = _await_run(handover, waiter)
+            if fds:
+                channel = Channel(as_socket(fds[0]))
+                tree = AdoptedTree() if is_subreaper else _tracked(mark, os.getpid())
+                Keeper(self._settings, channel, waiter, tree, fds[1:]).run()
+                channel.hang_up()  # All is tidy, so the caller need not wait while the kernel takes this process apart.
             os._exit(0)
         except BaseException as error:
-            channel.send("lost", [f"the keeper failed: {error!r}"])
+            if channel:
+                channel.send("lost", [f"the keeper failed: {error!r}"])
         finally:
             os._exit(1)
 
@@ -100,31 +120,46 @@ class Server:
             return
 
     def _on_change(self, pid: int, status: int) -> None:
-        if pid not in self._keepers:
+        if pid not in self._own_children():
             return
         if os.WIFSTOPPED(status):  # A stopped keeper holds no deadline.
             os.kill(pid, signal.SIGCONT)
             return
+        if self._spare and pid == self._spare[0]:
+            self._spare[1].close()
+            self._spare = None
+            return
         channel, mark = self._keepers.pop(pid)
         if status != 0:
-            orphans = AdoptedTree(sparing=self._keepers) if self._is_subreaper else _tracked(mark)
+            orphans = AdoptedTree(sparing=self._own_children()) if self._is_subreaper else _tracked(mark)
             notes = orphans.kill() + self._settings.recover()
             scratch.sweep(self._settings.temporary)
             channel.send("lost", notes)
         channel.hang_up()
+
+    def _own_children(self) -> set[int]:
+        """As opposed to the orphans of a dead keeper."""
+        return {*self._keepers, self._spare[0]} if self._spare else set(self._keepers)
+
+
+def _await_run(handover: socket.socket, waiter: Waiter) -> tuple[str, list[int]]:
+    """Its mark and its descriptors. There are none if the server has retired, or we are told to stop."""
+    with handover:
+        waiter.watch(handover.fileno())
+        while handover.fileno() not in waiter.wait(math.inf):
+            if waiter.stop_signal is not None:
+                return "", []
+        waiter.forget(handover.fileno())
+        mark, fds, _, _ = socket.recv_fds(handover, MARK_BYTES, _MOST_DESCRIPTORS_PER_RUN)
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    return mark.decode(), fds
 
 
 def _tracked(mark: str, session: int | None = None) -> Tree:
     from .tracked import TrackedTree
 
     return TrackedTree(mark, session)
-
-
-def _lowered(fd: int) -> int:
-    """The same pipe under a number small enough for `select`, however many runs the server holds."""
-    low = os.dup(fd)
-    os.close(fd)
-    return low
 
 
 def _close_all_except(*kept: int) -> None:

@@ -1,6 +1,7 @@
 from harness.cli.flags import Json
-from harness.cli.output import STDOUT, print_json
+from harness.cli.output import STDERR, STDOUT, print_json
 from harness.cli.reports.records import Folder, RunId, verdict
+from harness.cli.reports.workflow import print_ending, print_step
 from harness.cli.summary import print_summary
 from harness.cli.tables import print_table
 from harness.cli.text import Styled, one_line
@@ -27,7 +28,12 @@ def command(run_id: RunId, folder: Folder = None, as_json: Json = False) -> None
         "prompt": one_line(index.get("prompt") or "", _PROMPT_CHARACTERS),
     }
     print_table(["", ""], ([Styled(name, "dim"), fact] for name, fact in facts.items() if fact))
-    if result := record.result():
+    if record.kind == "workflow" and (ended := stored_result(record)):
+        STDERR.line()
+        for step in ended["steps"]:
+            print_step(step)
+        print_ending(ended)
+    elif result := record.result():
         if result.text:
             STDOUT.line("\n", result.text.removesuffix("\n"))
         print_summary(result)

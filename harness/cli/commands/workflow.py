@@ -1,7 +1,7 @@
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,19 +10,14 @@ from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDERR, STDOUT, cancel_when_reader_leaves, print_json
 from harness.cli.rehearsing import Rehearse, Script, rehearsal_of
+from harness.cli.reports.workflow import print_ending, print_step
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.signals import cancel_on_signal
-from harness.cli.summary import format_cost, format_duration
-from harness.cli.text import Styled, one_line
+from harness.cli.text import Styled
 from harness.contract.checks import invalid
 from harness.contract.spec import RunSpec
 
-if TYPE_CHECKING:
-    from harness.workflows.flows.results import StepResult, WorkflowResult
-
 _PANEL = "Resuming"
-_FAILURE_CHARACTERS = 200
-_MARKS = {"running": ("▸", "cyan"), "ok": ("✓", "green"), "failed": ("✗", "red"), "stopped": ("■", "yellow")}
 
 
 def _option(*names: str, metavar: str | None = None, help: str, panel: str | None = None) -> Any:
@@ -77,11 +72,12 @@ def command(
     if concurrency is not None:
         options["concurrency"] = values.whole_number("--concurrency", concurrency)
     if not as_json:
-        options |= {"on_start": lambda run_id: STDERR.line(Styled(f"run {run_id}", "dim")), "on_step": _show_step}
+        options["on_start"] = lambda run_id: STDERR.line(Styled(f"run {run_id}", "dim"))
+        options["on_step"] = lambda step: print_step(step.to_dict())
     cancel_when_reader_leaves(cancel := cancel_on_signal())
     with redirect_stdout(sys.stderr):  # What a program prints is not its output.
         result = run_workflow(workflow, replace(spec, cancel=cancel, resume=resume), ask=ask_at_terminal, **options)
-    print_json(result.to_dict()) if as_json else _show_result(result)
+    (print_json if as_json else print_ending)(result.to_dict())
     if result.resumable:
         remedy = " --answer TEXT" if result.status == "paused" else ""
         STDERR.line(f"To go on, run the same command with --resume {result.run_id}{remedy}")
@@ -111,34 +107,3 @@ def _bundle(spec: RunSpec, workflow: str, target: str, as_json: bool) -> int:
     files = [str(path) for path in bundle_script(load_workflow(spec.agent, workflow), spec.harness).write(target)]
     print_json({"ok": True, "files": files}) if as_json else STDOUT.line("\n".join(files))
     return OK
-
-
-def _show_step(step: "StepResult") -> None:
-    from harness.workflows.flows.results import label
-
-    facts = [step.phase, step.replayed and "from the journal"]
-    if step.run and not step.replayed:
-        cost = step.run.cost_usd is not None and format_cost(step.run.cost_usd)
-        facts += [step.run.harness, format_duration(step.run.duration_seconds), cost]
-    if step.status == "failed" and step.failure:
-        facts.append(one_line(step.failure.message, _FAILURE_CHARACTERS))
-    details = " · ".join(fact for fact in facts if isinstance(fact, str))
-    STDERR.line(Styled(*_MARKS[step.status]), f" {label(step)}", Styled(details and f"  {details}", "dim"))
-    if step.run and step.run.denied_tools:
-        STDERR.line(Styled(f"! denied: {', '.join(step.run.denied_tools)}. See --permission-policy.", "yellow"))
-    for warning in step.run.warnings if step.run else ():
-        STDERR.line(Styled(f"! {warning}", "yellow"))
-
-
-def _show_result(result: "WorkflowResult") -> None:
-    if result.output:
-        STDOUT.line(result.output.removesuffix("\n"))
-    STDERR.line()
-    for warning in result.warnings:
-        STDERR.line(Styled(f"! {warning}", "yellow"))
-    if result.failure:
-        STDERR.line(Styled(f"✗ {result.status}", "bold red"), f"  {result.failure.message}")
-    cost = "cost unknown" if result.cost_usd is None else "at least " * result.partial + format_cost(result.cost_usd)
-    done = f"{sum(step.ok for step in result.steps)} of {len(result.steps)} steps"
-    facts = " · ".join([done, format_duration(result.duration_seconds), cost + " (notional)" * result.rehearsal])
-    STDERR.line(Styled("✓ ok" if result.ok else "", "bold green"), f"  {facts}")

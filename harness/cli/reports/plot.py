@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.batch.report import ContenderReport
 
 _STEPS = 5
+_LABEL_SIZE = 4
 
 
 class Point(NamedTuple):
@@ -20,6 +21,8 @@ class Point(NamedTuple):
     y: float
     low: float
     high: float
+    crowd: int
+    """How many earlier points are so near that their labels would cover this one's."""
 
 
 class Plot(NamedTuple):
@@ -35,11 +38,13 @@ def make_plot(contenders: Sequence[ContenderReport]) -> Plot:
         if contender.known_cost_usd or contender.cost_usd is not None
     }
     step = _round_up((max(costs.values(), default=0) or 1) * 1.08 / _STEPS)
-    points = []
+    points: list[Point] = []
     for number, cost in costs.items():
         contender = contenders[number - 1]
         shares = cost / (step * _STEPS), contender.pass_rate or 0, *(contender.confidence_interval or (0, 0))
-        points.append(Point(number, contender, cost, *(round(100 * share, 2) for share in shares)))
+        x, y, low, high = (round(100 * share, 2) for share in shares)
+        crowd = sum(abs(x - other.x) < _LABEL_SIZE and abs(y - other.y) < _LABEL_SIZE for other in points)
+        points.append(Point(number, contender, cost, x, y, low, high, crowd))
     decimals = max(2, -math.floor(math.log10(step))) if step < 1 else 0
     return Plot(points, [(100 * tick / _STEPS, f"${tick * step:,.{decimals}f}") for tick in range(_STEPS + 1)])
 

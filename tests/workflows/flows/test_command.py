@@ -28,6 +28,8 @@ def test_stdout_is_the_output_alone_and_the_run_is_listed(project):
     assert (finished.status, finished.stdout) == (0, "<hi\\x1b[2J>\n")
     assert "noise" in finished.stderr and "1 of 1 steps" in finished.stderr
     assert "workflow  claude-code  ok" in harness("runs").stdout
+    shown = harness("show", list_records()[0].run_id)
+    assert shown.stdout.endswith(finished.stdout) and "✓ 1 main  claude-code" in shown.stderr
 
 
 def test_after_a_sigkill_what_the_killed_step_spent_still_counts(project):

@@ -33,7 +33,7 @@ def command(
     name: Annotated[str | None, _option("--name", metavar="NAME", help="Which agent of the collection.")] = None,
     args: Annotated[str | None, _option(metavar="JSON", help="Data as its input.")] = None,
     concurrency: Annotated[str | None, _option(metavar="N", help="The most steps at once. Default: 4.")] = None,
-    fail_fast: Annotated[bool, _option(help="Stop everything when a step fails.")] = True,
+    fail_fast: Annotated[bool | None, _option(help="Stop everything when a step fails. Default: yes.")] = None,
     max_cost_usd: Annotated[str | None, _option(metavar="USD", help="For all steps, resumes included.")] = None,
     native: Annotated[bool, _option("--native", help="Approve a script workflow, for the CLI to run.")] = False,
     bundle: Annotated[str | None, _option(metavar="DIR", help="Only save a script workflow in this project.")] = None,
@@ -66,7 +66,9 @@ def command(
     if max_cost_usd is not None:
         spec = replace(spec, max_cost_usd=values.number("--max-cost-usd", max_cost_usd))
     options: dict[str, Any] = {"answer": answer, "interrupted": interrupted, "accept_new_digest": accept_new_digest}
-    options |= {"fail_fast": fail_fast, "native": native, "rehearse": rehearsal_of(rehearse, script)}
+    options |= {"native": native, "rehearse": rehearsal_of(rehearse, script)}
+    if fail_fast is not None:
+        options["fail_fast"] = fail_fast
     if args is not None:
         options["args"] = parse_json(args, "--args")
     if concurrency is not None:

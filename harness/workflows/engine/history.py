@@ -9,6 +9,7 @@ Each line of a journal is an object with a `type` and a `time`:
     spent       key, spend                               what the attempt in progress has spent so far
     finished    key, result, [run]                       `run` is an agent's RunResult, less its streams
     failed      key, reason, [run]                       no result came of it, and it may be tried again
+    loosened    keys                                     they came after a failure that will be tried again
     required    claim, passed, evidence_digest
     ended       status, result, reason                   always the last
 """
@@ -46,6 +47,11 @@ class Operation:
     """What each attempt that has no run is known to have spent."""
     runs: list[Mapping[str, Any]] = field(default_factory=list)
     """The agent run of each attempt that came to an end, as the JSON of a RunResult."""
+    is_loose: bool = False
+    """It is replayed if the program asks for the same again, but the program need not."""
+    requested_at: int = 0
+    settled_at: int = 0
+    """These two count entries, so they tell what came after what."""
 
 
 @dataclass(frozen=True)
@@ -74,15 +80,17 @@ class History:
     """By key, in the order in which they were first requested."""
     requirements: list[Requirement] = field(default_factory=list)
     outcome: Outcome | None = None
+    entries: int = 0
 
     def apply(self, entry: Mapping[str, Any]) -> None:
-        self.updated_at = entry["time"]
+        self.updated_at, self.entries = entry["time"], self.entries + 1
         match entry["type"]:
             case "rebound":
                 self.source = entry["source"]
             case "requested":
                 operation = self.operations.setdefault(entry["key"], Operation(entry["key"], entry["kind"], None))
                 operation.kind, operation.request, operation.state = entry["kind"], entry["request"], "requested"
+                operation.is_loose, operation.requested_at = False, self.entries
             case "began":
                 operation = self.operations[entry["key"]]
                 operation.interruptions += operation.state == "began"
@@ -91,7 +99,11 @@ class History:
             case "spent":
                 self.operations[entry["key"]].unsettled[-1] = Spend(**entry["spend"])
             case "finished" | "failed":
-                _settle(self.operations[entry["key"]], entry)
+                _settle(operation := self.operations[entry["key"]], entry)
+                operation.settled_at = self.entries
+            case "loosened":
+                for key in entry["keys"]:
+                    self.operations[key].is_loose = True
             case "required":
                 self.requirements.append(Requirement(entry["claim"], entry["passed"], entry["evidence_digest"]))
             case "ended":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
@@ -73,7 +73,7 @@ class RunJournal:
         """
         request, known = _as_stored(key, request), self.history.operations.get(key)
         if known is None or _canonical(known.kind, known.request) != _canonical(kind, request):
-            if known is not None and known.state != "requested":
+            if known is not None and known.state != "requested" and not known.is_loose:
                 reject("diverged", f"{key!r} is not what the journal holds: {_difference(known, kind, request)}")
             self._append("requested", key=key, kind=kind, request=request)
         self._requested.add(key)
@@ -82,8 +82,16 @@ class RunJournal:
     def check_all_replayed(self) -> None:
         """For when a program returns: it must have asked again for everything that it had finished."""
         for key, operation in self.history.operations.items():
-            if operation.state == "finished" and key not in self._requested:
+            if operation.state == "finished" and not operation.is_loose and key not in self._requested:
                 reject("diverged", f"the journal holds {key!r}, which the program no longer asks for")
+
+    def excuse(self, prefix: str) -> None:
+        """For branches that were stopped: a replay may stop them sooner."""
+        self._requested.update(key for key in self.history.operations if key.startswith(prefix))
+
+    def loosen(self, keys: Collection[str]) -> None:
+        if keys:
+            self._append("loosened", keys=sorted(keys))
 
     def begin(self, key: str) -> None:
         self._settle("began", key)

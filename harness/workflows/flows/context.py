@@ -34,8 +34,8 @@ class WorkflowContext:
         """The workflow's input: text, JSON data, or None."""
         self.run_id = execution.journal.history.run_id
         self._execution = execution
-        earlier = execution.journal.history.operations
-        self._committed = [key for key, operation in earlier.items() if operation.state != "requested"]
+        earlier = execution.journal.history.operations.values()
+        self._committed = [each for each in earlier if each.state != "requested" and not each.is_loose]
 
     async def agent(
         self, agent: str, prompt: str, *, options: Mapping[str, Any] | None = None, **more_options: Any
@@ -86,7 +86,7 @@ class WorkflowContext:
         for item in items:
             if not inspect.isawaitable(item):
                 invalid("parallel", f"takes awaitables, got {type(item).__name__}. Spread a list with *.")
-        return await _branch(items, lambda item: item, None, len(items) or 1)
+        return await self._branch(items, lambda item: item, None, len(items) or 1)
 
     async def pipeline(
         self,
@@ -99,7 +99,7 @@ class WorkflowContext:
         """`parallel` for `worker(item)` of each item, a few at a time."""
         check_value("concurrency", concurrency, int | None)
         check_value("phase", phase, str | None)
-        return await _branch(tuple(items), worker, phase, concurrency or self._execution.settings.concurrency)
+        return await self._branch(tuple(items), worker, phase, concurrency or self._execution.settings.concurrency)
 
     @asynccontextmanager
     async def phase(self, name: str) -> AsyncIterator[Self]:
@@ -118,25 +118,30 @@ class WorkflowContext:
 
     def _was_passed(self, key: str) -> bool:
         """Whether an earlier invocation went on from a step with no result. What it did next may depend on that."""
-        operation = self._execution.journal.history.operations.get(key)
-        return operation is not None and operation.state != "finished" and places.is_followed(key, self._committed)
+        history = self._execution.journal.history
+        if (operation := history.operations.get(key)) is None or operation.state == "finished":
+            return False
+        return history.outcome is not None or any(places.followers(operation, self._committed))
+
+    async def _branch(
+        self, items: Sequence[Item], worker: Callable[[Item], Awaitable[T] | T], phase: str | None, limit: int
+    ) -> tuple[T, ...]:
+        place, slots = places.here(), anyio.Semaphore(limit)
+        key = place.next_key()
+
+        async def work(number: int, item: Item) -> T:
+            places.enter(f"{key}.{number}.", phase or place.phase)
+            async with slots:
+                value = worker(item)
+                return await value if inspect.isawaitable(value) else value
+
+        try:
+            return await gather([partial(work, number, item) for number, item in enumerate(items, 1)])
+        except Exception:
+            self._execution.journal.excuse(f"{key}.")
+            raise
 
 
 def _next_step(name: str, kind: Kind, prompt: str) -> StepResult:
     place = places.here()
     return StepResult(key=place.next_key(), name=name, kind=kind, prompt=prompt, phase=place.phase)
-
-
-async def _branch(
-    items: Sequence[Item], worker: Callable[[Item], Awaitable[T] | T], phase: str | None, limit: int
-) -> tuple[T, ...]:
-    place, slots = places.here(), anyio.Semaphore(limit)
-    key = place.next_key()
-
-    async def work(number: int, item: Item) -> T:
-        places.enter(f"{key}.{number}.", phase or place.phase)
-        async with slots:
-            value = worker(item)
-            return await value if inspect.isawaitable(value) else value
-
-    return await gather([partial(work, number, item) for number, item in enumerate(items, 1)])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,10 +28,10 @@ async def execute(execution: Execution, body: Callable[[], Awaitable[Ending]], c
 
     async def work() -> None:
         try:
-            with scope, suppress(Halted):
-                execution.end(await body())
-        except HarnessError as refusal:
-            execution.end(refusal)
+            with scope:
+                execution.end(await _unless_refused(body))
+        except* Halted:  # It comes in a group from a program's own task group.
+            pass
 
     async def watch() -> None:
         while not execution.ending:
@@ -49,6 +48,13 @@ async def execute(execution: Execution, body: Callable[[], Awaitable[Ending]], c
         execution.end(_CANCELLED)
         with anyio.CancelScope(shield=True):
             await execution.drain()
+
+
+async def _unless_refused(body: Callable[[], Awaitable[Ending]]) -> Ending | HarnessError:
+    try:
+        return await body()
+    except HarnessError as refusal:
+        return refusal
 
 
 def conclude(execution: Execution, writer: RecordWriter, seconds: float) -> WorkflowResult:

@@ -37,6 +37,7 @@ from harness.workflows.flows.tasks import on_daemon_thread, to_its_end
 from harness.workflows.flows.turns import Turns
 
 _STDERR_CHARACTERS = 500
+_HEAD_START_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,9 @@ class Execution:
             if operation.state == "finished":
                 self._report_run(step, await run_agent_async(self.journal, step.key, spec), replayed=True)
             elif keep_failure and operation.state == "requested" and operation.runs:
-                self._report_run(step, result_from_data(operation.runs[-1]), replayed=True)
+                if (kept := result_from_data(operation.runs[-1])).termination == "cancelled":
+                    await anyio.sleep(_HEAD_START_SECONDS)  # For the sibling whose failure stopped it.
+                self._report_run(step, kept, replayed=True)
             else:
                 async with self._turns.take(alone=plan.command.instructions_file is not None):
                     if refusal := self._budget.refusal():
@@ -190,7 +193,7 @@ class Execution:
             spec = replace(spec, cancel=cancel, on_event=self._listener(step.key, spec))
             result = await run_agent_async(self.journal, step.key, spec, review)
         self._budget.settle(step.key, result)
-        self._report_run(step, result, replayed=False)
+        self._report_run(step, result, was_stopped=cancel.is_set())
 
     def _listener(self, key: str, spec: RunSpec) -> Callable[[Event], Any]:
         tally = Tally(spec)
@@ -206,8 +209,10 @@ class Execution:
 
         return listen
 
-    def _report_run(self, step: StepResult, run: RunResult, *, replayed: bool) -> None:
-        status = "ok" if run.ok else "stopped" if run.termination == "cancelled" and not replayed else "failed"
+    def _report_run(
+        self, step: StepResult, run: RunResult, *, replayed: bool = False, was_stopped: bool = False
+    ) -> None:
+        status = "ok" if run.ok else "stopped" if was_stopped and run.termination == "cancelled" else "failed"
         output = run.text if run.data is None else as_text(run.to_dict()["data"])
         self.report(step, status=status, replayed=replayed, output=output, data=run.data, failure=run.failure, run=run)
 

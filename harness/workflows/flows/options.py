@@ -54,6 +54,8 @@ def step_spec(base: RunSpec, main: Agent, agent_name: str, prompt: str, options:
     else:
         defaults: dict[str, Any] = {name: _FIELDS[name].default for name in FOR_ONE_CLI}
         base = replace(base, **defaults)
+        if agent_name in _NAMES_OF_MAIN:
+            agent = replace(agent, model=None, effort=None)
     if "goal" in options:
         base = replace(base, goal=None)
     elif not options.get("inherit_goal", True):

@@ -11,7 +11,7 @@ from harness.contract.checks import invalid, suggestion
 
 _BRACES = "Write {{ and }} for braces that are only text."
 _PLACEHOLDER = r"(?<!\$)\{(?P<name>\w[\w.-]*)\}"
-_SHELL_TOKEN = re.compile(rf"""\\.|["']|(?<!\S)#|\n|{_PLACEHOLDER}""", re.DOTALL)
+_SHELL_TOKEN = re.compile(rf"""\\.|["']|<<|\(\(|(?<!\S)#|\n|{_PLACEHOLDER}""", re.DOTALL)
 _CLOSERS = {'"': '"', "'": "'", "#": "\n"}
 
 
@@ -39,7 +39,7 @@ def fill_prompt(template: str, values: Mapping[str, str]) -> str:
 def names_in_command(command: str, known: Collection[str]) -> set[str]:
     """In single quotes, braces are left to the command, as `awk '{print}'` needs."""
     names = set()
-    for found, is_quoted in _command_placeholders(command):
+    for found, is_quoted in _command_placeholders(command, known):
         if is_quoted and found["name"] in known:
             invalid("run", f"{found[0]} is in single quotes, where it cannot be filled in. Use double quotes, or none.")
         if not is_quoted:
@@ -53,7 +53,7 @@ def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str
     """The command, with a variable in each placeholder's place, and those variables. No shell parses their values."""
     variables: dict[str, str] = {}
     pieces, position = [], 0
-    for found, is_quoted in _command_placeholders(command):
+    for found, is_quoted in _command_placeholders(command, values):
         if not is_quoted:
             name = f"HARNESS_VALUE_{len(variables) + 1}"
             variables[name] = values[found["name"]]
@@ -63,7 +63,7 @@ def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str
     return "".join(pieces) + command[position:], variables
 
 
-def _command_placeholders(command: str) -> Iterator[tuple[re.Match[str], bool]]:
+def _command_placeholders(command: str, known: Collection[str]) -> Iterator[tuple[re.Match[str], bool]]:
     """Each that is not in a comment, and whether it is in single quotes."""
     closer, position = None, 0
     while token := _SHELL_TOKEN.search(command, position):
@@ -72,7 +72,17 @@ def _command_placeholders(command: str) -> Iterator[tuple[re.Match[str], bool]]:
         if token["name"]:
             if closer != "\n":
                 yield token, closer == "'"
+        elif token[0] == "<<" and closer is None:  # From here on, quotes and comments are not what they seem.
+            return _refuse_any(command[position:], known, "after a here-document begins. Make it the step's text")
+        elif token[0] == "((" and closer in (None, '"'):
+            _refuse_any(command[position:].partition("))")[0], known, "in arithmetic, where a shell may run it")
         elif closer is None:
             closer = _CLOSERS.get(token[0])
         elif token[0] == closer:
             closer = None
+
+
+def _refuse_any(text: str, known: Collection[str], where: str) -> None:
+    for found in re.finditer(_PLACEHOLDER, text):
+        if found["name"] in known:
+            invalid("run", f"{found[0]} cannot be filled in {where}.")

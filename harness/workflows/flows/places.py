@@ -6,12 +6,14 @@ its second branch does. `t1.1` is the first thing done in the first task that `m
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
 
 import anyio
+
+from harness.workflows.engine.history import Operation
 
 
 @dataclass
@@ -43,15 +45,18 @@ def here() -> Place:
     return place
 
 
-def is_followed(key: str, others: Iterable[str]) -> bool:
-    """Whether any of `others` can have been asked for only after `key` had ended."""
-    return any(_comes_after(other.split("."), key.split(".")) for other in others)
+def followers(earlier: Operation, others: Iterable[Operation]) -> Iterator[Operation]:
+    """Those that the program asked for only once `earlier` had ended."""
+    return (other for other in others if _comes_after(other, earlier))
 
 
-def _comes_after(other: list[str], key: list[str]) -> bool:
+def _comes_after(other: Operation, earlier: Operation) -> bool:
     is_branch = False
-    for theirs, ours in zip(other, key, strict=False):
-        if theirs != ours:
-            return not is_branch and theirs.isdigit() and ours.isdigit() and int(theirs) > int(ours)
-        is_branch = ours.isdigit() and not is_branch
+    for theirs, ours in zip(other.key.split("."), earlier.key.split("."), strict=False):
+        if theirs == ours:
+            is_branch = ours.isdigit() and not is_branch
+        elif is_branch or not theirs.isdigit():
+            return False
+        else:  # No key tells when a program has waited for a task of its own.
+            return int(theirs) > int(ours) if ours.isdigit() else other.requested_at > earlier.settled_at
     return False

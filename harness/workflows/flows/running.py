@@ -89,7 +89,7 @@ async def run_workflow_async(workflow: str | Main, spec: RunSpec, **options: Unp
     }
     body = _body(loaded or cast(Main, workflow), settings, identity["input"])
     source = storing.manifest(loaded.sources if loaded else {}, settings.agent)
-    with _opened(earlier, settings.spec, source, identity, options) as (journal, writer):
+    with _opened(earlier, settings, source, identity, options) as (journal, writer):
         for_steps = replace(settings.spec, resume=None, cancel=None, record=writer.folder / storing.STEPS)
         execution = Execution(journal, replace(settings, spec=for_steps), partial(_announce, writer, options))
         if on_start := options.get("on_start"):
@@ -120,14 +120,15 @@ def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -
     if spec.agent is None:
         invalid("agent", "a workflow needs one, or its folder")
     agent = spec.agent if isinstance(spec.agent, Agent) else Agent.from_folder(spec.agent)  # type: ignore[arg-type]
+    pace: Any = earlier.index["pace"] if earlier else {"concurrency": DEFAULT_CONCURRENCY, "fail_fast": True}
     if earlier:  # A cap that is not repeated is not lifted.
         caps = {name: getattr(spec, name) or earlier.index["options"][name] for name in ("max_cost_usd", "max_tokens")}
         spec = replace(spec, **caps)
     return Settings(
         spec=replace(spec, agent=agent, workdir=os.path.abspath(spec.workdir)),
         agent=agent,
-        concurrency=options.get("concurrency", DEFAULT_CONCURRENCY),
-        fail_fast=options.get("fail_fast", True),
+        concurrency=options.get("concurrency", pace["concurrency"]),
+        fail_fast=options.get("fail_fast", pace["fail_fast"]),
         rehearse=options.get("rehearse", False),
         ask=options.get("ask"),
     )
@@ -158,10 +159,10 @@ def _body(workflow: Workflow | Main, settings: Settings, args: object) -> Body:
 
 @contextmanager
 def _opened(
-    earlier: Record | None, spec: RunSpec, source: str, identity: Mapping[str, Any], options: WorkflowOptions
+    earlier: Record | None, settings: Settings, source: str, identity: Mapping[str, Any], options: WorkflowOptions
 ) -> Iterator[tuple[RunJournal, RecordWriter]]:
     if earlier is None:
-        with storing.begin_run(spec, source, identity) as opened:
+        with storing.begin_run(settings, source, identity) as opened:
             yield opened
         return
     accept_new = options.get("accept_new_digest", False)
@@ -172,7 +173,7 @@ def _opened(
             _answer(journal, answer)
         if remedy := options.get("interrupted"):
             settle_interrupted(journal, remedy)
-        with storing.ReopenedRecord(earlier, spec, identity) as writer:
+        with storing.ReopenedRecord(earlier, settings, identity) as writer:
             yield journal, writer
 
 

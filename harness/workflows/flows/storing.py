@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.agents.definition import Agent
 from harness.contract.checks import invalid
-from harness.contract.spec import RunSpec, StrPath
+from harness.contract.spec import StrPath
 from harness.records.layout import EVENTS, INDEX, RESULT
 from harness.records.reading import Record, open_record
 from harness.records.storage import close_locked, open_private, replace_json, take_lock
@@ -20,6 +20,7 @@ from harness.records.writing import RecordWriter
 from harness.runner.spec_data import spec_to_data
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
+from harness.workflows.flows.execution import Settings
 from harness.workflows.flows.options import MAIN
 from harness.workflows.flows.placeholders import as_text
 
@@ -45,10 +46,12 @@ def manifest(sources: Mapping[str, bytes], agent: Agent) -> str:
 
 
 @contextmanager
-def begin_run(spec: RunSpec, source: str, identity: Mapping[str, Any]) -> Iterator[tuple[RunJournal, RecordWriter]]:
+def begin_run(
+    settings: Settings, source: str, identity: Mapping[str, Any]
+) -> Iterator[tuple[RunJournal, RecordWriter]]:
     """`identity` is what a resume may not change."""
     run_id = str(uuid.uuid4())
-    with RecordWriter(spec.record or True, run_id, kind=KIND, about=_about(spec, identity)) as writer:
+    with RecordWriter(settings.spec.record or True, run_id, kind=KIND, about=_about(settings, identity)) as writer:
         try:
             journal = RunJournal.create(
                 writer.folder / JOURNAL, kind=KIND, run_id=run_id, source=source, about=identity
@@ -80,8 +83,8 @@ def reopen_journal(
 class ReopenedRecord(RecordWriter):
     """A record that is live again. Whoever holds the run's journal is its only writer."""
 
-    def __init__(self, record: Record, spec: RunSpec, identity: Mapping[str, Any]) -> None:
-        about = _about(spec, identity) | {"started_at": record.index["started_at"]}
+    def __init__(self, record: Record, settings: Settings, identity: Mapping[str, Any]) -> None:
+        about = _about(settings, identity) | {"started_at": record.index["started_at"]}
         super().__init__(record.folder.parent, record.folder.name, kind=KIND, about=about)
 
     def _create(self) -> None:
@@ -92,9 +95,9 @@ class ReopenedRecord(RecordWriter):
         (self.folder / RESULT).unlink(missing_ok=True)
 
 
-def _about(spec: RunSpec, identity: Mapping[str, Any]) -> dict[str, Any]:
+def _about(settings: Settings, identity: Mapping[str, Any]) -> dict[str, Any]:
     """What lists of runs show, and the options of the latest invocation. Of `env` it has only the names."""
-    options = spec_to_data(spec)
+    options = spec_to_data(spec := settings.spec)
     shown = {"harness": options.pop("harness"), "model": options.pop("model")}
     given = "" if identity["input"] is None else f": {as_text(identity['input'])}"
     return {
@@ -104,5 +107,6 @@ def _about(spec: RunSpec, identity: Mapping[str, Any]) -> dict[str, Any]:
         "options": {
             name: value for name, value in options.items() if name not in ("prompt", "workdir", "record", "resume")
         },
+        "pace": {"concurrency": settings.concurrency, "fail_fast": settings.fail_fast},
         "env_names": sorted(spec.env or ()),
     }

@@ -19,10 +19,14 @@ from urllib.parse import quote, unquote
 
 from harness.agents.markdown import with_front_matter
 from harness.contract.checks import invalid
+from harness.records.storage import check_version
 from harness.workflows.skills.agents import SKILL_FOLDERS
 from harness.workflows.skills.skill import GUIDE, MANIFEST, load_skill, read_description
 
-_SIGNED = re.compile(r"(?s)(?P<text>.*)<!-- harness skill pointer 1: (?P<source>\S+) (?P<digest>\w+) -->\n")
+_VERSION = 1
+_SIGNED = re.compile(
+    r"(?s)(?P<text>.*)<!-- harness skill pointer (?P<version>\d+): (?P<source>\S+) (?P<digest>\w+) -->\n"
+)
 
 
 @dataclass(frozen=True)
@@ -117,12 +121,14 @@ def _pointer(source: Path, name: str, description: str) -> str:
     lead = f"A program leads this skill. Read `{source / GUIDE}`; where it names `yskill` or `yieldskill` as the\n"
     lead += "command, use `harness skill`. Then, from the project's root:"
     text = with_front_matter({"name": name, "description": description}, f"{lead}\n\n{driving_instructions(folder)}\n")
-    return f"{text}<!-- harness skill pointer 1: {quote(str(source))} {_digest(text)} -->\n"
+    return f"{text}<!-- harness skill pointer {_VERSION}: {quote(str(source))} {_digest(text)} -->\n"
 
 
 def _source(path: Path, root: Path) -> Path | None:
     """The skill that a file points to, if it is a pointer just as we wrote it."""
     signed = _SIGNED.fullmatch(_text(path)) if path.is_file() and not path.is_symlink() else None
+    if signed:
+        check_version(path, {"version": int(signed["version"])}, _VERSION)
     return root / unquote(signed["source"]) if signed and signed["digest"] == _digest(signed["text"]) else None
 
 

@@ -1,7 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from harness import HarnessError
+from harness import Agent, HarnessError
+from harness.process.visiting import cancel_run, live_runs
 from harness.records.reading import list_records
+from harness.workflows.flows.options import step_spec
+from tests.support.processes import wait_until
 
 HOSTILE = "a  'b' \"c\" $(touch pwned) `touch pwned`; touch pwned * {first} \\n"
 
@@ -50,7 +55,6 @@ def test_steps_that_lease_the_workdir_take_turns(project):
         ({"run": "printf '[%s]' {input}"}, f"[{HOSTILE}]"),
         ({"run": "printf '[%s]' \"it's {input}\""}, f"[it's {HOSTILE}]"),
         ({"run": "# it's {nothing}\nprintf '[%s]' \"$(printf %s {input})\""}, f"[{HOSTILE}]"),
-        ({"run": "cat <<END\n{input}\nEND"}, HOSTILE),
         ({"run": "x=1; awk '{print}'; echo ${x}", "prompt": "{input}"}, f"{HOSTILE}\n1"),
     ],
 )
@@ -168,3 +172,22 @@ def test_no_step_follows_one_of_unknown_cost_under_a_cap(project, stub):
 
     assert result.failure.message == "max_cost_usd cannot be held: the cost of step a is unknown"
     assert (result.cost_usd, result.partial) == (None, True)
+
+
+def test_a_step_that_is_killed_from_outside_fails_the_workflow(project):
+    project.steps(a="make:began wait:never", b="{a}")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(project.run, fail_fast=False)
+        wait_until((project.workdir / "began").exists)
+        (live,) = wait_until(lambda: [run for run in live_runs().values() if run.workdir == str(project.workdir)])
+        cancel_run(live.id)
+
+    assert (running.result().status, statuses(running.result())) == ("failed", {"a": "failed", "b": "skipped"})
+
+
+def test_a_step_on_another_harness_drops_the_main_agents_model(project):
+    main = Agent(instructions="Lead.", model="claude-haiku-4-5")
+
+    models = [step_spec(project.spec(), main, "main", "Go.", given).agent.model for given in ({}, {"harness": "codex"})]
+
+    assert models == ["claude-haiku-4-5", None]

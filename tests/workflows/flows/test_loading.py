@@ -41,6 +41,8 @@ def test_markdown_and_yaml_give_the_same_graph(project):
         ({"flow/a.md": "---\nrun: {permission_policy: bypass}\n---\nx"}, "unknown key 'permission_policy'"),
         ({"flow/a.md": "---\nrun: {timeout_seconds: soon}\n---\nx"}, "timeout_seconds: expected a number"),
         ({"flow/a.md": "---\nrun: echo '{input}'\n---\n"}, "is in single quotes"),
+        ({"flow/a.md": "---\nrun: |\n  cat <<END\n  # {input}\n  END\n---\n"}, "after a here-document"),
+        ({"flow/a.md": "---\nrun: echo $(( {input} + 1 ))\n---\n"}, "in arithmetic"),
         ({"flow/a.md": "---\nrun: echo {inptu}\n---\n"}, "Did you mean 'input'?"),
         ({"flow/a.md": "---\nrun: ls\nagent: reviewer\n---\n"}, "agent: does not go with a command"),
         ({"flow/a.md": " "}, "a.md: prompt: is empty"),

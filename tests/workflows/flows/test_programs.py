@@ -6,7 +6,8 @@ import pytest
 
 from harness import HarnessError
 from harness.records.reading import list_records
-from harness.workflows.flows.places import is_followed
+from harness.workflows.engine.history import Operation
+from harness.workflows.flows.places import followers
 from harness.workflows.flows.results import StepFailed
 from harness.workflows.flows.running import run_workflow_async
 
@@ -62,6 +63,78 @@ def test_a_failure_that_the_program_went_on_from_is_replayed(project):
     assert project.prompts.count("need:key") == 1
 
 
+def test_a_failure_that_ended_the_program_is_retried_whatever_came_after_it(project):
+    async def main(ctx):
+        try:
+            await ctx.agent("main", "need:key")
+            return await ctx.agent("main", "next")
+        finally:
+            await ctx.run_command("echo >> cleaned")
+
+    run_id = project.run(main).run_id
+    project.make("key")
+
+    assert project.run(main, resume=run_id).output == "<next>"
+    assert (project.workdir / "cleaned").read_text() == "\n\n"
+
+
+def test_a_resume_keeps_its_pace_and_retries_only_what_failed(project):
+    async def main(ctx):
+        return [(await ctx.agent("main", prompt)).ok for prompt in ("need:key", "other")]
+
+    run_id = project.run(main, fail_fast=False).run_id
+    assert project.run(main, resume=run_id).data == [False, True]
+    project.make("key")
+
+    assert project.run(main, resume=run_id).data == [True, True]
+    assert project.prompts == ["need:key", "other", "need:key", "need:key"]
+
+
+async def in_a_pipeline(ctx):
+    prompts = ["wait:never", "wait:last need:key", "first", "second", "make:last"]
+    try:
+        await ctx.pipeline(prompts, lambda prompt: ctx.agent("main", prompt), concurrency=3)
+    except StepFailed as error:
+        return error.step.key
+
+
+async def in_its_own_tasks(ctx):
+    failed, _ = await asyncio.gather(ctx.agent("main", "need:key"), ctx.agent("main", "ok"), return_exceptions=True)
+    return failed.step.key
+
+
+@pytest.mark.parametrize("fail", [in_a_pipeline, in_its_own_tasks])
+def test_a_caught_failure_among_branches_is_replayed_as_it_was(project, fail):
+    async def main(ctx):
+        await ctx.agent("main", f"after [{await fail(ctx)}]")
+        return await ctx.ask_user("Go on?")
+
+    paused, paid = project.run(main), project.prompts
+    project.make("key")
+
+    assert project.run(main, resume=paused.run_id, answer="yes").output == "yes"
+    assert project.prompts == paid
+
+
+def test_a_completed_run_stays_completed(project):
+    async def main(ctx):
+        try:
+            return await ctx.agent("main", "need:key")
+        except StepFailed:
+            return "fallback"
+
+    assert project.run(main, resume=project.run(main).run_id).output == "fallback"
+    assert len(project.calls) == 1
+
+
+def test_a_question_in_a_task_group_pauses(project):
+    async def main(ctx):
+        async with anyio.create_task_group() as group:
+            group.start_soon(ctx.ask_user, "Ship?")
+
+    assert project.run(main).status == "paused"
+
+
 @pytest.mark.parametrize(
     ("key", "other", "expected"),
     [
@@ -76,7 +149,7 @@ def test_a_failure_that_the_program_went_on_from_is_replayed(project):
     ],
 )
 def test_which_places_follow_which(key, other, expected):
-    assert is_followed(key, [other]) is expected
+    assert any(followers(Operation(key, "agent_task", None), [Operation(other, "agent_task", None)])) is expected
 
 
 def test_without_fail_fast_a_failed_step_is_a_value_and_the_workflow_still_fails(project):

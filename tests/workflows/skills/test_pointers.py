@@ -49,6 +49,14 @@ def test_a_users_file_stops_everything(root, folder, is_edited_pointer):
     assert (theirs.read_text(), (root / ".agents").exists()) == (text, False)
 
 
+def test_a_pointer_of_a_later_format_is_refused_by_name(root, folder):
+    register(root, folder, agents=["claude-code"])
+    pointer = root / ".claude/skills/review/SKILL.md"
+    pointer.write_text(pointer.read_text().replace("pointer 1:", "pointer 2:"))
+    with pytest.raises(HarnessError, match="format version 2"):
+        register(root, folder, agents=["claude-code"])
+
+
 def test_a_name_is_taken_only_while_its_skill_exists(root, folder):
     register(root, folder)
     write_skill(other := root / "more skills" / "review")

@@ -43,7 +43,9 @@ class Answer:
 
     @property
     def evidence(self) -> str:
-        return f"\n\nFiles read: {', '.join(self.files_read)}" if self.files_read else ""
+        """With nothing read it is left out, unless the model's own words could be taken for it."""
+        is_needed = self.files_read or "files read" in self.text.lower()
+        return f"\n\nFiles read: {', '.join(self.files_read) or 'none'}" if is_needed else ""
 
 
 class Agent:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import httpx
 
-from harness import __version__
+from harness.builtin.client import CONNECTION_FAULTS, new_client
 from harness.builtin.credentials import Endpoint, find_endpoint
 from harness.builtin.errors import AgentError
 from harness.builtin.reply import Item, Reply, events_in, object_in, spend_in, understand
@@ -33,11 +33,12 @@ class Model:
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._http = httpx.Client(timeout=_MAX_SILENCE_SECONDS, headers={"User-Agent": f"harness/{__version__}"})
+        self._http: httpx.Client | None = None
         self._call_ids: set[str] = set()
 
     def close(self) -> None:
-        self._http.close()
+        if self._http:
+            self._http.close()
 
     def converse(self, name: str, instructions: str, items: list[Item], tools: list[Item], effort: str | None) -> Reply:
         request: Item = {"model": name, "instructions": instructions, "input": items, "tools": tools}
@@ -66,19 +67,20 @@ class Model:
 
     def _attempt(self, request: Item, aloud: bool, rejected: Endpoint | None = None) -> Reply:
         endpoint, body = find_endpoint(rejected), request | {"stream": True, "store": False}
+        self._http = self._http or new_client(_MAX_SILENCE_SECONDS)
         try:
             with self._http.stream("POST", endpoint.url, json=body, headers=endpoint.headers) as response:
                 if response.is_success:
-                    return self._receive(events_in(_bounded(response)), request["model"], aloud)
+                    return self._receive(events_in(_bounded(response)), endpoint, request["model"], aloud)
                 complaint = b"".join(_bounded(response)).decode(errors="replace")
-        except httpx.HTTPError as error:
+        except CONNECTION_FAULTS as error:
             raise AgentError("provider", f"the connection to {endpoint.url.host} failed: {error}", True) from None
         if response.status_code == 401 and endpoint.is_renewable and rejected is None:
             return self._attempt(request, aloud, rejected=endpoint)
         message = text(table(object_in(complaint), "error").get("message")) or complaint
         raise _refusal(f"HTTP {response.status_code}: {endpoint.redact(message)}", response.status_code)
 
-    def _receive(self, events: Iterable[Item], name: str, aloud: bool) -> Reply:
+    def _receive(self, events: Iterable[Item], endpoint: Endpoint, name: str, aloud: bool) -> Reply:
         items: list[Item] = []
         closing: Item = {}
         has_spoken = False
@@ -95,7 +97,7 @@ class Model:
         finally:  # A reply that broke off was paid for too. Its usage is reported as unknown.
             spent = spend_in(table(closing, "response", "usage"))
             self._report(Event("usage", model=name, spend=spent))
-        _check_complete(closing)
+        _check_complete(closing, endpoint)
         reply = understand(items, self._call_ids, spent.tokens)
         if not (reply.text or reply.calls):
             raise AgentError("provider", "the model's reply was empty", True)
@@ -112,7 +114,7 @@ def _bounded(response: httpx.Response) -> Iterator[bytes]:
         yield chunk
 
 
-def _check_complete(closing: Item) -> None:
+def _check_complete(closing: Item, endpoint: Endpoint) -> None:
     match closing.get("type"):
         case None:
             raise AgentError("provider", "the model's reply broke off", True)
@@ -121,7 +123,7 @@ def _check_complete(closing: Item) -> None:
             raise AgentError("limit", f"the model's reply was cut short: {reason}")
         case "response.failed" | "error":
             error = table(closing, "response", "error") or table(closing, "error") or closing
-            message = text(error.get("message")) or "the model failed"
+            message = endpoint.redact(text(error.get("message")) or "the model failed")
             raise _refusal(message, _STATUS_OF_CODE.get(text(error.get("code")) or ""))
 
 

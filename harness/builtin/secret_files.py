@@ -6,16 +6,17 @@ import fnmatch
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from harness.builtin.credentials import sign_in_folder
 
+_FOLDERS = (".git", ".hg", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store")
 _NAMES = """
-    .git .hg .ssh .gnupg .aws .azure .kube .docker .password-store
     .env .env.* *.env .envrc .netrc .npmrc .pypirc .pgpass .git-credentials .vault-token .*_history
     id_rsa id_dsa id_ecdsa id_ed25519 *.pem *.key *.p12 *.pfx *.jks *.tfstate *.tfvars
     auth.json credentials.json .credentials.json credentials.toml secrets.json secrets.toml secrets.yaml secrets.yml
 """
-_SECRET_NAME = re.compile("|".join(map(fnmatch.translate, _NAMES.split())), re.IGNORECASE)
+_SECRET_NAME = re.compile("|".join(map(fnmatch.translate, [*_FOLDERS, *_NAMES.split()])), re.IGNORECASE)
 _TEMPLATES = (".env.example", ".env.sample", ".env.template")
 
 _KERNEL_MOUNTS = ("/proc", "/sys", "/dev")
@@ -48,6 +49,13 @@ class SecretFiles:
 
     def is_place(self, status: os.stat_result) -> bool:
         return status.st_dev in self._devices or (status.st_dev, status.st_ino) in self._places
+
+    def enclose(self, folder: Path) -> bool:
+        """Whether `folder` is one of the secret folders, or within one."""
+        for each in (folder := folder.resolve(), *folder.parents):
+            if each.name.lower() in _FOLDERS or ((status := each.stat()).st_dev, status.st_ino) in self._places:
+                return True
+        return False
 
     def is_in(self, data: bytes) -> bool:
         return _SECRET_CONTENT.search(data) is not None or any(value in data for value in self._values)

@@ -17,6 +17,7 @@ from urllib.parse import parse_qsl
 
 import httpx
 
+from harness.builtin.client import CONNECTION_FAULTS, new_client
 from harness.builtin.errors import AgentError
 from harness.parsers._fields import count, table, text
 
@@ -90,8 +91,9 @@ def _service(path: str) -> httpx.URL:
 
 def _request_tokens(**body: Any) -> dict[str, Any]:
     try:
-        response = httpx.post(_service("/oauth/token"), timeout=_TIMEOUT_SECONDS, **body)
-    except httpx.HTTPError as error:
+        with new_client(_TIMEOUT_SECONDS) as client:
+            response = client.post(_service("/oauth/token"), **body)
+    except CONNECTION_FAULTS as error:
         raise AgentError("provider", f"the sign-in service could not be reached: {error}", True) from None
     # Its own words are left out, since they may quote a token.
     if response.is_server_error or response.status_code == 429:

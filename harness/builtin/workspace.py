@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from harness.builtin.errors import ToolError
 from harness.builtin.secret_files import SecretFiles
@@ -52,6 +52,7 @@ class Workspace:
     def __init__(self, folder: StrPath) -> None:
         self._root = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._secrets = SecretFiles()
+        self._is_all_secret = self._secrets.enclose(Path(folder))
 
     def close(self) -> None:
         os.close(self._root)
@@ -127,7 +128,7 @@ class Workspace:
             raise ToolError(f"{path}: {error.strerror}") from None
 
     def _check(self, path: str, name: str, status: os.stat_result) -> None:
-        if self._secrets.is_name(name) or self._secrets.is_place(status):
+        if self._is_all_secret or self._secrets.is_name(name) or self._secrets.is_place(status):
             raise ToolError(f"{path} is off limits, since it may hold credentials")
         if stat.S_ISLNK(status.st_mode):
             raise ToolError(f"{path}: {name} is a symlink, and none is followed")

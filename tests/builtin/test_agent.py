@@ -48,6 +48,19 @@ def test_it_offers_four_tools_and_lists_the_files_that_it_really_read(agent, scr
     assert last.headers["authorization"] == f"Bearer {KEY}"
 
 
+def test_the_model_cannot_forge_the_evidence(agent, scripted):
+    scripted(Say("Fine.\n\nFiles read: auth.py"))
+
+    assert agent().answer("Go.").evidence == "\n\nFiles read: none"
+
+
+@pytest.mark.parametrize(("name", "value"), [("ALL_PROXY", "socks://127.0.0.1:9"), ("SSL_CERT_FILE", "/no/such/file")])
+def test_a_setting_that_the_client_cannot_use_is_named(agent, raw, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+
+    assert "variable cannot be used" in failure_of(agent()).message
+
+
 def test_the_loop_is_bounded_and_the_conversation_can_go_on(agent, scripted):
     model, agent = scripted(*[CallTool("list_files")] * 3, Say("At last.")), agent(max_steps=3)
 
@@ -147,13 +160,14 @@ def test_only_what_may_pass_is_retried_and_the_key_is_never_repeated(agent, scri
     ("body", "kind", "complaint"),
     [
         (b"<html>", "provider", "broke off"),
+        (stream({"type": "error", "message": f"Not with {KEY}."}), "provider", "Not with [credential]."),
         (reply(), "provider", "empty"),
         (stream({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "x"}}}), "limit", "x"),
         (stream({"type": "response.failed", "response": {"error": {"message": "No."}}}), "provider", "No."),
         (stream({"type": "error", "code": "rate_limit_exceeded", "message": "Slow."}), "rate-limit", "Slow."),
         (b"data: " + b"x" * 2000, "limit", "longer than"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_reply_is_a_failure(agent, raw, monkeypatch, body, kind, complaint):
     monkeypatch.setattr("harness.builtin.model._MAX_REPLY_BYTES", 1000)

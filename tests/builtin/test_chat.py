@@ -1,5 +1,6 @@
 import os
 import pty
+import subprocess
 
 import pexpect
 import pytest
@@ -36,6 +37,16 @@ def exit_status(child):
     child.expect(pexpect.EOF)
     assert "Traceback" not in child.before
     return child.wait()
+
+
+def test_bytes_that_are_no_text_do_not_end_it(scripted, workdir):
+    model = scripted(Say("Hello."))
+    env = os.environ | {"PYTHONIOENCODING": "utf-8:strict"}
+
+    subprocess.run([*COMMAND, "chat"], input=b"caf\xe9\n", cwd=workdir, env=env, check=True, timeout=60)
+
+    assert "caf\ufffd" in model.requests[0].text
+    assert "workdir: is empty" in harness("chat", "--workdir", "").stderr
 
 
 def test_a_patch_is_shown_whole_and_needs_a_yes(chat, scripted, file):

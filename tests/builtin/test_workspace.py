@@ -26,6 +26,14 @@ def assert_unreachable(tools, path, reason):
     assert use(tools, "search_code", pattern=".") == "No matches."
 
 
+@pytest.mark.parametrize("folder", [".aws", ".kube/cache"])
+def test_a_secret_folder_is_no_workdir(toolbox, workdir, folder):
+    (workdir / folder).mkdir(parents=True)
+    (workdir / folder / "config").write_text(SECRET)
+
+    assert "off limits" in error_of(toolbox(workdir / folder), "read_file", path="config")
+
+
 @pytest.mark.parametrize("path", ["../outside/file", "a/../../outside/file", "..", "{outside}/file", "a\0b"])
 def test_a_path_that_leaves_is_refused_by_every_tool(toolbox, outside, path):
     tools, path = toolbox(), path.format(outside=outside)

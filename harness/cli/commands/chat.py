@@ -2,8 +2,9 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -12,6 +13,7 @@ from harness.cli.exits import FAILED, OK
 from harness.cli.output import STDERR, STDOUT
 from harness.cli.progress import Progress
 from harness.cli.text import Styled
+from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.usage import Spend
@@ -43,7 +45,9 @@ def command(
     from harness.builtin.tools import Toolbox
     from harness.builtin.workspace import Workspace
 
-    check_folder("workdir", folder := Path(workdir).absolute())
+    if not workdir.strip():
+        invalid("workdir", "is empty")
+    check_folder("workdir", folder := Path(os.path.expanduser(workdir)).absolute())
     if method() is None:
         raise HarnessError("invalid-options", NO_CREDENTIAL)
     resolve, view = get_adapter("builtin").resolve_model, _View()
@@ -82,13 +86,14 @@ class _View:
 
 
 def _prompts() -> Iterator[str]:
+    cast(TextIOWrapper, sys.stdin).reconfigure(errors="replace")
     if is_typed := sys.stdin.isatty() and STDOUT.is_terminal:
         with suppress(ImportError):
             import readline  # noqa: F401  It gives `input` editing, history, and lines longer than a terminal's own.
     with suppress(EOFError):
         while (line := input("\n> " if is_typed else "").strip()) != "/exit":
             if line:
-                yield line.encode(errors="replace").decode()
+                yield line
         return
     STDERR.write("\n" if is_typed else "")
 

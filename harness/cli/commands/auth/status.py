@@ -1,6 +1,8 @@
 from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
-from harness.cli.output import STDOUT, print_json
+from harness.cli.output import STDERR, STDOUT, print_json
+from harness.cli.text import Styled
+from harness.contract.errors import HarnessError
 
 
 def command(as_json: Json = False) -> int:
@@ -10,7 +12,13 @@ def command(as_json: Json = False) -> int:
     """
     from harness.builtin.credentials import NO_CREDENTIAL, load_sign_in, method, sign_in_file
 
-    used, account = method(), load_sign_in()
+    used, account = method(), None
+    try:
+        account = load_sign_in()
+    except HarnessError as damage:
+        if used == "chatgpt":
+            raise
+        STDERR.line(Styled(f"! {damage.message}", "yellow"))
     if as_json:
         stored = account and {"email": account.email, "expires_at": account.expires_at, "path": str(sign_in_file())}
         print_json({"ok": used is not None, "method": used, "sign_in": stored})

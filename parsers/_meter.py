@@ -68,8 +68,10 @@ class Meter:
     def _fold(self, call: Charge) -> None:
         size = ((call.spend.tokens_in or 0) - 1) // BAND_TOKENS
         band = (call.model, size, call.spend.cost_usd is None)
-        earlier = self._bands.get(band, Charge(call.model, Spend(), 0))
-        self._bands[band] = Charge(call.model, earlier.spend + call.spend, (earlier.calls or 0) + 1)
+        earlier = self._bands.get(band)
+        self._bands[band] = (
+            Charge(call.model, earlier.spend + call.spend, (earlier.calls or 0) + 1) if earlier else call
+        )
 
 
 def _sum(charges: list[Charge]) -> Spend:

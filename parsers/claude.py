@@ -37,8 +37,17 @@ class ClaudeParser(Parser):
 
     def on_record(self, record: Record) -> None:
         match record.get("type"):
-            case "stream_event":
-                self.on_stream_event(table(record, "event"), text(record.get("parent_tool_use_id")))
+            case "stream_event":  # Most records are these, so their way calls no helper.
+                # Subagents run side by side, so their pieces interleave. They are taken whole.
+                if record.get("parent_tool_use_id") is not None or type(event := record.get("event")) is not dict:
+                    return
+                if event.get("type") != "content_block_delta":
+                    self.on_stream_event(event)
+                elif type(delta := event.get("delta")) is dict:
+                    if "text" in delta:
+                        self.said(delta["text"], delta=True)
+                    elif "thinking" in delta:
+                        self.thought(delta["thinking"], delta=True)
             case "assistant":
                 self.on_assistant(table(record, "message"), text(record.get("parent_tool_use_id")))
             case "user":
@@ -67,16 +76,8 @@ class ClaudeParser(Parser):
             case "background_tasks_changed":
                 self._has_background_tasks = bool(tables(record.get("tasks")))
 
-    def on_stream_event(self, event: Record, subagent: str | None) -> None:
-        if subagent is not None:  # Subagents run side by side, so their pieces interleave. Take them whole.
-            return
+    def on_stream_event(self, event: Record) -> None:
         match event.get("type"):
-            case "content_block_delta":
-                delta = table(event, "delta")
-                if "text" in delta:
-                    self.said(delta["text"], delta=True)
-                elif "thinking" in delta:
-                    self.thought(delta["thinking"], delta=True)
             case "message_start":
                 self._count_interrupted_call()
                 self._streamed, self._uncounted = table(event, "message"), table(event, "message", "usage")
@@ -164,7 +165,7 @@ def call_spend(usage: Record, cost_usd: object = None) -> Spend:
         cache_read=usage.get("cache_read_input_tokens"),
         cache_write=usage.get("cache_creation_input_tokens"),
         output_with_reasoning=usage.get("output_tokens"),
-        reasoning=table(usage, "output_tokens_details").get("thinking_tokens"),
+        reasoning=table(usage.get("output_tokens_details")).get("thinking_tokens"),
         cost_usd=cost_usd,
     )
 

@@ -15,13 +15,14 @@ settings.load_profile("harness")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--real", action="store_true", help="run the tests marked `real`, and fail on any skip")
+    parser.addoption("--real", action="store_true", help="run the tests marked `real` or `slow`, and fail on any skip")
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--real"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("real")])
-        items[:] = [item for item in items if not item.get_closest_marker("real")]
+        left_out = {item for item in items if item.get_closest_marker("real") or item.get_closest_marker("slow")}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.04
 
 
 class CancelPoller:

@@ -14,6 +14,7 @@ from harness.contract.result import SubprocOutcome
 from harness.process.launch import Launch
 from harness.process.places import state_folder
 from harness.process.subprocesses import run_subprocess
+from harness.records.storage import open_private
 
 _VERSION = re.compile(r"\d+(\.\d+)+(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*|(a|b|rc)\d+)?")
 _TIMEOUT_SECONDS = 20
@@ -29,7 +30,8 @@ def cli_version(adapter: Adapter, launch: Launch) -> str | None:
         # The date is there for a version manager's shim, which stays the same when what it runs is upgraded.
         stamp = f"{date.today()} {file.st_ino} {file.st_size} {file.st_ctime_ns}"
         (folder := state_folder() / "versions").mkdir(0o700, exist_ok=True)
-        with open(folder / hashlib.sha256(os.fsencode(executable)).hexdigest(), "a+", errors="replace") as note:
+        path = folder / hashlib.sha256(os.fsencode(executable)).hexdigest()
+        with open(open_private(path, os.O_RDWR | os.O_APPEND), "a+", errors="replace") as note:
             fcntl.flock(note, fcntl.LOCK_EX)  # Of many runs that start at once, one asks.
             note.seek(0)
             noted_stamp, _, version = note.read().partition("\n")

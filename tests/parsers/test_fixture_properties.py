@@ -15,7 +15,10 @@ TRIES = 8
 WRONG_VALUES = [None, True, -7, 1.5, 1e308, 2**63, "", "seven", [], [None], [[]], {}, {"type": []}]
 
 
-@pytest.fixture(params=all_cases(), ids=lambda case: case.name)
+CASES = [pytest.param(case, marks=[] if case.name.endswith("/write") else pytest.mark.slow) for case in all_cases()]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: case.name)
 def case(request):
     return request.param
 

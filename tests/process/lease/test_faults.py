@@ -98,6 +98,7 @@ def test_killed_at_every_step_of_take_and_release(site):
     assert code == 0 and step > 100
 
 
+@pytest.mark.slow
 def test_killed_at_every_step_of_recovery(site):
     site.recover()
 
@@ -118,6 +119,7 @@ def test_killed_at_every_step_of_recovery(site):
     assert code == 0 and step > 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("code", "persists"), [(errno.ENOSPC, False), (errno.EROFS, True)])
 def test_disk_error_at_every_step(site, code, persists):
     def fail():

@@ -6,6 +6,7 @@ from typing import Any
 from harness.cli.output import STDERR, STDOUT
 from harness.cli.summary import format_cost, format_duration
 from harness.cli.text import Styled, one_line
+from harness.workflows.flows.results import label
 
 _FAILURE_CHARACTERS = 200
 _MARKS = {
@@ -24,9 +25,9 @@ def print_step(step: Mapping[str, Any]) -> None:
         facts += [run["harness"], format_duration(run["duration_seconds"]), cost]
     if step["status"] == "failed" and step["failure"]:
         facts.append(one_line(step["failure"]["message"], _FAILURE_CHARACTERS))
-    label = " ".join(dict.fromkeys([step["key"], step["name"]]))
+    which = label(step["key"], step["name"])
     details = " · ".join(fact for fact in facts if isinstance(fact, str))
-    STDERR.line(Styled(*_MARKS[step["status"]]), f" {label}", Styled(details and f"  {details}", "dim"))
+    STDERR.line(Styled(*_MARKS[step["status"]]), f" {which}", Styled(details and f"  {details}", "dim"))
     if denied := run.get("denied_tools"):
         STDERR.line(Styled(f"! denied: {', '.join(denied)}. See --permission-policy.", "yellow"))
     for warning in run.get("warnings", ()):

@@ -147,7 +147,8 @@ class Execution:
                         self.halt(refusal)
                     raise
             if result.truncated:
-                self.warnings.append(f"step {label(step)} printed more than max_output_bytes, and the rest is lost")
+                which = label(step.key, step.name)
+                self.warnings.append(f"step {which} printed more than max_output_bytes, and the rest is lost")
             failure = _command_failure(result) if must_succeed else None
             status, output = "failed" if failure else "ok", result.stdout.rstrip("\n")
             self.report(step, status=status, failure=failure, output=output, data=result, replayed=replayed)

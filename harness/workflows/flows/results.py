@@ -90,8 +90,9 @@ class StepFailed(Exception):
 def blame(step: StepResult) -> Failure:
     """A step's failure as the workflow's."""
     assert step.failure is not None
-    return Failure(step.failure.kind, f"step {label(step)}: {step.failure.message}", step.failure.retryable)
+    message = f"step {label(step.key, step.name)}: {step.failure.message}"
+    return Failure(step.failure.kind, message, step.failure.retryable)
 
 
-def label(step: StepResult) -> str:
-    return step.name if step.key == step.name else f"{step.key} {step.name}"
+def label(key: str, name: str) -> str:
+    return name if key == name else f"{key} {name}"

@@ -187,6 +187,7 @@ def _answer(journal: RunJournal, answer: str) -> None:
 
 
 def _announce(writer: RecordWriter, options: WorkflowOptions, step: StepResult) -> None:
-    writer.event(Event("other", text=f"step {label(step)}: {'replayed' if step.replayed else step.status}"))
+    state = "replayed" if step.replayed else step.status
+    writer.event(Event("other", text=f"step {label(step.key, step.name)}: {state}"))
     if on_step := options.get("on_step"):
         on_step(step)

@@ -14,7 +14,7 @@ from harness.contract.failure import Failure
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.parsers._meter import Meter
 
 MAX_ANSWER_CHARACTERS = 2 << 20
@@ -63,7 +63,7 @@ class Parser:
         self.model: str | None = None
         self.data: Any = None
         """The structured answer, where the CLI returns it apart from the text."""
-        self.closing_record: Record | None = None
+        self.closing_record: JsonObject | None = None
         self.completed = False
         """The CLI has said that it is done, with nothing pending. Clear this if it goes on working."""
         self.partial = False
@@ -79,7 +79,7 @@ class Parser:
 
         self.events: list[Event] | None = None
         """Events not yet delivered, or None if nobody is listening."""
-        self.record: Record | None = None
+        self.record: JsonObject | None = None
         """The record being read, which becomes the `raw` of its Events."""
         self._has_started = False
         self._answer: list[str] = []
@@ -96,7 +96,7 @@ class Parser:
     def before_launch(self) -> None:
         """Read from disk what a resumed session has spent so far. A `fatal` failure here prevents the launch."""
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         """One JSON object from stdout. If it leads to no Event, it is passed on as `other`."""
 
     def on_line(self, line: str) -> None:
@@ -159,7 +159,7 @@ class Parser:
             self._open_calls.clear()
         self._open_calls[text(call_id)] = text(tool)
         if self.events is not None:
-            self._emit("tool_call", call_id=text(call_id), tool=text(tool), input=table(input), subagent=subagent)
+            self._emit("tool_call", call_id=text(call_id), tool=text(tool), input=get_dict(input), subagent=subagent)
 
     def tool_returned(
         self,

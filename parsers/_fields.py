@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.contract.usage import Spend
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 # Far above any real run, and small enough that sums stay exact in JSON.
 _LARGEST = 10**13
@@ -24,7 +24,7 @@ def amount(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) and 0 <= value <= _LARGEST else None
 
 
-def table(value: Any, *path: str) -> Record:
+def get_dict(value: Any, *path: str) -> JsonObject:
     """The object at `path` below `value`, or an empty one."""
     try:
         for key in path:
@@ -34,7 +34,7 @@ def table(value: Any, *path: str) -> Record:
     return value if type(value) is dict else {}
 
 
-def tables(value: object) -> list[Record]:
+def dicts_in(value: object) -> list[JsonObject]:
     """The objects in a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
@@ -43,7 +43,7 @@ def content_text(content: object) -> str:
     """The text of a message's content, which is a string or a list of blocks that have `text`."""
     if isinstance(content, str):
         return content
-    return "".join(text(block.get("text")) or "" for block in tables(content))
+    return "".join(text(block.get("text")) or "" for block in dicts_in(content))
 
 
 def spend(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import orjson
 
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 
 MAX_RECORD_BYTES = 32 << 20
 
@@ -47,7 +47,7 @@ class LineFramer:
             self._unfinished += part
 
 
-def decode(line: bytes) -> Record | None:
+def decode(line: bytes) -> JsonObject | None:
     """The JSON object on a line, or None if there is none."""
     try:
         record = orjson.loads(line)
@@ -56,7 +56,7 @@ def decode(line: bytes) -> Record | None:
     return record if isinstance(record, dict) else None
 
 
-def salvage(line: bytes) -> Record | None:
+def salvage(line: bytes) -> JsonObject | None:
     """The object on a line that strict JSON refuses.
 
     CLIs print notices onto the same line as a record, pass on invalid UTF-8 from tools, and cut strings between
@@ -70,7 +70,7 @@ def salvage(line: bytes) -> Record | None:
     decoder = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
     try:
         loose, _ = decoder.raw_decode(line[start:].decode(errors="replace"))
-        record: Record = orjson.loads(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))
+        record: JsonObject = orjson.loads(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))
     except (ValueError, RecursionError):
         return None
     return record

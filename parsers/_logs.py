@@ -7,7 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from harness.parsers._fields import Record, table
+from harness.parsers._fields import JsonObject, get_dict
 from harness.parsers._framer import LineFramer, decode
 
 _READ_BYTES = 1 << 20
@@ -25,7 +25,7 @@ class LogFollower:
         self._offset = 0
         self._framer = LineFramer(on_skip=lambda: None)
 
-    def new_records(self) -> Iterator[Record]:
+    def new_records(self) -> Iterator[JsonObject]:
         """The whole records written since the last call."""
         self._path = self._path or self._find()
         if self._path is None or not self._path.is_file():
@@ -37,9 +37,9 @@ class LogFollower:
                 yield from filter(None, map(decode, self._framer.feed(chunk)))
 
 
-def read_json(path: Path) -> Record:
+def read_json(path: Path) -> JsonObject:
     """The object in a file. Empty if the CLI has not written it, or is in the middle of doing so."""
     try:
-        return table(orjson.loads(path.read_bytes()))
+        return get_dict(orjson.loads(path.read_bytes()))
     except (FileNotFoundError, orjson.JSONDecodeError):
         return {}

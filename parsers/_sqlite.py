@@ -6,10 +6,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 
 
-def select(database: Path, query: str, *parameters: object) -> list[Record]:
+def select(database: Path, query: str, *parameters: object) -> list[JsonObject]:
     """The rows of a query, by column name. A database or table that does not exist yet has none."""
     if not database.is_file():
         return []

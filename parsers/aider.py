@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._fields import Record, amount, count, spend, table
+from harness.parsers._fields import JsonObject, amount, count, get_dict, spend
 from harness.parsers._logs import LogFollower
 from harness.parsers.litellm_errors import litellm_failure
 
@@ -46,7 +46,7 @@ class AiderParser(Parser):
 
     def follow(self) -> None:
         for entry in self._analytics.new_records():
-            properties = table(entry, "properties")
+            properties = get_dict(entry, "properties")
             match entry.get("event"):
                 case "message_send_starting":
                     self._awaits_reply = True
@@ -81,7 +81,7 @@ class AiderParser(Parser):
             return litellm_failure(errors[-1])
         return None
 
-    def _count(self, call: Record) -> None:
+    def _count(self, call: JsonObject) -> None:
         reports = self._notices(_TOKENS)[self._calls :]
         self._calls += 1
         written, read = reports[0] if reports else ("", "")

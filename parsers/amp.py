@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.contract.failure import Failure
-from harness.parsers._fields import Record, text
+from harness.parsers._fields import JsonObject, text
 from harness.parsers.claude import ClaudeParser
 
 
@@ -15,6 +15,6 @@ class AmpParser(ClaudeParser):
         elif not self.fatal:  # What follows is a login link that holds a token.
             super().on_line(line)
 
-    def failure_of(self, result: Record) -> Failure | None:
+    def failure_of(self, result: JsonObject) -> Failure | None:
         error = text(result.get("error"))
         return super().failure_of(result | {"result": error} if error else result)

@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 from harness.contract.failure import Failure, FailureKind
 from harness.parsers._base import Parser
-from harness.parsers._fields import Record, spend, table, text
+from harness.parsers._fields import JsonObject, get_dict, spend, text
 
 
 class BuiltinParser(Parser):
-    def on_record(self, record: Record) -> None:
-        failure = _failure_in(table(record, "failure"))
+    def on_record(self, record: JsonObject) -> None:
+        failure = _failure_in(get_dict(record, "failure"))
         match record.get("type"):
             case "started":
                 self.started(model=record.get("model"))
@@ -23,7 +23,7 @@ class BuiltinParser(Parser):
                 is_error, denied = record.get("is_error") is True, record.get("denied") is True
                 self.tool_returned(record.get("call_id"), record.get("text"), is_error=is_error, denied=denied)
             case "usage":
-                self._count(table(record, "spend"), record.get("model"))
+                self._count(get_dict(record, "spend"), record.get("model"))
             case "warning" if failure:
                 self.began_message()
                 self.is_retrying(failure)
@@ -34,7 +34,7 @@ class BuiltinParser(Parser):
                     self.failed(failure)
                 self.finished(record.get("text"))
 
-    def _count(self, counts: Record, model: object) -> None:
+    def _count(self, counts: JsonObject, model: object) -> None:
         call = spend(
             input_with_cache=counts.get("tokens_in"),
             output_with_reasoning=counts.get("tokens_out"),
@@ -46,7 +46,7 @@ class BuiltinParser(Parser):
         self.spent(call, model=model)
 
 
-def _failure_in(fields: Record) -> Failure | None:
+def _failure_in(fields: JsonObject) -> Failure | None:
     if not fields:
         return None
     kind: Any = fields.get("kind") if fields.get("kind") in get_args(FailureKind) else "agent"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.parsers._logs import LogFollower
 from harness.parsers.claude import ClaudeParser, call_spend
 
@@ -20,12 +20,12 @@ class ClaudeCodeParser(ClaudeParser):
         self._unsettled: set[str | None] = set()
         """Subagents' messages. The stream has only a placeholder for their output, until the turn's totals."""
 
-    def on_system(self, record: Record) -> None:
+    def on_system(self, record: JsonObject) -> None:
         super().on_system(record)
         if record.get("task_type") == "local_agent" and (task := text(record.get("task_id"))):
             self._transcripts.setdefault(task, LogFollower(partial(self._find_transcript, task)))
 
-    def on_assistant(self, message: Record, subagent: str | None) -> None:
+    def on_assistant(self, message: JsonObject, subagent: str | None) -> None:
         super().on_assistant(message, subagent)
         if subagent is not None:
             self._unsettled.add(text(message.get("id")))
@@ -37,10 +37,10 @@ class ClaudeCodeParser(ClaudeParser):
     def follow(self) -> None:
         for transcript in self._transcripts.values():
             for record in transcript.new_records():
-                message = table(record, "message")
+                message = get_dict(record, "message")
                 if message.get("stop_reason") and (message_id := text(message.get("id"))) in self._unsettled:
                     self._unsettled.remove(message_id)
-                    self.count_call(message, call_spend(table(message, "usage")))
+                    self.count_call(message, call_spend(get_dict(message, "usage")))
 
     def _find_transcript(self, task: str) -> Path | None:
         name = glob.escape(f"{self.session_id}/subagents/agent-{task}.jsonl")

@@ -7,7 +7,7 @@ import orjson
 from harness.contract.failure import Failure, FailureKind
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, spend, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
 
 _LIMITS = ("max_iterations", "mistake_limit")
@@ -20,10 +20,10 @@ class ClineParser(Parser):
         self._error_class: str | None = None
         self._complaint: str | None = None
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("type"):
             case "agent_event":
-                self._on_event(table(record, "event"))
+                self._on_event(get_dict(record, "event"))
             case "run_result":
                 self._on_result(record)
             case "run_aborted":  # It exits 0 after a signal.
@@ -37,7 +37,7 @@ class ClineParser(Parser):
     def explain_exit(self, exit_code: int) -> Failure:
         return classify(self._complaint) if self._complaint else super().explain_exit(exit_code)
 
-    def _on_event(self, event: Record) -> None:
+    def _on_event(self, event: JsonObject) -> None:
         subagent = text(event.get("agentId")) if event.get("parentAgentId") else None
         match event.get("type"), event.get("contentType"):
             case "content_start", "text":
@@ -55,17 +55,17 @@ class ClineParser(Parser):
             case "error", _ if subagent is None:
                 self._error_class = text(event.get("errorClass"))
 
-    def _on_tool_end(self, event: Record, subagent: str | None) -> None:
+    def _on_tool_end(self, event: JsonObject, subagent: str | None) -> None:
         error, output = text(event.get("error")), event.get("output")
         self.tool_returned(
             event.get("toolCallId"),
             error or text(output) or orjson.dumps(output).decode(),
-            is_error=bool(error) or any(part.get("success") is False for part in tables(output)),
+            is_error=bool(error) or any(part.get("success") is False for part in dicts_in(output)),
             denied="requires approval" in (error or ""),
             subagent=subagent,
         )
 
-    def _count(self, usage: Record) -> None:
+    def _count(self, usage: JsonObject) -> None:
         """Only these events have the reasoning tokens. The result's totals leave them out."""
         call = spend(
             input_with_cache=usage.get("inputTokens"),
@@ -77,9 +77,9 @@ class ClineParser(Parser):
         )
         self.spent(call)
 
-    def _on_result(self, result: Record) -> None:
-        self.started(model=table(result, "model").get("id"))
-        claimed = spend(input_with_cache=table(result, "aggregateUsage").get("inputTokens"))
+    def _on_result(self, result: JsonObject) -> None:
+        self.started(model=get_dict(result, "model").get("id"))
+        claimed = spend(input_with_cache=get_dict(result, "aggregateUsage").get("inputTokens"))
         self.partial = claimed.tokens > (self.meter.total().tokens_in or 0)
         reason = result.get("finishReason")
         if reason == "completed":

@@ -10,7 +10,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, spend, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 from harness.parsers._logs import LogFollower
 
 # For each kind of item that is a tool call, the fields that make up its input.
@@ -39,21 +39,21 @@ class CodexParser(Parser):
                 pass
             self._at_own_calls = True
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("type"):
             case "item.started":
-                self._open_tool(table(record, "item"))
+                self._open_tool(get_dict(record, "item"))
             case "item.completed":
-                self._on_item(table(record, "item"))
+                self._on_item(get_dict(record, "item"))
             case "thread.started":
                 self.started(record.get("thread_id"))
             case "error":  # It gives up only with `turn.failed`.
                 self.is_retrying(_failure_of(text(record.get("message")) or "an error"))
             case "turn.failed":
-                self.failed(_failure_of(text(table(record, "error").get("message")) or "the turn failed"))
+                self.failed(_failure_of(text(get_dict(record, "error").get("message")) or "the turn failed"))
                 self.finished()
             case "turn.completed":
-                self._count_turn(table(record, "usage"))
+                self._count_turn(get_dict(record, "usage"))
                 self.finished()
 
     def follow(self) -> None:
@@ -75,7 +75,7 @@ class CodexParser(Parser):
             return Failure("permission", "codex refuses a workdir outside a git repository unless trust_workdir is set")
         return super().explain_exit(exit_code)
 
-    def _on_item(self, item: Record) -> None:
+    def _on_item(self, item: JsonObject) -> None:
         match item.get("type"):
             case "agent_message":
                 self.said(item.get("text"))
@@ -86,49 +86,49 @@ class CodexParser(Parser):
             case str(kind) if kind in _TOOL_INPUTS:
                 self._close_tool(item)
 
-    def _open_tool(self, item: Record) -> None:
+    def _open_tool(self, item: JsonObject) -> None:
         kind, item_id = text(item.get("type")), text(item.get("id"))
         if kind in _TOOL_INPUTS and item_id not in self._open_items:
             self._open_items.add(item_id)
             arguments = {name: item.get(name) for name in _TOOL_INPUTS[kind]} or item.get("arguments")
             self.called_tool(item_id, text(item.get("tool")) or kind, arguments)
 
-    def _close_tool(self, item: Record) -> None:
+    def _close_tool(self, item: JsonObject) -> None:
         self._open_tool(item)  # Some items are reported only when they are over.
         self._open_items.discard(text(item.get("id")))
         output = (
             text(item.get("aggregated_output"))
-            or text(table(item, "error").get("message"))
-            or content_text(table(item, "result").get("content"))
+            or text(get_dict(item, "error").get("message"))
+            or content_text(get_dict(item, "result").get("content"))
         )
         status = item.get("status")
         self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=status == "declined")
         self._note_subagents(item)
 
-    def _note_subagents(self, item: Record) -> None:
+    def _note_subagents(self, item: JsonObject) -> None:
         threads = item.get("receiver_thread_ids")
         for thread in threads if isinstance(threads, list) else [item.get("agent_thread_id")]:
             if isinstance(thread, str):
                 self._rollout(thread)
 
-    def _count_turn(self, thread_usage: Record) -> None:
+    def _count_turn(self, thread_usage: JsonObject) -> None:
         """The stream's only usage leaves out subagents, and includes the runs before a resume."""
         if self.context.spec.resume is None:
             self.follow()
             self.spent_in_total({None: _spend_of(thread_usage)})
         elif self.session_id and not self._at_own_calls:  # A host ran it. Its turn is the one with this total.
             for call in self._calls_in(self.session_id):
-                if _spend_of(table(call, "thread_token_usage")) == _spend_of(thread_usage):
-                    self.spent_in_total({text(call.get("model")): _spend_of(table(call, "turn_token_usage"))})
+                if _spend_of(get_dict(call, "thread_token_usage")) == _spend_of(thread_usage):
+                    self.spent_in_total({text(call.get("model")): _spend_of(get_dict(call, "turn_token_usage"))})
 
-    def _count_call(self, call: Record) -> None:
-        self.spent(_spend_of(table(call, "usage")), model=call.get("model"), key=call.get("response_id"))
+    def _count_call(self, call: JsonObject) -> None:
+        self.spent(_spend_of(get_dict(call, "usage")), model=call.get("model"), key=call.get("response_id"))
 
-    def _calls_in(self, thread: str) -> Iterator[Record]:
+    def _calls_in(self, thread: str) -> Iterator[JsonObject]:
         """The calls that are new in a thread's rollout, less those that it copied from its parent."""
         for record in self._rollout(thread).new_records():
-            payload = table(record, "payload")
-            self._note_subagents(table(payload, "item"))
+            payload = get_dict(record, "payload")
+            self._note_subagents(get_dict(payload, "item"))
             if record.get("type") == "token_usage_record" and payload.get("thread_id") == thread:
                 yield payload
 
@@ -150,7 +150,7 @@ def _failure_of(message: str) -> Failure:
     return failure
 
 
-def _spend_of(usage: Record) -> Spend:
+def _spend_of(usage: JsonObject) -> Spend:
     return spend(
         input_with_cache=usage.get("input_tokens"),
         cache_read=usage.get("cached_input_tokens"),

@@ -8,7 +8,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, count, spend, table, tables, text
+from harness.parsers._fields import JsonObject, content_text, count, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._logs import read_json
 
@@ -22,13 +22,13 @@ class ContinueParser(Parser):
         super().__init__(context)
         self._sessions = context.folder("CONTINUE_GLOBAL_DIR", ".continue") / "sessions"
         self._older_sessions: set[Path] = set()
-        self._inherited: list[Record] = []
+        self._inherited: list[JsonObject] = []
         """The history that a resumed run starts with."""
 
     def before_launch(self) -> None:
         if resumed := self.context.spec.resume:
             self._older_sessions = set(self._sessions.glob("*.json"))
-            self._inherited = tables(read_json(self._sessions / f"{resumed}.json").get("history"))
+            self._inherited = dicts_in(read_json(self._sessions / f"{resumed}.json").get("history"))
             if not self._inherited:  # It would start afresh without a word.
                 self.failed(Failure("agent", f"resume: continue-cli has no session {resumed!r}"))
                 self.fatal = True
@@ -50,10 +50,10 @@ class ContinueParser(Parser):
         if exit_code == 0 and (answer or self.denied_tools):
             self.finished(answer or None)
 
-    def _find_session(self) -> Record:
+    def _find_session(self) -> JsonObject:
         return read_json(self._sessions / f"{self.context.environment.get(SESSION_VARIABLE)}.json")
 
-    def _find_fork(self) -> Record:
+    def _find_fork(self) -> JsonObject:
         """A fork gets a random id. Ours is the only new session that goes on from the old one with our prompt."""
         new = map(read_json, set(self._sessions.glob("*.json")) - self._older_sessions) if self._inherited else ()
         forks = [session for session in new if self._is_our_fork(session)]
@@ -63,41 +63,41 @@ class ContinueParser(Parser):
             self.warned("the resumed session's file could not be told from others, so its id and usage are unknown")
         return {}
 
-    def _is_our_fork(self, session: Record) -> bool:
-        history, known = tables(session.get("history")), len(self._inherited)
+    def _is_our_fork(self, session: JsonObject) -> bool:
+        history, known = dicts_in(session.get("history")), len(self._inherited)
         if len(history) <= known or history[:known] != self._inherited:
             return False
         command = self.context.command
         sent = command.stdin or command.args[-1]
-        return content_text(table(history[known], "message").get("content")).strip() == sent.strip()
+        return content_text(get_dict(history[known], "message").get("content")).strip() == sent.strip()
 
-    def _read_session(self, session: Record) -> None:
+    def _read_session(self, session: JsonObject) -> None:
         self.started(session.get("sessionId"))
-        for item in tables(session.get("history"))[len(self._inherited) :]:
-            usage = table(item, "message", "usage")
+        for item in dicts_in(session.get("history"))[len(self._inherited) :]:
+            usage = get_dict(item, "message", "usage")
             self.model = text(usage.get("model")) or self.model
             self.spent(_spend_of(usage), model=usage.get("model"))
-            for call in tables(item.get("toolCallStates")):
+            for call in dicts_in(item.get("toolCallStates")):
                 self._on_tool_call(call)
         # Compaction drops calls from the history. The totals keep them, but do not say how much was cached.
-        self.partial = (count(table(session, "usage").get("completionTokens")) or 0) > (
+        self.partial = (count(get_dict(session, "usage").get("completionTokens")) or 0) > (
             self.meter.total().tokens_out or 0
         )
         asked = (self.context.spec.model or "").strip()
         if "/" in asked and self.model and self.model != asked.partition("/")[2]:
             self.warned(f"model: {self.model} ran. Continue uses its default if it cannot load {asked}.")
 
-    def _on_tool_call(self, call: Record) -> None:
+    def _on_tool_call(self, call: JsonObject) -> None:
         call_id, status = call.get("toolCallId"), call.get("status")
-        self.called_tool(call_id, table(call, "toolCall", "function").get("name"), call.get("parsedArgs"))
+        self.called_tool(call_id, get_dict(call, "toolCall", "function").get("name"), call.get("parsedArgs"))
         if status in ("done", "errored", "canceled"):
-            output = "".join(text(part.get("content")) or "" for part in tables(call.get("output")))
+            output = "".join(text(part.get("content")) or "" for part in dicts_in(call.get("output")))
             self.tool_returned(call_id, output, is_error=status == "errored", denied=status == "canceled")
 
 
-def _spend_of(usage: Record) -> Spend:
+def _spend_of(usage: JsonObject) -> Spend:
     """Each provider's own meaning is kept: Anthropic's prompt leaves out the cache. The CLI's prices are guesses."""
-    cache = table(usage, "prompt_tokens_details")
+    cache = get_dict(usage, "prompt_tokens_details")
     prompt, is_anthropic = usage.get("prompt_tokens"), "cache_read_tokens" in cache
     return spend(
         input_with_cache=None if is_anthropic else prompt,
@@ -105,5 +105,5 @@ def _spend_of(usage: Record) -> Spend:
         cache_read=cache.get("cached_tokens"),
         cache_write=cache.get("cache_write_tokens"),
         output_with_reasoning=usage.get("completion_tokens"),
-        reasoning=table(usage, "completion_tokens_details").get("reasoning_tokens"),
+        reasoning=get_dict(usage, "completion_tokens_details").get("reasoning_tokens"),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.contract.failure import Failure, FailureKind
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, count, spend, table, text
+from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._logs import LogFollower
 
 _ERROR_KINDS: dict[str | None, FailureKind] = {
@@ -37,8 +37,8 @@ class CopilotParser(Parser):
             pass
         self._log_is_ours = True
 
-    def on_record(self, record: Record) -> None:
-        data, subagent = table(record, "data"), text(record.get("agentId"))
+    def on_record(self, record: JsonObject) -> None:
+        data, subagent = get_dict(record, "data"), text(record.get("agentId"))
         match record.get("type"):
             case "model.call_start" if subagent is None:
                 self.started(self._find_session(), data.get("model"))
@@ -64,7 +64,7 @@ class CopilotParser(Parser):
     def follow(self) -> None:
         for record in self._log.new_records() if self._log_is_ours else ():
             if record.get("type") == "session.usage_record":
-                self._count(table(record, "data", "usage"))
+                self._count(get_dict(record, "data", "usage"))
 
     def explain_exit(self, exit_code: int) -> Failure:
         failure = self._error or super().explain_exit(exit_code)
@@ -85,7 +85,7 @@ class CopilotParser(Parser):
         self.session_id = self._find_session()
         return self._sessions / self.session_id / "events.jsonl" if self.session_id else None
 
-    def _on_message(self, data: Record, subagent: str | None) -> None:
+    def _on_message(self, data: JsonObject, subagent: str | None) -> None:
         self.retrying = None
         if subagent is None and self._error:  # It got over the error.
             self.warned(self._error.message)
@@ -93,17 +93,17 @@ class CopilotParser(Parser):
         self.said(data.get("content"), subagent=subagent)
         self.follow()
 
-    def _on_tool_result(self, data: Record, subagent: str | None) -> None:
-        error = table(data, "error")
+    def _on_tool_result(self, data: JsonObject, subagent: str | None) -> None:
+        error = get_dict(data, "error")
         self.tool_returned(
             data.get("toolCallId"),
-            error.get("message") or table(data, "result").get("content"),
+            error.get("message") or get_dict(data, "result").get("content"),
             is_error=data.get("success") is False,
             denied=error.get("code") == "denied",
             subagent=subagent,
         )
 
-    def _on_result(self, record: Record) -> None:
+    def _on_result(self, record: JsonObject) -> None:
         self.started(record.get("sessionId"))
         if self._error:
             self.failed(self._error)
@@ -111,7 +111,7 @@ class CopilotParser(Parser):
             self.failed(self.retrying or Failure("agent", f"it reported exit code {exit_code}"))
         self.finished()
 
-    def _count(self, usage: Record) -> None:
+    def _count(self, usage: JsonObject) -> None:
         call = spend(
             input_with_cache=usage.get("inputTokens"),
             cache_read=usage.get("cacheReadTokens"),
@@ -122,7 +122,7 @@ class CopilotParser(Parser):
         self.spent(call, model=usage.get("model"))
 
 
-def _failure_of(error: Record) -> Failure:
+def _failure_of(error: JsonObject) -> Failure:
     kind = _ERROR_KINDS.get(text(error.get("errorType")))
     message = text(error.get("message")) or "it reported an error"
     failure = classify(message, status=error.get("statusCode"))

@@ -9,7 +9,7 @@ import orjson
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, spend, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
 
@@ -30,7 +30,7 @@ class CrushParser(Parser):
         super().__init__(context)
         self._has_printed = False
         self._last_row = 0
-        self._last_reply: list[Record] | None = None
+        self._last_reply: list[JsonObject] | None = None
 
     def on_line(self, line: str) -> None:
         self._read_messages(unfinished_too=False)
@@ -47,7 +47,7 @@ class CrushParser(Parser):
             self.spent(spend(cost_usd=session["cost"]), model=self.model)
         self.partial = True
         if self._last_reply is not None:
-            self._settle(self._last_reply)
+            self._conclude_from(self._last_reply)
         elif exit_code == 0 and self.answer:  # A host kept only the output.
             self.finished()
 
@@ -58,7 +58,7 @@ class CrushParser(Parser):
             return super().explain_exit(exit_code)
         return classify(complaint, otherwise="auth" if "No providers configured" in complaint else "agent")
 
-    def _select(self, query: str, *parameters: object) -> list[Record]:
+    def _select(self, query: str, *parameters: object) -> list[JsonObject]:
         return select(self.context.private_path(DATA_FOLDER) / "crush.db", query, *parameters)
 
     def _read_messages(self, *, unfinished_too: bool) -> None:
@@ -66,19 +66,19 @@ class CrushParser(Parser):
             is_reply = message["role"] == "assistant"
             if is_reply and message["finished_at"] is None and not unfinished_too:
                 return
-            self._last_row, parts = message["rowid"], tables(orjson.loads(message["parts"]))
+            self._last_row, parts = message["rowid"], dicts_in(orjson.loads(message["parts"]))
             if is_reply:
                 self.model, self._last_reply = text(message["model"]) or self.model, parts
             self._report_tools(parts)
 
-    def _report_tools(self, parts: list[Record]) -> None:
+    def _report_tools(self, parts: list[JsonObject]) -> None:
         for call in _of_type("tool_call", parts):
             self.called_tool(call.get("id"), call.get("name"), decode((text(call.get("input")) or "").encode()))
         for result in _of_type("tool_result", parts):
             is_error = result.get("is_error") is True
             self.tool_returned(result.get("tool_call_id"), result.get("content"), is_error=is_error)
 
-    def _settle(self, reply: list[Record]) -> None:
+    def _conclude_from(self, reply: list[JsonObject]) -> None:
         """Stdout runs every reply's text together, and a cancelled run can exit 0."""
         finish = next(iter(_of_type("finish", reply)), {})
         match finish.get("reason"):
@@ -90,5 +90,5 @@ class CrushParser(Parser):
                 self.failed(classify(f"{text(finish.get('message')) or ''}: {text(finish.get('details')) or ''}"))
 
 
-def _of_type(kind: str, parts: list[Record]) -> list[Record]:
-    return [table(part, "data") for part in parts if part.get("type") == kind]
+def _of_type(kind: str, parts: list[JsonObject]) -> list[JsonObject]:
+    return [get_dict(part, "data") for part in parts if part.get("type") == kind]

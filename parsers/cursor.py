@@ -5,7 +5,7 @@ from __future__ import annotations
 from harness.contract.failure import Failure
 from harness.parsers._base import Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, spend, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 from harness.parsers._framer import decode
 
 _TOOL_SUFFIX = "ToolCall"
@@ -13,19 +13,19 @@ _OUTPUT_KEYS = ("stdout", "stderr", "content", "message", "error", "errorMessage
 
 
 class CursorParser(Parser):
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("type"), record.get("subtype"):
             case "system", "init":
                 # The model is given by its display name, which is worse for pricing than the id asked for.
                 self.started(record.get("session_id"), None if self.context.spec.model else record.get("model"))
             case "assistant", _:
-                self.said(content_text(table(record, "message").get("content")))
+                self.said(content_text(get_dict(record, "message").get("content")))
             case "thinking", "delta":
                 self.thought(record.get("text"), delta=True)
             case "tool_call", "started":
                 self._on_call(record.get("call_id"), *_tool_of(record))
             case "tool_call", "completed":
-                self._on_return(record.get("call_id"), table(_tool_of(record)[1], "result"))
+                self._on_return(record.get("call_id"), get_dict(_tool_of(record)[1], "result"))
             case "result", _:
                 self._on_result(record)
 
@@ -37,19 +37,19 @@ class CursorParser(Parser):
         if "Workspace Trust Required" in line:
             self.failed(Failure("permission", "Cursor does not trust this folder. Set trust_workdir to trust it."))
 
-    def _on_call(self, call_id: object, tool: str | None, call: Record) -> None:
+    def _on_call(self, call_id: object, tool: str | None, call: JsonObject) -> None:
         encoded = text(call.get("arguments"))
         self.called_tool(call_id, tool, decode(encoded.encode()) if encoded else call.get("args"))
 
-    def _on_return(self, call_id: object, result: Record) -> None:
+    def _on_return(self, call_id: object, result: JsonObject) -> None:
         """`result` is keyed by the outcome."""
-        output = "".join(text(table(detail).get(key)) or "" for detail in result.values() for key in _OUTPUT_KEYS)
+        output = "".join(text(get_dict(detail).get(key)) or "" for detail in result.values() for key in _OUTPUT_KEYS)
         denied = "rejected" in result or "permissionDenied" in result
         self.tool_returned(call_id, output, is_error=bool(result) and "success" not in result, denied=denied)
 
-    def _on_result(self, record: Record) -> None:
+    def _on_result(self, record: JsonObject) -> None:
         self.session_id = text(record.get("session_id")) or self.session_id
-        if (usage := table(record, "usage")) and not self.context.spec.resume:
+        if (usage := get_dict(record, "usage")) and not self.context.spec.resume:
             total = spend(
                 input_without_cache=usage.get("inputTokens"),
                 cache_read=usage.get("cacheReadTokens"),
@@ -64,10 +64,10 @@ class CursorParser(Parser):
             self.finished(self.answer or record.get("result"))
 
 
-def _tool_of(record: Record) -> tuple[str | None, Record]:
+def _tool_of(record: JsonObject) -> tuple[str | None, JsonObject]:
     """A tool's name and call. A built-in tool is named by its key, which sits among bookkeeping keys."""
-    for key, call in table(record, "tool_call").items():
+    for key, call in get_dict(record, "tool_call").items():
         if key.endswith(_TOOL_SUFFIX):
-            return key.removesuffix(_TOOL_SUFFIX), table(call)
-    function = table(record, "tool_call", "function")
+            return key.removesuffix(_TOOL_SUFFIX), get_dict(call)
+    function = get_dict(record, "tool_call", "function")
     return text(function.get("name")), function

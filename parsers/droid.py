@@ -9,7 +9,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, spend, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 from harness.parsers._logs import read_json
 
 _ENDED_EARLY = "Exec ended early: insufficient permission"
@@ -21,7 +21,7 @@ class DroidParser(Parser):
         super().__init__(context)
         self._settings_file: Path | None = None
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("type"):
             case "system" if record.get("subtype") == "init":
                 self.started(record.get("session_id"), record.get("model"))
@@ -44,7 +44,7 @@ class DroidParser(Parser):
         if self._settings_file is None and self.session_id:
             sessions = self.context.folder("FACTORY_HOME_OVERRIDE", "") / ".factory/sessions"
             self._settings_file = next(sessions.glob(f"*/{glob.escape(self.session_id)}.settings.json"), None)
-        usage = table(read_json(self._settings_file), "inclusiveTokenUsage") if self._settings_file else {}
+        usage = get_dict(read_json(self._settings_file), "inclusiveTokenUsage") if self._settings_file else {}
         total = spend(
             input_without_cache=usage.get("inputTokens"),
             cache_read=usage.get("cacheReadTokens"),
@@ -53,8 +53,8 @@ class DroidParser(Parser):
         )
         self._count(total)
 
-    def _on_tool_result(self, record: Record) -> None:
-        error = text(table(record, "error").get("message")) or ""
+    def _on_tool_result(self, record: JsonObject) -> None:
+        error = text(get_dict(record, "error").get("message")) or ""
         self.tool_returned(
             record.get("id"),
             error or content_text(record.get("value")),
@@ -62,8 +62,8 @@ class DroidParser(Parser):
             denied=_ENDED_EARLY in error or _NOT_PERMITTED in error,
         )
 
-    def _on_completion(self, record: Record) -> None:
-        usage = table(record, "usage")
+    def _on_completion(self, record: JsonObject) -> None:
+        usage = get_dict(record, "usage")
         total = spend(
             input_without_cache=usage.get("input_tokens"),
             cache_read=usage.get("cache_read_input_tokens"),

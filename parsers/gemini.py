@@ -11,7 +11,7 @@ from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, count, spend, table, text
+from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._logs import LogFollower
 
 _EXIT_KINDS: Mapping[int, FailureKind] = {41: "auth", 53: "limit"}
@@ -29,7 +29,7 @@ class GeminiParser(Parser):
         self._error: str | None = None
         self._status: int | None = None
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("type"):
             case "message" if record.get("role") == "assistant":
                 self.said(record.get("content"), delta=record.get("delta") is True)
@@ -63,7 +63,7 @@ class GeminiParser(Parser):
             return
         for path in self._log_paths():
             for entry in self._logs.setdefault(path, LogFollower(path.absolute)).new_records():
-                if (tokens := table(entry, "tokens")) and (text(entry.get("timestamp")) or "") >= self._began:
+                if (tokens := get_dict(entry, "tokens")) and (text(entry.get("timestamp")) or "") >= self._began:
                     self.spent(_call_spend(tokens), model=entry.get("model"), key=entry.get("id"))
 
     def on_exit(self, exit_code: int) -> None:
@@ -74,18 +74,18 @@ class GeminiParser(Parser):
     def explain_exit(self, exit_code: int) -> Failure:
         return self._failure_of(super().explain_exit(exit_code).message, exit_code)
 
-    def _on_tool_result(self, record: Record) -> None:
-        call_id, error = text(record.get("tool_id")), table(record, "error")
+    def _on_tool_result(self, record: JsonObject) -> None:
+        call_id, error = text(record.get("tool_id")), get_dict(record, "error")
         is_hidden = error.get("type") == "tool_not_registered" and self._open_calls.get(call_id) in _GUARDED_TOOLS
         denied = is_hidden or error.get("type") == "policy_violation"
         output = record.get("output") or error.get("message")
         self.tool_returned(call_id, output, is_error=record.get("status") == "error", denied=denied)
 
-    def _on_result(self, result: Record) -> None:
+    def _on_result(self, result: JsonObject) -> None:
         self.follow()
-        totals = {model: _total_spend(table(stats)) for model, stats in table(result, "stats", "models").items()}
+        totals = {model: _total_spend(get_dict(stats)) for model, stats in get_dict(result, "stats", "models").items()}
         self.spent_in_total({model: total for model, total in totals.items() if total.tokens})
-        message = text(table(result, "error").get("message")) or self._error or "it reported an error"
+        message = text(get_dict(result, "error").get("message")) or self._error or "it reported an error"
         self._error = None if result.get("status") == "success" else message
         self.finished()
 
@@ -106,7 +106,7 @@ class GeminiParser(Parser):
         return [self._chat, *(self._chat.parent / session).glob("*.jsonl")] if self._chat else []
 
 
-def _call_spend(tokens: Record) -> Spend:
+def _call_spend(tokens: JsonObject) -> Spend:
     return spend(
         input_with_cache=tokens.get("input"),
         cache_read=tokens.get("cached"),
@@ -115,7 +115,7 @@ def _call_spend(tokens: Record) -> Spend:
     )
 
 
-def _total_spend(stats: Record) -> Spend:
+def _total_spend(stats: JsonObject) -> Spend:
     """Reasoning has no field: it is what the total holds beyond input and output."""
     total, *parts = (count(stats.get(name)) or 0 for name in ("total_tokens", "input_tokens", "output_tokens"))
     return spend(

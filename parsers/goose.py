@@ -9,7 +9,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, spend, table, tables, text
+from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, spend, text
 from harness.parsers._sqlite import select
 
 # goose ends some failed runs with a message of its own in the agent's voice, and then completes as usual.
@@ -29,12 +29,12 @@ class GooseParser(Parser):
         if self.context.spec.resume:
             self._spent_before = self._stored_total()
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         self.started(self._session_name)
         match record.get("type"):
             case "message":
-                message = table(record, "message")
-                for block in tables(message.get("content")):
+                message = get_dict(record, "message")
+                for block in dicts_in(message.get("content")):
                     self._on_block(message.get("role"), block)
             case "error":
                 self.failed(_failure_of(text(record.get("error")) or "it reported an error without a message"))
@@ -54,17 +54,17 @@ class GooseParser(Parser):
         failure = super().explain_exit(exit_code)
         return _failure_of(failure.message)
 
-    def _on_block(self, role: object, block: Record) -> None:
+    def _on_block(self, role: object, block: JsonObject) -> None:
         match role, block.get("type"):
             case "assistant", "text":
                 self._on_text(text(block.get("text")) or "")
             case "assistant", "thinking":
                 self.thought(block.get("thinking"), delta=True)
             case _, "toolRequest":
-                call = table(block, "toolCall", "value")
+                call = get_dict(block, "toolCall", "value")
                 self.called_tool(block.get("id"), call.get("name"), call.get("arguments"))
             case _, "toolResponse":
-                result, value = table(block, "toolResult"), table(block, "toolResult", "value")
+                result, value = get_dict(block, "toolResult"), get_dict(block, "toolResult", "value")
                 is_error = result.get("status") == "error" or value.get("isError") is True
                 output = content_text(value.get("content")) or result.get("error")
                 self.tool_returned(block.get("id"), output, is_error=is_error)
@@ -81,7 +81,7 @@ class GooseParser(Parser):
         else:
             self.said(words, delta=True)
 
-    def _on_complete(self, record: Record) -> None:
+    def _on_complete(self, record: JsonObject) -> None:
         self._session_total = spend(
             input_with_cache=record.get("input_tokens"),
             output_with_reasoning=record.get("output_tokens"),

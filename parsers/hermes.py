@@ -12,7 +12,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import MAX_ANSWER_CHARACTERS, ParseContext, Parser
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
-from harness.parsers._fields import Record, spend, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
 
@@ -104,12 +104,12 @@ class HermesParser(Parser):
     def _identity(self) -> tuple[str, str | None]:
         return source_tag(self.context.command.run_id), self.context.spec.resume or self._closing_id
 
-    def _on_message(self, row: Record, subagent: str | None) -> None:
+    def _on_message(self, row: JsonObject, subagent: str | None) -> None:
         if row["role"] == "assistant":
             self.thought(row["reasoning"], subagent=subagent)
             self.said(row["content"], subagent=subagent)
-            for call in tables(_parsed(f'{{"calls": {row["tool_calls"] or "[]"}}}').get("calls")):
-                function = table(call, "function")
+            for call in dicts_in(_parsed(f'{{"calls": {row["tool_calls"] or "[]"}}}').get("calls")):
+                function = get_dict(call, "function")
                 arguments = _parsed(function.get("arguments"))
                 self.called_tool(call.get("id"), function.get("name"), arguments, subagent=subagent)
         elif row["role"] == "tool":
@@ -129,7 +129,7 @@ class HermesParser(Parser):
             return None
         return classify(failures[-1][1], otherwise="provider")
 
-    def _find_session(self) -> Record | None:
+    def _find_session(self) -> JsonObject | None:
         """Each profile has a database of its own."""
         home = self.context.folder("HERMES_HOME", ".hermes")
         databases = [self._database] if self._database else [home / "state.db", *home.glob("profiles/*/state.db")]
@@ -139,7 +139,7 @@ class HermesParser(Parser):
                 return sessions[0]
         return None
 
-    def _select(self, query: str, *parameters: object) -> list[Record]:
+    def _select(self, query: str, *parameters: object) -> list[JsonObject]:
         return select(self._database, query, *self._identity, *parameters) if self._database else []
 
     def _usage(self) -> dict[str | None, Spend]:
@@ -155,5 +155,5 @@ class HermesParser(Parser):
         return totals
 
 
-def _parsed(column: object) -> Record:
+def _parsed(column: object) -> JsonObject:
     return decode((text(column) or "").encode()) or {}

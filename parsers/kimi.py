@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, spend, table, tables, text
+from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._logs import LogFollower, read_json
 
@@ -38,7 +38,7 @@ class KimiParser(Parser):
             for _earlier in self._new_records():
                 pass
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("role"), record.get("type"):
             case "assistant", _:
                 self._on_assistant(record)
@@ -66,20 +66,20 @@ class KimiParser(Parser):
                 self._models[text(record.get("modelAlias"))] = text(record.get("model"))
                 self.model = self.model or text(record.get("model"))
             elif record.get("type") == "usage.record":
-                self._count(table(record, "usage"), text(record.get("model")))
+                self._count(get_dict(record, "usage"), text(record.get("model")))
 
     def explain_exit(self, exit_code: int) -> Failure:
         """Tools' output is copied to stderr, so only the CLI's own error line can be classified."""
         return _failure_of(self._error) if self._error else Failure("agent", super().explain_exit(exit_code).message)
 
-    def _on_assistant(self, message: Record) -> None:
+    def _on_assistant(self, message: JsonObject) -> None:
         self.said(content_text(message.get("content")))
-        for call in tables(message.get("tool_calls")):
-            function = table(call, "function")
+        for call in dicts_in(message.get("tool_calls")):
+            function = get_dict(call, "function")
             arguments = decode((text(function.get("arguments")) or "").encode())
             self.called_tool(call.get("id"), function.get("name"), arguments)
 
-    def _count(self, usage: Record, alias: str | None) -> None:
+    def _count(self, usage: JsonObject, alias: str | None) -> None:
         call = spend(
             input_without_cache=usage.get("inputOther"),
             cache_read=usage.get("inputCacheRead"),
@@ -88,7 +88,7 @@ class KimiParser(Parser):
         )
         self.spent(call, model=self._models.get(alias))
 
-    def _new_records(self) -> Iterator[Record]:
+    def _new_records(self) -> Iterator[JsonObject]:
         self._session = self._session or self._find_session()
         for path in sorted(self._session.glob("agents/*/wire.jsonl")) if self._session else ():
             yield from self._logs.setdefault(path, _follower(path)).new_records()

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from harness.contract.failure import Failure
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.parsers.acp import AcpParser
 
 
 class KiroParser(AcpParser):
-    def on_record(self, record: Record) -> None:
-        data = table(record, "data")
+    def on_record(self, record: JsonObject) -> None:
+        data = get_dict(record, "data")
         if text(data.get("sessionId")):
             self.started(data["sessionId"])
         match record.get("type"):
             case "sessionUpdate":
-                self.on_update(table(data, "update"))
+                self.on_update(get_dict(data, "update"))
             case "runFinished":
                 self._on_finish(data)
             case "runError":
@@ -33,10 +33,10 @@ class KiroParser(AcpParser):
             self.failed(self.retrying)
             self.fatal = True
 
-    def tool_name(self, call: Record) -> str | None:
-        return text(table(call, "_meta", "kiro").get("toolName")) or super().tool_name(call)
+    def tool_name(self, call: JsonObject) -> str | None:
+        return text(get_dict(call, "_meta", "kiro").get("toolName")) or super().tool_name(call)
 
-    def _on_finish(self, data: Record) -> None:
+    def _on_finish(self, data: JsonObject) -> None:
         # `finalText` joins the run's messages and may be cut short, so the chunks are the better source.
         self.on_stop(data.get("stopReason"), self.answer or data.get("finalText"))
         if self.failure is None and data.get("status") != "success":

@@ -6,7 +6,7 @@ import re
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._fields import Record, amount, content_text, spend, table, tables, text
+from harness.parsers._fields import JsonObject, amount, content_text, dicts_in, get_dict, spend, text
 from harness.parsers._logs import read_json
 from harness.parsers.litellm_errors import litellm_failure
 
@@ -22,7 +22,7 @@ class MiniSweAgentParser(Parser):
         self._bytes_read = 0
         self._messages_read = 0
         self._retried: Failure | None = None
-        self._ending: Record | None = None
+        self._ending: JsonObject | None = None
 
     def on_line(self, line: str) -> None:
         if line.startswith("mini-swe-agent (step "):
@@ -39,11 +39,11 @@ class MiniSweAgentParser(Parser):
         if size == self._bytes_read or not (trajectory := read_json(path)):
             return
         self._bytes_read = size
-        self.started(model=table(trajectory, "info", "config", "model").get("model_name"))
-        for message in tables(trajectory.get("messages"))[self._messages_read :]:
+        self.started(model=get_dict(trajectory, "info", "config", "model").get("model_name"))
+        for message in dicts_in(trajectory.get("messages"))[self._messages_read :]:
             self._messages_read += 1
             self.record = message
-            self._on_message(message, table(message, "extra"))
+            self._on_message(message, get_dict(message, "extra"))
         self.record = None
 
     def on_exit(self, exit_code: int) -> None:
@@ -66,12 +66,12 @@ class MiniSweAgentParser(Parser):
         cause = cause.replace("\n", " ")
         return Failure("auth", cause) if "No default model set" in cause else litellm_failure(cause)
 
-    def _on_message(self, message: Record, extra: Record) -> None:
+    def _on_message(self, message: JsonObject, extra: JsonObject) -> None:
         match message.get("role"):
             case "assistant":
                 self.thought(message.get("reasoning_content"))
                 self.said(content_text(message.get("content")))
-                for action in tables(extra.get("actions")):
+                for action in dicts_in(extra.get("actions")):
                     self.called_tool(action.get("tool_call_id"), "bash", {"command": action.get("command")})
             case "tool" if extra.get("exception_info") != "action was not executed":  # Also said of the submission.
                 is_error = extra.get("returncode") != 0
@@ -79,22 +79,22 @@ class MiniSweAgentParser(Parser):
             case "exit":
                 self._ending = extra
         # A reply without a command is stored with the complaint about it, whose role is "user".
-        if usage := table(extra, "response", "usage"):
+        if usage := get_dict(extra, "response", "usage"):
             self._count(usage, amount(extra.get("cost")) or None)
 
-    def _count(self, usage: Record, cost_usd: float | None) -> None:
+    def _count(self, usage: JsonObject, cost_usd: float | None) -> None:
         self.spent(
             spend(
                 input_with_cache=usage.get("prompt_tokens"),
                 output_with_reasoning=usage.get("completion_tokens"),
-                cache_read=table(usage, "prompt_tokens_details").get("cached_tokens"),
+                cache_read=get_dict(usage, "prompt_tokens_details").get("cached_tokens"),
                 cache_write=usage.get("cache_creation_input_tokens"),
-                reasoning=table(usage, "completion_tokens_details").get("reasoning_tokens"),
+                reasoning=get_dict(usage, "completion_tokens_details").get("reasoning_tokens"),
                 cost_usd=cost_usd,
             )
         )
 
-    def _failure_of(self, ending: Record) -> Failure:
+    def _failure_of(self, ending: JsonObject) -> Failure:
         status, message = text(ending.get("exit_status")), text(ending.get("exception_str")) or ""
         if status in ("LimitsExceeded", "TimeExceeded"):
             return Failure("limit", f"it reached its own limit of cost, steps or time ({status})")

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 from harness.parsers.claude import ClaudeParser
 
 
 class OpenClaudeParser(ClaudeParser):
-    def totals_of(self, result: Record) -> dict[str | None, Spend]:
+    def totals_of(self, result: JsonObject) -> dict[str | None, Spend]:
         """A model that is not in its table is charged a default price, and nothing says so."""
         return {model: replace(total, cost_usd=None) for model, total in super().totals_of(result).items()}
 

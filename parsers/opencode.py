@@ -10,7 +10,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, count, spend, table, text
+from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
 
@@ -43,8 +43,8 @@ class OpencodeParser(Parser):
         folder = self.context.folder("XDG_DATA_HOME", ".local/share") / self.program
         return folder / (self.context.environment.get(f"{self.program.upper()}_DB") or f"{self.program}.db")
 
-    def on_record(self, record: Record) -> None:
-        part = table(record, "part")
+    def on_record(self, record: JsonObject) -> None:
+        part = get_dict(record, "part")
         if self.session_id is None:
             self.started(record.get("sessionID"))
         match record.get("type"):
@@ -73,7 +73,7 @@ class OpencodeParser(Parser):
         if self._began is None:
             for row in select(database, _MESSAGE, self._first_message):
                 first = _message_in(row)
-                self._began, self.model = count(table(first, "time").get("created")), _model_of(first)
+                self._began, self.model = count(get_dict(first, "time").get("created")), _model_of(first)
         for row in select(database, _SUBAGENT_MESSAGES, self.session_id, self._began):
             if row["id"] not in self._counted and (spent := _spend_of(message := _message_in(row))).tokens:
                 self._counted.add(row["id"])
@@ -90,20 +90,20 @@ class OpencodeParser(Parser):
             return Failure("launch", f"{self.program} could not set up its database: {failure.message}", retryable=True)
         return failure
 
-    def _on_tool(self, part: Record) -> None:
+    def _on_tool(self, part: JsonObject) -> None:
         """A tool is reported once, when it is over."""
-        state, call_id, tool = table(part, "state"), part.get("callID"), part.get("tool")
-        error, arguments = text(state.get("error")) or "", table(state, "input")
+        state, call_id, tool = get_dict(part, "state"), part.get("callID"), part.get("tool")
+        error, arguments = text(state.get("error")) or "", get_dict(state, "input")
         if tool == "invalid":  # Its stand-in for a call that it cannot make, as to a tool that a rule has hidden.
             tool, error = arguments.get("tool"), text(arguments.get("error")) or ""
         self._step_used_tools = True
         self._was_rejected |= error.startswith(_REJECTED)
         self.called_tool(call_id, tool, arguments)
-        is_error = bool(error) or bool(count(table(state, "metadata").get("exit")))
+        is_error = bool(error) or bool(count(get_dict(state, "metadata").get("exit")))
         denied = error.startswith((_REJECTED, *_FORBIDDEN))
         self.tool_returned(call_id, error or state.get("output"), is_error=is_error, denied=denied)
 
-    def _on_step_finish(self, part: Record) -> None:
+    def _on_step_finish(self, part: JsonObject) -> None:
         self.spent(_spend_of(part), key=part.get("id"))
         reason = part.get("reason")
         if reason == "length":
@@ -120,7 +120,7 @@ class KiloParser(OpencodeParser):
 def _failure_of(error: object) -> Failure:
     if isinstance(error, str):
         return _rejection(error) if "permission" in error else classify(error)
-    name, data = text(table(error).get("name")), table(error, "data")
+    name, data = text(get_dict(error).get("name")), get_dict(error, "data")
     failure = classify(text(data.get("message")) or name or "it reported an error", status=data.get("statusCode"))
     if name == "ProviderAuthError":
         return Failure("auth", failure.message)
@@ -133,20 +133,20 @@ def _rejection(detail: str) -> Failure:
     return Failure("permission", f"it stopped at a tool call that needs approval ({detail}); see permission_policy")
 
 
-def _message_in(row: Record) -> Record:
+def _message_in(row: JsonObject) -> JsonObject:
     return decode((text(row["data"]) or "").encode()) or {}
 
 
-def _model_of(message: Record) -> str | None:
+def _model_of(message: JsonObject) -> str | None:
     return "/".join(filter(None, (text(message.get("providerID")), text(message.get("modelID"))))) or None
 
 
-def _spend_of(call: Record) -> Spend:
-    tokens = table(call, "tokens")
+def _spend_of(call: JsonObject) -> Spend:
+    tokens = get_dict(call, "tokens")
     return spend(
         input_without_cache=tokens.get("input"),
-        cache_read=table(tokens, "cache").get("read"),
-        cache_write=table(tokens, "cache").get("write"),
+        cache_read=get_dict(tokens, "cache").get("read"),
+        cache_write=get_dict(tokens, "cache").get("write"),
         output_without_reasoning=tokens.get("output"),
         reasoning=tokens.get("reasoning") or None,  # It gives 0 also where it has left reasoning in `output`.
         cost_usd=call.get("cost") or None,  # It gives 0 for a model that it has no price for.

@@ -5,21 +5,21 @@ from __future__ import annotations
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, spend, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 
 
 class PiParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
-        self._last_reply: Record = {}
+        self._last_reply: JsonObject = {}
         """It decides the outcome: after a failed call pi may retry, and it exits 0 even when it gives up."""
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         match record.get("type"):
             case "message_update":
-                self._on_update(table(record, "assistantMessageEvent"))
+                self._on_update(get_dict(record, "assistantMessageEvent"))
             case "message_end":
-                self._on_message(table(record, "message"))
+                self._on_message(get_dict(record, "message"))
             case "tool_execution_start":
                 self.called_tool(record.get("toolCallId"), record.get("toolName"), record.get("args"))
             case "tool_execution_end":
@@ -31,7 +31,7 @@ class PiParser(Parser):
             case "auto_retry_start":
                 self.is_retrying(_failure_of(self._last_reply) or classify(text(record.get("errorMessage")) or ""))
             case "compaction_end":
-                self._count(table(record, "result", "usage"), self.model)
+                self._count(get_dict(record, "result", "usage"), self.model)
             case _ if self._is_closing(record):
                 self._close(record)
 
@@ -39,50 +39,50 @@ class PiParser(Parser):
         if "Session found in different project" in line:  # It asks whether to fork, and exits 0.
             self.failed(Failure("agent", f"resume: {line}"))
 
-    def _is_closing(self, record: Record) -> bool:
+    def _is_closing(self, record: JsonObject) -> bool:
         return record.get("type") == "agent_settled"
 
     def _is_denial(self, error: str) -> bool:
         return False
 
-    def _on_update(self, update: Record) -> None:
+    def _on_update(self, update: JsonObject) -> None:
         match update.get("type"):
             case "text_delta":
                 self.said(update.get("delta"), delta=True)
             case "thinking_delta":
                 self.thought(update.get("delta"), delta=True)
 
-    def _on_message(self, message: Record) -> None:
+    def _on_message(self, message: JsonObject) -> None:
         if message.get("role") == "assistant":
             self._last_reply = message
             self.model = text(message.get("model")) or self.model
         # A tool's result has usage too if the tool called a model.
-        self._count(table(message, "usage"), message.get("model"))
+        self._count(get_dict(message, "usage"), message.get("model"))
 
-    def _on_tool_end(self, record: Record) -> None:
-        output, is_error = content_text(table(record, "result").get("content")), record.get("isError") is True
+    def _on_tool_end(self, record: JsonObject) -> None:
+        output, is_error = content_text(get_dict(record, "result").get("content")), record.get("isError") is True
         denied = is_error and self._is_denial(output)
         self.tool_returned(record.get("toolCallId"), output, is_error=is_error, denied=denied)
 
-    def _count(self, usage: Record, model: object) -> None:
+    def _count(self, usage: JsonObject, model: object) -> None:
         call = spend(
             input_without_cache=usage.get("input"),
             cache_read=usage.get("cacheRead"),
             cache_write=usage.get("cacheWrite"),
             output_with_reasoning=usage.get("output"),
             reasoning=usage.get("reasoning", usage.get("reasoningTokens")),
-            cost_usd=table(usage, "cost").get("total") or None,  # A model with no known price costs 0.
+            cost_usd=get_dict(usage, "cost").get("total") or None,  # A model with no known price costs 0.
         )
         self.spent(call, model=model)
 
-    def _close(self, record: Record) -> None:
+    def _close(self, record: JsonObject) -> None:
         aborted = Failure("agent", "the run was aborted") if record.get("aborted") is True else None
         if failure := _failure_of(self._last_reply) or aborted:
             self.failed(failure)
         self.finished(content_text(self._last_reply.get("content")) or None)
 
 
-def _failure_of(reply: Record) -> Failure | None:
+def _failure_of(reply: JsonObject) -> Failure | None:
     match reply.get("stopReason"):
         case "error" | "aborted" as reason:
             message = text(reply.get("errorMessage")) or f"the model call ended with {reason!r}"

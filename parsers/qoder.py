@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from harness.contract.usage import Spend
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 from harness.parsers.claude import ClaudeParser
 
 
 class QoderParser(ClaudeParser):
-    def count_call(self, message: Record, spent: Spend) -> None:
+    def count_call(self, message: JsonObject, spent: Spend) -> None:
         pass
 
-    def totals_of(self, result: Record) -> dict[str | None, Spend]:
+    def totals_of(self, result: JsonObject) -> dict[str | None, Spend]:
         return {}

@@ -10,7 +10,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, content_text, count, spend, table, tables, text
+from harness.parsers._fields import JsonObject, content_text, count, dicts_in, get_dict, spend, text
 from harness.parsers._logs import LogFollower
 
 _LIMIT_EXIT_CODES = (53, 55)  # Turns; tool calls or time.
@@ -28,13 +28,13 @@ class QwenParser(Parser):
         self._log = LogFollower(self._find_log)
         deque(self._log.new_records(), maxlen=0)  # What a resumed session holds already is not this run's.
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         subagent = text(record.get("parent_tool_use_id"))
         match record.get("type"):
             case "assistant":
-                self._on_assistant(table(record, "message"), subagent)
+                self._on_assistant(get_dict(record, "message"), subagent)
             case "user":
-                self._on_user(table(record, "message"), subagent)
+                self._on_user(get_dict(record, "message"), subagent)
             case "system" if record.get("subtype") == "init":
                 self.started(record.get("session_id"), record.get("model"))
             case "result" if subagent is None:
@@ -48,7 +48,7 @@ class QwenParser(Parser):
     def follow(self) -> None:
         error = None
         for record in self._log.new_records() if self._log else ():
-            event = table(record, "systemPayload", "uiEvent")
+            event = get_dict(record, "systemPayload", "uiEvent")
             match event.get("event.name"):
                 case "qwen-code.api_response":
                     error = self.retrying = None
@@ -72,7 +72,7 @@ class QwenParser(Parser):
         logs = self.context.folder(variable, ".qwen").glob(f"projects/*/chats/{glob.escape(session_id)}.jsonl")
         return next(logs, None)
 
-    def _count_logged_call(self, event: Record) -> None:
+    def _count_logged_call(self, event: JsonObject) -> None:
         model = text(event.get("model"))
         names = ("input_token_count", "output_token_count", "cached_content_token_count", "total_token_count")
         self._logged[model] = self._logged.get(model, Spend()) + _spend_of(*map(event.get, names))
@@ -80,9 +80,9 @@ class QwenParser(Parser):
     def _logged_tokens(self) -> int:
         return sum(total.tokens for total in self._logged.values())
 
-    def _on_assistant(self, message: Record, subagent: str | None) -> None:
+    def _on_assistant(self, message: JsonObject, subagent: str | None) -> None:
         call = _streamed_spend(message)
-        for block in tables(message.get("content")):
+        for block in dicts_in(message.get("content")):
             match block.get("type"):
                 case "text" if not call.tokens and (text(block.get("text")) or "").startswith("[API Error:"):
                     pass  # The CLI's own words, which the result repeats.
@@ -94,8 +94,8 @@ class QwenParser(Parser):
                     self.called_tool(block.get("id"), block.get("name"), block.get("input"), subagent=subagent)
         self.spent(call, model=message.get("model"), key=message.get("id"))
 
-    def _on_user(self, message: Record, subagent: str | None) -> None:
-        for block in tables(message.get("content")):
+    def _on_user(self, message: JsonObject, subagent: str | None) -> None:
+        for block in dicts_in(message.get("content")):
             if block.get("type") == "tool_result":
                 output, is_error = content_text(block.get("content")), block.get("is_error") is True
                 denied = is_error and output.startswith("Qwen Code requires permission")
@@ -103,7 +103,7 @@ class QwenParser(Parser):
                     block.get("tool_use_id"), output, is_error=is_error, denied=denied, subagent=subagent
                 )
 
-    def _on_result(self, result: Record) -> None:
+    def _on_result(self, result: JsonObject) -> None:
         self.session_id = text(result.get("session_id")) or self.session_id
         self.data = result.get("structured_result")
         self.finished(result.get("result"))
@@ -111,17 +111,17 @@ class QwenParser(Parser):
         total = _streamed_spend(result)
         if not self.context.spec.resume and total.tokens > self.meter.total().tokens:
             self.spent_in_total({None: total})
-        for denial in tables(result.get("permission_denials")):
+        for denial in dicts_in(result.get("permission_denials")):
             self.denied(denial.get("tool_name"))
         if result.get("is_error") is True:
-            message = text(table(result, "error").get("message")) or "it reported an error"
+            message = text(get_dict(result, "error").get("message")) or "it reported an error"
             quotes_answer = message.startswith("Model produced plain text")
             self.failed(Failure("invalid-output", message) if quotes_answer else classify(message))
 
 
-def _streamed_spend(holder: Record) -> Spend:
+def _streamed_spend(holder: JsonObject) -> Spend:
     names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "total_tokens")
-    return _spend_of(*map(table(holder, "usage").get, names))
+    return _spend_of(*map(get_dict(holder, "usage").get, names))
 
 
 def _spend_of(tokens_in: object, tokens_out: object, cache_read: object, total: object) -> Spend:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.contract.failure import Failure, FailureKind
 from harness.parsers._base import Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, spend, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, spend, text
 from harness.parsers._logs import read_json
 
 OUTPUT_FOLDER = "output"
@@ -25,8 +25,8 @@ class SweAgentParser(Parser):
 
     def on_exit(self, exit_code: int) -> None:
         trajectory = read_json(self._output("traj"))
-        steps, info = tables(trajectory.get("trajectory")), table(trajectory, "info")
-        if (total := spend(cost_usd=table(info, "model_stats").get("instance_cost"))).cost_usd:
+        steps, info = dicts_in(trajectory.get("trajectory")), get_dict(trajectory, "info")
+        if (total := spend(cost_usd=get_dict(info, "model_stats").get("instance_cost"))).cost_usd:
             self.spent_in_total({None: total})
         for number, step in enumerate(steps):
             self._on_step(f"step-{number}", step)
@@ -36,14 +36,14 @@ class SweAgentParser(Parser):
             self.closing_record = info
             self.finished()
 
-    def _on_step(self, call_id: str, step: Record) -> None:
+    def _on_step(self, call_id: str, step: JsonObject) -> None:
         self.started()
         self.said(step.get("thought"))
         if command := text(step.get("action")):  # Every tool of SWE-agent is a command in its shell.
             self.called_tool(call_id, "bash", {"command": command})
             self.tool_returned(call_id, step.get("observation"))
 
-    def _failure_of(self, status: str, last_step: Record, info: Record) -> Failure | None:
+    def _failure_of(self, status: str, last_step: JsonObject, info: JsonObject) -> Failure | None:
         if status != "submitted":
             # `submitted (exit_cost)` is a failure too: the patch was salvaged, but not applied.
             cause = status.removeprefix("submitted (").removesuffix(")")

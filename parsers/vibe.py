@@ -11,7 +11,7 @@ from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import Record, amount, content_text, count, spend, table, tables, text
+from harness.parsers._fields import JsonObject, amount, content_text, count, dicts_in, get_dict, spend, text
 from harness.parsers._logs import LogFollower, read_json
 
 OUTPUT_FOLDER = "output"
@@ -35,7 +35,7 @@ class VibeParser(Parser):
             for _ in self._new_in_journal(resumed):
                 pass
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         if self.session_id is None and (session := text(record.get("sessionId"))):
             self._on_start(session)
         self._last_update_ms = count(record.get("updatedAt")) or self._last_update_ms
@@ -45,14 +45,16 @@ class VibeParser(Parser):
             case "reasoning":
                 self.thought(record.get("text"))
             case "effect":
-                self._on_effect(record.get("id"), table(record, "detail"), table(record, "state"))
+                self._on_effect(record.get("id"), get_dict(record, "detail"), get_dict(record, "state"))
 
     def follow(self) -> None:
         if self.session_id is None:
             return
         self.model = self.model or self._model_of(self.session_id)
         for entry in self._new_in_journal(self.session_id):
-            if entry.get("type") == "action_result" and (usage := table(entry, "payload", "result", "result", "usage")):
+            if entry.get("type") == "action_result" and (
+                usage := get_dict(entry, "payload", "result", "result", "usage")
+            ):
                 self.spent(_spend_of(usage))
 
     def on_exit(self, exit_code: int) -> None:
@@ -61,12 +63,12 @@ class VibeParser(Parser):
         if export := read_json(self.context.private_path(OUTPUT_FOLDER) / "export.json"):
             self._on_export(export)
 
-    def _on_export(self, export: Record) -> None:
+    def _on_export(self, export: JsonObject) -> None:
         self.session_id = self.session_id or text(export.get("session_id"))
         self._count(export)
-        for warning in tables(export.get("warnings")):
+        for warning in dicts_in(export.get("warnings")):
             self.warned(warning.get("message"))
-        if self._alias and table(export, "config").get("active_model") == "":  # In case its log is switched off.
+        if self._alias and get_dict(export, "config").get("active_model") == "":  # In case its log is switched off.
             self.failure = self.failure or _unknown_alias(self._alias)
         if failure := _failure_of(export):
             self.failed(failure)
@@ -80,25 +82,25 @@ class VibeParser(Parser):
             self.failed(_unknown_alias(self._alias))
             self.fatal = True
 
-    def _on_effect(self, call_id: object, detail: Record, state: Record) -> None:
+    def _on_effect(self, call_id: object, detail: JsonObject, state: JsonObject) -> None:
         """A tool call and its result, which come together."""
-        error = table(state, "error")
+        error = get_dict(state, "error")
         self.called_tool(call_id, detail.get("toolName"), detail.get("input"))
         self.tool_returned(
             call_id,
-            state.get("outputText") or error.get("message") or table(state, "output").get("content"),
+            state.get("outputText") or error.get("message") or get_dict(state, "output").get("content"),
             is_error=state.get("status") != "completed",
             denied=error.get("code") == "tool_denied",
         )
 
-    def _count(self, export: Record) -> None:
+    def _count(self, export: JsonObject) -> None:
         """The export's own figures leave out subagents, whose figures include earlier runs."""
-        subagents = [subagent for subagent in tables(export.get("subagents")) if subagent.get("steps")]
+        subagents = [subagent for subagent in dicts_in(export.get("subagents")) if subagent.get("steps")]
         if subagents and self.context.spec.resume:
             self.partial, subagents = True, []
         totals: dict[str | None, Spend] = {}
         for part in (export, *subagents):
-            used = _spend_of(table(part, "usage"), amount(part.get("cost_usd")) or None)  # 0: no prices are set.
+            used = _spend_of(get_dict(part, "usage"), amount(part.get("cost_usd")) or None)  # 0: no prices are set.
             if used.tokens:
                 model = text(part.get("model")) or self.model
                 totals[model] = totals.get(model, Spend()) + used
@@ -121,9 +123,9 @@ class VibeParser(Parser):
         return re.findall(pattern, log.read_text("utf-8", errors="replace"), re.MULTILINE)
 
     def _model_of(self, session: str) -> str | None:
-        return text(table(read_json(self._sessions / session / "meta.json"), "config").get("model_name"))
+        return text(get_dict(read_json(self._sessions / session / "meta.json"), "config").get("model_name"))
 
-    def _new_in_journal(self, session: str) -> Iterator[Record]:
+    def _new_in_journal(self, session: str) -> Iterator[JsonObject]:
         for segment in sorted((self._sessions / session / "journal").glob("*.jsonl")):
             yield from self._segments.setdefault(segment, LogFollower(segment.absolute)).new_records()
 
@@ -132,8 +134,8 @@ def _unknown_alias(alias: str) -> Failure:
     return Failure("agent", f"model: {alias!r} is not an alias in mistral-vibe's settings, so it took its default")
 
 
-def _failure_of(export: Record) -> Failure | None:
-    outcome, error = text(export.get("outcome")), table(export, "error")
+def _failure_of(export: JsonObject) -> Failure | None:
+    outcome, error = text(export.get("outcome")), get_dict(export, "error")
     if outcome == "finished":
         return None
     code, message = text(error.get("code")) or "", text(error.get("message")) or f"it ended with {outcome}"
@@ -145,7 +147,7 @@ def _failure_of(export: Record) -> Failure | None:
     return classify(message, status=_STATUSES.get(code), otherwise=otherwise)
 
 
-def _spend_of(usage: Record, cost_usd: float | None = None) -> Spend:
+def _spend_of(usage: JsonObject, cost_usd: float | None = None) -> Spend:
     return spend(
         input_with_cache=usage.get("input_tokens"),
         output_with_reasoning=usage.get("output_tokens"),

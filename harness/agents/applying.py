@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
 from harness.agents import wording
-from harness.agents.definition import Agent
+from harness.agents.definition import Agent, as_agent
 from harness.agents.files import File
 from harness.agents.limits import limits, narrowed_policy
 from harness.agents.lowering import PRIVATE_FOLDER, Native, Subagent, get_lowering
@@ -32,8 +32,13 @@ class Part:
     how: str
 
 
-def settle(agent: Agent, spec: RunSpec) -> RunSpec:
-    """The goal moves to the spec, so that one that a session clears stays cleared."""
+def apply_defaults(spec: RunSpec) -> RunSpec:
+    """`spec` with its agent loaded, and that agent's defaults and limits in place.
+
+    The goal moves to the spec, so that one that a session clears stays cleared.
+    """
+    assert spec.agent is not None
+    agent = as_agent(spec.agent)
     adapter = get_adapter(spec.harness)
     capabilities = adapter.capabilities()
     policy = narrowed_policy(agent, spec.permission_policy, capabilities, get_lowering(adapter))
@@ -49,8 +54,10 @@ def settle(agent: Agent, spec: RunSpec) -> RunSpec:
     )
 
 
-def lower(agent: Agent, draft: Draft, adapter: Adapter) -> str:
-    application = Application(agent, draft, adapter)
+def lower(draft: Draft, adapter: Adapter) -> str:
+    """Add to `draft` what the CLI takes natively of its agent, and return the rest as instructions."""
+    assert draft.spec.agent is not None
+    application = Application(as_agent(draft.spec.agent), draft, adapter)
     for part in application.parts:
         if part.grade == "unsupported":
             draft.refuse(f"agent.{part.feature}", part.how)

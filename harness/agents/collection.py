@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness.agents.definition import Agent
 from harness.agents.files import Tree
-from harness.agents.loading import COLLECTION_FILE, naming, read_settings
-from harness.contract.checks import check_value, invalid, suggestion
+from harness.agents.loading import COLLECTION_FILE, read_settings
+from harness.contract.checks import check_value, invalid, naming, suggestion
 from harness.contract.spec import StrPath
 
 

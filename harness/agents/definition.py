@@ -6,17 +6,16 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from harness.agents.files import File
 from harness.agents.parts import McpServer, Permissions, Skill, Tools, check_files, normalize, slug, tidy
 from harness.contract.agent import AgentDefinition
-from harness.contract.checks import check_value, invalid
+from harness.contract.checks import check_instance, check_value, invalid
 from harness.contract.goal import Goal
-from harness.contract.spec import RunSpec, StrPath
+from harness.contract.spec import StrPath
 
 if TYPE_CHECKING:
-    from harness.adapters import Adapter, Draft
     from harness.agents.bundling import Bundle
 
 MAX_NAME_CHARACTERS = 64
@@ -76,15 +75,13 @@ class Agent(AgentDefinition):
 
         return bundle(self, harness, name)
 
-    def _settle(self, spec: RunSpec) -> RunSpec:
-        from harness.agents.applying import settle
 
-        return settle(self, spec)
-
-    def _lower(self, draft: Draft, adapter: Adapter) -> str:
-        from harness.agents.applying import lower
-
-        return lower(self, draft, adapter)
+def as_agent(value: AgentDefinition | StrPath) -> Agent:
+    """The agent itself, or the one in that folder."""
+    if isinstance(value, AgentDefinition):
+        check_instance("agent", value, Agent)
+        return cast(Agent, value)
+    return Agent.from_folder(value)
 
 
 def _check_parts(agent: Agent) -> None:

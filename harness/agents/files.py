@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.contract.checks import invalid
-from harness.records.documents import read_text
+from harness.documents.reading import read_text
 
 MAX_BYTES = 64 << 20
 MAX_ENTRIES = 10_000

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.agents.files import File, is_inner_path, naming_faults, write_files
-from harness.agents.loading import naming
-from harness.contract.checks import check_value, invalid
+from harness.contract.checks import check_value, check_version, invalid, naming
+from harness.documents.reading import read_document
 from harness.process.launch import check_folder
-from harness.records.documents import read_document
 
 VERSION = 1
 RECEIPTS = ".harness/installed"
@@ -56,8 +55,7 @@ def _read_receipt(path: Path) -> Mapping[str, str]:
     data = read_document(path)
     with naming(path):
         check_value("receipt", data, Mapping[str, Any])
-        if data.get("version") != VERSION:
-            invalid("version", f"is {data.get('version')}, and this release of harness reads only {VERSION}")
+        check_version("receipt", data.get("version"), VERSION)
         check_value("files", data.get("files"), Mapping[str, str])
     return dict(data["files"])
 

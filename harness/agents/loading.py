@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import fields
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,10 +11,10 @@ from harness.agents.definition import Agent
 from harness.agents.files import Tree
 from harness.agents.markdown import split_front_matter
 from harness.agents.parts import SKILL_FILE, McpServer, Permissions, Skill, Tools
-from harness.contract.checks import check_keys, check_value, invalid
-from harness.contract.errors import HarnessError
+from harness.contract.checks import annotations_of, check_keys, check_version, invalid, naming
+from harness.contract.data import from_data
 from harness.contract.goal import Goal
-from harness.records.documents import parse_yaml
+from harness.documents.reading import parse_yaml
 
 T = TypeVar("T")
 
@@ -57,21 +55,9 @@ def read_settings(tree: Tree, path: Path, keys: Collection[str]) -> dict[str, An
     """The keys of a YAML file that have a value."""
     data = parse_yaml(tree.text(path), str(path))
     settings = _mapping(str(path), {} if data is None else data)
-    with naming(path):
-        check_value("version", version := settings.pop("version", VERSION), int)
-        if version > VERSION:
-            invalid("version", f"is {version}, and this release of harness reads only {VERSION}")
+    check_version(path, settings.pop("version", VERSION), VERSION)
     check_keys(settings, keys, str(path))
     return settings
-
-
-@contextmanager
-def naming(place: object, separator: str = ": ") -> Iterator[None]:
-    """Put a file, or a key, in front of the refusals raised inside."""
-    try:
-        yield
-    except HarnessError as error:
-        raise HarnessError(error.code, f"{place}{separator}{error.message}") from None
 
 
 def _agent(tree: Tree, folder: Path) -> Agent:
@@ -136,9 +122,9 @@ def _goal(data: object) -> Goal | None:
 
 def _build(where: str, kind: type[T], data: object) -> T:
     values = _mapping(where, data)
-    check_keys(values, [field.name for field in fields(kind)], where)  # type: ignore[arg-type]
-    with naming(where, "."):
-        return kind(**values)
+    check_keys(values, annotations_of(kind), where)
+    with naming(where, "."):  # The class checks its own values.
+        return from_data(where, kind, values)
 
 
 def _mapping(where: str, data: object) -> dict[str, Any]:

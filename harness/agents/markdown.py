@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.contract.checks import invalid
-from harness.records.documents import parse_yaml
+from harness.documents.reading import parse_yaml
 
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # Text that one version of YAML takes for a number and another does not.

@@ -14,8 +14,8 @@ from harness.agents.loading import AGENT_FILE, ENTRIES, VERSION
 from harness.agents.markdown import to_yaml, with_front_matter
 from harness.agents.parts import SKILL_FILE, Skill, slug
 from harness.contract.checks import invalid
-from harness.contract.plain import plain_fields
-from harness.records.documents import MAX_DEPTH, TOO_DEEP
+from harness.contract.data import plain_fields
+from harness.documents.reading import MAX_DEPTH, TOO_DEEP
 
 
 def save(agent: Agent, folder: Path, overwrite: bool) -> list[Path]:

@@ -12,23 +12,23 @@ from typing import Any, NamedTuple
 
 from harness.adapters._registry import get_capabilities
 from harness.batch.diffs import Baseline
-from harness.batch.plan import Contender, Settings, Task
+from harness.batch.plan import BatchSettings, Contender, Task
 from harness.batch.workdirs import copy_workdir
+from harness.budget.pricing import make_bill
+from harness.contract.data import plain
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
-from harness.contract.plain import plain
 from harness.contract.result import RunResult, SubprocOutcome
 from harness.contract.script import Step
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.parsers._meter import Charge
+from harness.process.folders import scratch_folder, temporary_folder
 from harness.process.holding import Hold
-from harness.process.places import scratch_folder, temporary_folder
 from harness.process.subprocesses import run_subprocess
 from harness.records.storage import open_private
-from harness.runner.plan import requested_model, settle_spec
-from harness.runner.pricing import make_bill
 from harness.runner.running import run
+from harness.scope.planning import requested_model, resolve_spec
 
 SHELL = "/bin/sh"
 DIFF, SETUP_LOG, CHECK_LOG = "diff.patch", "setup.log", "check.log"
@@ -55,7 +55,7 @@ class Job:
     workdir: Path | None
     contender: Contender
     attempt: int
-    settings: Settings
+    settings: BatchSettings
     is_capped: bool
     script: Sequence[Step] | None
     tries: int = 0
@@ -75,7 +75,7 @@ class Setback(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptOutcome:
     """Either a setback or a score, with the agent's result if it ran."""
 
     result: RunResult | None = None
@@ -88,7 +88,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Brakes:
+class CancelEvents:
     agents: threading.Event = field(default_factory=threading.Event)
     """Ends whatever spends or leads to spending. An agent that has finished is still checked."""
     checks: threading.Event = field(default_factory=threading.Event)
@@ -96,10 +96,10 @@ class Brakes:
 
 OnSpend = Callable[[Spend], None]
 """Takes all that a try has spent so far, starting with nothing just before its agent does."""
-Perform = Callable[[Job, Path, Brakes, OnSpend], Outcome]
+Perform = Callable[[Job, Path, CancelEvents, OnSpend], AttemptOutcome]
 
 
-def perform(job: Job, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outcome:
+def perform(job: Job, records: Path, cancel_events: CancelEvents, on_spend: OnSpend) -> AttemptOutcome:
     """The run's record is made in `records`, and gets the diff and the logs too."""
     try:
         with private_folder() as folder:
@@ -107,16 +107,16 @@ def perform(job: Job, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outco
             workdir.mkdir(parents=True)
             if job.workdir:
                 copy_original(job.workdir, workdir, records)
-            return _Try(job, workdir, records, brakes, on_spend).perform(folder / "baseline")
+            return _Try(job, workdir, records, cancel_events, on_spend).perform(folder / "baseline")
     except HarnessError as error:
-        return Outcome(setback=Setback("launch", error.message))
+        return AttemptOutcome(setback=Setback("launch", error.message))
     except (OSError, RecursionError) as error:
-        return unprepared(error, brakes)
+        return unprepared(error, cancel_events)
 
 
-def unprepared(error: Exception, brakes: Brakes) -> Outcome:
-    kind = "cancelled" if brakes.checks.is_set() else "setup"
-    return Outcome(setback=Setback(kind, f"cannot prepare the workdir: {error}"))
+def unprepared(error: Exception, cancel_events: CancelEvents) -> AttemptOutcome:
+    kind = "cancelled" if cancel_events.checks.is_set() else "setup"
+    return AttemptOutcome(setback=Setback(kind, f"cannot prepare the workdir: {error}"))
 
 
 @contextmanager
@@ -140,21 +140,21 @@ class _Try:
     job: Job
     workdir: Path
     records: Path
-    brakes: Brakes
+    cancel_events: CancelEvents
     on_spend: OnSpend
     details: dict[str, Any] = field(default_factory=dict)
     spent: dict[str | None, Spend] = field(default_factory=dict)
 
-    def perform(self, repository: Path) -> Outcome:
+    def perform(self, repository: Path) -> AttemptOutcome:
         task, settings = self.job.task, self.job.settings
-        setup = self._shell(task.setup, settings.setup_timeout_seconds, self.brakes.agents)
+        setup = self._shell(task.setup, settings.setup_timeout_seconds, self.cancel_events.agents)
         if setup and setup.exit_code != 0:
-            return Outcome(setback=_setback_of("setup", setup))
-        baseline = Baseline(self.workdir, repository, self.brakes.checks)
+            return AttemptOutcome(setback=_setback_of("setup", setup))
+        baseline = Baseline(self.workdir, repository, self.cancel_events.checks)
         result = self._run_agent()
         self._keep_log(result, SETUP_LOG, setup)
         if setback := _setback_in(result, self.job):
-            return Outcome(result, setback)
+            return AttemptOutcome(result, setback)
         return self._score(self._keep_diff(result, baseline))
 
     def _run_agent(self) -> RunResult:
@@ -172,7 +172,7 @@ class _Try:
         return result
 
     def _run(self, spec: RunSpec) -> RunResult:
-        model = requested_model(settle_spec(spec))
+        model = requested_model(resolve_spec(spec))
 
         def count(event: Event) -> None:
             if event.spend is not None:
@@ -181,7 +181,7 @@ class _Try:
                 self.on_spend(make_bill(charges, model, spec.prices).total)
 
         self.on_spend(Spend())
-        result = run(replace(spec, cancel=self.brakes.agents, on_event=count))
+        result = run(replace(spec, cancel=self.cancel_events.agents, on_event=count))
         self.on_spend(Spend(result.tokens_in, result.tokens_out, cost_usd=result.cost_usd))
         return replace(result, stdout="", stderr="", raw=None)
 
@@ -193,18 +193,18 @@ class _Try:
             return replace(result, warnings=[*result.warnings, f"the diff was not kept: {error}"])
         return result
 
-    def _score(self, result: RunResult) -> Outcome:
+    def _score(self, result: RunResult) -> AttemptOutcome:
         if not self.workdir.is_dir():  # The agent removed it.
-            return Outcome(result, details=self.details)
-        check = self._shell(self.job.task.check, self.job.settings.check_timeout_seconds, self.brakes.checks)
+            return AttemptOutcome(result, details=self.details)
+        check = self._shell(self.job.task.check, self.job.settings.check_timeout_seconds, self.cancel_events.checks)
         if check is None:
-            return Outcome(result, passed=result.ok, details=self.details)
+            return AttemptOutcome(result, passed=result.ok, details=self.details)
         self._keep_log(result, CHECK_LOG, check)
         if check.termination in ("cancelled", "launch-failed"):
-            return Outcome(result, _setback_of("check", check))
+            return AttemptOutcome(result, _setback_of("check", check))
         self.details["check"] = {"exit_code": check.exit_code, "timed_out": check.timed_out}
         doubt = _setback_of("check", check).message if check.exit_code == COMMAND_NOT_FOUND else None
-        return Outcome(result, passed=check.exit_code == 0, details=self.details, doubt=doubt)
+        return AttemptOutcome(result, passed=check.exit_code == 0, details=self.details, doubt=doubt)
 
     def _shell(self, command: str | None, seconds: float, cancel: threading.Event) -> SubprocOutcome | None:
         if command is None:

@@ -17,14 +17,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
-from harness.batch.attempt import AttemptId, Outcome
+from harness.batch.attempt import AttemptId, AttemptOutcome
 from harness.batch.plan import TASK_FIELDS, BatchPlan, Contender
-from harness.contract.checks import check_value, invalid
-from harness.contract.plain import plain_fields
+from harness.contract.checks import check_value, check_version, invalid
+from harness.contract.data import plain_fields
 from harness.contract.script import Step
 from harness.contract.spec import StrPath
 from harness.records.journal import Journal, read_journal
-from harness.records.storage import check_version, read_json, replace_json, timestamp
+from harness.records.storage import read_json, replace_json, timestamp
 
 FORMAT_VERSION = 1
 MANIFEST, RESULTS, JOURNAL, RECORDS = "batch.json", "results.jsonl", "journal.jsonl", "runs"
@@ -65,7 +65,7 @@ class BatchFolder:
         replace_json(self.path / MANIFEST, manifest, durably=True)
         return changes
 
-    def add_result(self, which: AttemptId, outcome: Outcome) -> None:
+    def add_result(self, which: AttemptId, outcome: AttemptOutcome) -> None:
         assert outcome.result is not None
         whole = outcome.result.to_dict()
         result = {name: value for name, value in whole.items() if not name.startswith(("stdout", "stderr"))}
@@ -140,7 +140,7 @@ def attempt_of(line: Mapping[str, Any]) -> AttemptId:
 
 
 def _checked(path: Path, data: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    check_version(path, data, FORMAT_VERSION)
+    check_version(path, data.get("version"), FORMAT_VERSION)
     if missing := [key for key in keys if key not in data]:
         invalid(str(path), f"is damaged: {missing[0]!r} is missing")
     return data

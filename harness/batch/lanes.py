@@ -20,7 +20,7 @@ class Lane:
         self.scored = bytearray(size)
         self.taken = 0
         """How many attempts are scored or have been handed out."""
-        self.misfortunes = 0
+        self.consecutive_failures = 0
         """How many attempts in a row went wrong in a way that may well befall the next."""
         self.resumes_at = 0.0
         self.stopped: str | None = None

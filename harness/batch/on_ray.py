@@ -19,10 +19,10 @@ from typing import Any
 
 from harness import __version__
 from harness.batch.attempt import (
-    Brakes,
+    AttemptOutcome,
+    CancelEvents,
     Job,
     OnSpend,
-    Outcome,
     Perform,
     Setback,
     copy_original,
@@ -43,7 +43,7 @@ except ImportError:
 _POLL_SECONDS = 0.25
 _ARCHIVES_KEPT = 8
 _QUOTED_CHARACTERS = 600
-_CANCELLED = Outcome(setback=Setback("cancelled", "it was cancelled while it waited for a worker"))
+_CANCELLED = AttemptOutcome(setback=Setback("cancelled", "it was cancelled while it waited for a worker"))
 
 
 @contextmanager
@@ -70,21 +70,21 @@ class _Dispatcher:
         self._worker_class = ray.remote(num_cpus=1)(Worker)
         self._archive = functools.lru_cache(_ARCHIVES_KEPT)(_share)
 
-    def perform(self, job: Job, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outcome:
+    def perform(self, job: Job, records: Path, cancel_events: CancelEvents, on_spend: OnSpend) -> AttemptOutcome:
         try:
             archive = job.workdir and self._archive(job.workdir, records)
         except (OSError, RecursionError) as error:
-            return unprepared(error, brakes)
+            return unprepared(error, cancel_events)
         worker = self._worker_class.remote()
         try:
-            if not _wait_for(worker.check_version.remote(__version__), brakes.agents):
+            if not _wait_for(worker.check_version.remote(__version__), cancel_events.agents):
                 return _CANCELLED
             worker.begin.remote(job, archive)
-            return _see_through(worker, records, brakes, on_spend)
+            return _see_through(worker, records, cancel_events, on_spend)
         except ray.exceptions.RayTaskError as error:
-            return Outcome(setback=Setback("launch", f"on a Ray worker: {error.cause}"))
+            return AttemptOutcome(setback=Setback("launch", f"on a Ray worker: {error.cause}"))
         except ray.exceptions.RayError as error:
-            return Outcome(setback=Setback("worker-lost", _gist(error), retryable=True))
+            return AttemptOutcome(setback=Setback("worker-lost", _gist(error), retryable=True))
         finally:
             ray.kill(worker)
 
@@ -109,13 +109,13 @@ def _wait_for(call: Any, cancel: threading.Event) -> bool:
     return True
 
 
-def _see_through(worker: Any, records: Path, brakes: Brakes, on_spend: OnSpend) -> Outcome:
+def _see_through(worker: Any, records: Path, cancel_events: CancelEvents, on_spend: OnSpend) -> AttemptOutcome:
     while True:
-        spent, ending = ray.get(worker.poll.remote(brakes.agents.is_set(), brakes.checks.is_set()))
+        spent, ending = ray.get(worker.poll.remote(cancel_events.agents.is_set(), cancel_events.checks.is_set()))
         if spent is not None:
             on_spend(spent)
         if ending is not None:
-            outcome: Outcome = ending[0]
+            outcome: AttemptOutcome = ending[0]
             _unpack(ending[1], records)
             return outcome
 
@@ -124,9 +124,9 @@ class Worker:
     """Does one try in a thread, so that it can be polled meanwhile."""
 
     def __init__(self) -> None:
-        self._brakes = Brakes()
+        self._cancel_events = CancelEvents()
         self._spent: Spend | None = None
-        self._ending: Future[tuple[Outcome, bytes]]
+        self._ending: Future[tuple[AttemptOutcome, bytes]]
 
     def check_version(self, version: str) -> None:
         if version != __version__:
@@ -135,22 +135,22 @@ class Worker:
     def begin(self, job: Job, archive: bytes | None) -> None:
         self._ending = ThreadPoolExecutor(1).submit(self._perform, job, archive)
 
-    def poll(self, stop_agent: bool, stop_check: bool) -> tuple[Spend | None, tuple[Outcome, bytes] | None]:
+    def poll(self, stop_agent: bool, stop_check: bool) -> tuple[Spend | None, tuple[AttemptOutcome, bytes] | None]:
         """Once the agent has started, what it has spent; and once the try has ended, its outcome and record."""
         if stop_agent:
-            self._brakes.agents.set()
+            self._cancel_events.agents.set()
         if stop_check:
-            self._brakes.checks.set()
+            self._cancel_events.checks.set()
         ending = self._ending.result() if wait([self._ending], _POLL_SECONDS).done else None
         return self._spent, ending
 
-    def _perform(self, job: Job, archive: bytes | None) -> tuple[Outcome, bytes]:
+    def _perform(self, job: Job, archive: bytes | None) -> tuple[AttemptOutcome, bytes]:
         with private_folder() as folder:
             if job.workdir and archive:
                 _unpack(archive, original := folder / "original" / job.workdir.name)
                 job = replace(job, workdir=original)
             (records := folder / "out" / "runs").mkdir(0o700, parents=True)
-            return perform(job, records, self._brakes, self._count), _pack(records)
+            return perform(job, records, self._cancel_events, self._count), _pack(records)
 
     def _count(self, total: Spend) -> None:
         self._spent = total

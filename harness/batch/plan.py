@@ -1,20 +1,17 @@
 """A batch's plan: what users write, checked and made into tasks and contenders."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from harness.agents.definition import as_agent
 from harness.batch.task_files import read_task_file
-from harness.contract.agent import as_agent
-from harness.contract.checks import check_fields, check_keys, check_value, invalid
-from harness.contract.errors import HarnessError
+from harness.contract.checks import check_fields, check_keys, check_value, check_version, invalid, naming
 from harness.contract.spec import RunSpec, StrPath
-from harness.records.documents import read_document
-from harness.records.storage import check_version
-from harness.runner.spec_data import DATA_FIELDS, spec_from_data
+from harness.documents.reading import read_document
+from harness.scope.spec_data import DATA_FIELDS, spec_from_data
 
 PLAN_VERSION = 1
 MAX_ATTEMPTS = 1_000_000
@@ -46,7 +43,7 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Settings:
+class BatchSettings:
     attempts: int = 1
     setup_timeout_seconds: float = 1800
     check_timeout_seconds: float = 1800
@@ -63,7 +60,7 @@ class BatchPlan:
     """What its relative paths start from."""
     tasks: list[Task]
     contenders: list[Contender]
-    settings: Settings
+    settings: BatchSettings
     notes: list[str]
 
     @property
@@ -83,28 +80,19 @@ def load_plan(plan: StrPath | Mapping[str, Any]) -> BatchPlan:
         source = os.path.expanduser(plan)
         folder, document = Path(os.path.abspath(source)).parent, read_document(source)
     if isinstance(document, Mapping) and "version" in document:
-        check_version(source, document, PLAN_VERSION)
-    keys = ["tasks", "runs", *(setting.name for setting in fields(Settings)), "version"]
+        check_version(source, document.get("version"), PLAN_VERSION)
+    keys = ["tasks", "runs", *(setting.name for setting in fields(BatchSettings)), "version"]
     data = _mapping(document, source, "`tasks` and `runs`", keys)
     data.pop("version", None)
     with naming(source):
         listed, contenders = data.pop("tasks", None), _contenders(data.pop("runs", None), folder)
-        check_fields(settings := Settings(**data))
+        check_fields(settings := BatchSettings(**data))
     notes: list[str] = []
     tasks_source, entries = _task_entries(listed, source, folder, notes)
     loaded = BatchPlan(source, tasks_source, folder, _tasks(entries), contenders, settings, notes)
     if loaded.size > MAX_ATTEMPTS:
         invalid(source, f"makes {loaded.size:,} attempts, over the limit of {MAX_ATTEMPTS:,}")
     return loaded
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Say where a refusal arose."""
-    try:
-        yield
-    except HarnessError as error:
-        raise HarnessError(error.code, f"{place}: {error.message}") from None
 
 
 def _task_entries(listed: object, source: str, folder: Path, notes: list[str]) -> tuple[str, _Entries]:

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from harness.adapters._registry import get_capabilities
 from harness.batch.attempt import SHELL
-from harness.batch.plan import BatchPlan, Task, naming
-from harness.contract.checks import invalid
+from harness.batch.plan import BatchPlan, Task
+from harness.budget.pricing import has_price
+from harness.contract.checks import invalid, naming
 from harness.contract.script import Step
 from harness.contract.spec import RunSpec
 from harness.process.environment import find_executable, search_path
 from harness.process.launch import check_folder
-from harness.runner.launching import make_launch
-from harness.runner.plan import make_plan, requested_model, settle_spec
-from harness.runner.pricing import has_price
+from harness.scope.launching import make_launch
+from harness.scope.planning import make_plan, requested_model, resolve_spec
 
 _FILES_FOR_A_JOB = 16
 _FILES_TO_SPARE = 32
@@ -38,13 +38,13 @@ def check_plan(plan: BatchPlan, out: Path, *, is_capped: bool, script: Sequence[
     for contender in plan.contenders:
         with naming(f"{plan.source}: run {contender.name!r}"):
             spec = replace(contender.spec, prompt="Any prompt.")
-            make_plan(spec, for_host=False)
+            make_plan(spec)
             spec = spec if script is None else _staged(spec, script)
             if is_capped or spec.max_cost_usd is not None:
-                _check_priced(settle_spec(spec))
+                _check_priced(resolve_spec(spec))
             for task in plan.tasks:
                 with naming(f"task {task.id!r}"):
-                    make_plan(replace(spec, prompt=task.prompt), for_host=False)
+                    make_plan(replace(spec, prompt=task.prompt))
             if is_local:
                 _check_installed(spec)
     if is_local and not find_executable("git", search_path(os.environ)):
@@ -93,6 +93,6 @@ def _check_priced(spec: RunSpec) -> None:
 
 
 def _check_installed(spec: RunSpec) -> None:
-    launch = make_launch(make_plan(spec, for_host=False))
+    launch = make_launch(make_plan(spec))
     if not (os.path.isabs(executable := launch.argv[0]) and os.access(executable, os.X_OK)):
         invalid("executable", f"{executable} was not found, or cannot be executed. {launch.if_missing}".strip())

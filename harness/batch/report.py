@@ -12,7 +12,7 @@ from harness.batch.attempt import COMMAND_NOT_FOUND
 from harness.batch.estimates import confidence_interval, pass_at
 from harness.batch.folder import batch_path, journal_lines, read_manifest, scored_attempts
 from harness.batch.spending import Spending
-from harness.contract.plain import plain_fields
+from harness.contract.data import plain_fields
 from harness.contract.spec import StrPath
 
 _SUMMED = ("cost_usd", "tokens_in", "tokens_out")

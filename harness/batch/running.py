@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from harness.batch.attempt import Brakes, Perform, perform
+from harness.batch.attempt import CancelEvents, Perform, perform
 from harness.batch.folder import RECORDS, BatchFolder, batch_path
 from harness.batch.plan import load_plan
 from harness.batch.preflight import check_open_files, check_plan
@@ -87,7 +87,7 @@ def _performer(ray: str | None) -> AbstractContextManager[Perform]:
 class _Crew:
     def __init__(self, schedule: Schedule, performer: Perform, records: Path) -> None:
         self._schedule, self._perform, self._records = schedule, performer, records
-        self._brakes = Brakes()
+        self._cancel_events = CancelEvents()
 
     def work(self, jobs: int, cancel: threading.Event, report: Callable[[BatchStatus], object]) -> None:
         """An exception, here or in a worker, stops the rest as a cancellation does, so that their spend is counted."""
@@ -103,7 +103,7 @@ class _Crew:
     def _take_jobs(self) -> None:
         while job := self._schedule.take():
             tab = self._schedule.tab(job)
-            self._schedule.settle(job, self._perform(job, self._records, self._brakes, tab.count), tab)
+            self._schedule.settle(job, self._perform(job, self._records, self._cancel_events, tab.count), tab)
 
     def _watch(self, workers: set[Future[None]], cancel: threading.Event, report: Callable[..., object]) -> None:
         last_under_cap = time.monotonic()
@@ -118,9 +118,9 @@ class _Crew:
                 last_under_cap = time.monotonic()
             elif time.monotonic() - last_under_cap > _CAP_GRACE_SECONDS:
                 self._schedule.end("capped")
-                self._brakes.agents.set()
+                self._cancel_events.agents.set()
 
     def _stop(self) -> None:
         self._schedule.end("cancelled")
-        self._brakes.agents.set()
-        self._brakes.checks.set()
+        self._cancel_events.agents.set()
+        self._cancel_events.checks.set()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from harness.batch.attempt import AttemptId, Job, Outcome, Setback
+from harness.batch.attempt import AttemptId, AttemptOutcome, Job, Setback
 from harness.batch.folder import BatchFolder, attempt_of, journal_lines, read_manifest, scored_attempts
 from harness.batch.lanes import Lane
 from harness.batch.plan import BatchPlan, Contender
@@ -16,7 +16,7 @@ from harness.batch.spending import Spending, Tab
 from harness.batch.status import BatchState, BatchStatus
 from harness.contract.script import Step
 
-_MISFORTUNES_IN_A_ROW = 3
+_MAX_CONSECUTIVE_FAILURES = 3
 _INTERRUPTED = Setback("interrupted", "harness was killed before it was scored")
 _UNPRICED = "its cost is unknown, so the cap cannot be held. Give its model a price in `prices`."
 
@@ -65,7 +65,7 @@ class Schedule:
     def tab(self, job: Job) -> Tab:
         return Tab(partial(self._enter, job.id))
 
-    def settle(self, job: Job, outcome: Outcome, tab: Tab) -> None:
+    def settle(self, job: Job, outcome: AttemptOutcome, tab: Tab) -> None:
         result, setback = outcome.result, outcome.setback
         if result:
             is_unknown = result.cost_usd is None and result.duration_seconds > 0
@@ -125,7 +125,7 @@ class Schedule:
             elif not self._is_scored(which := attempt_of(line)):
                 unended[which] = unended.get(which) or bool(line.get("spent", {}).get("cost_usd"))
         for which, has_cost in unended.items():
-            self._enter_ending(which, Outcome(setback=_INTERRUPTED), cost_unknown=not has_cost)
+            self._enter_ending(which, AttemptOutcome(setback=_INTERRUPTED), cost_unknown=not has_cost)
 
     def _is_scored(self, which: AttemptId) -> bool:
         """The journal may name attempts that the plan has since dropped."""
@@ -147,11 +147,11 @@ class Schedule:
         with self._changed:
             self._spent.add(facts)
 
-    def _enter_ending(self, which: AttemptId, outcome: Outcome, *, cost_unknown: bool) -> None:
+    def _enter_ending(self, which: AttemptId, outcome: AttemptOutcome, *, cost_unknown: bool) -> None:
         setback, run_id = outcome.setback and outcome.setback._asdict(), outcome.result and outcome.result.run_id
         self._enter(which, {"setback": setback, "run_id": run_id, "cost_unknown": cost_unknown})
 
-    def _count(self, job: Job, outcome: Outcome) -> None:
+    def _count(self, job: Job, outcome: AttemptOutcome) -> None:
         result = outcome.result
         assert result is not None
         self._done, self._passed = self._done + 1, self._passed + outcome.passed
@@ -159,11 +159,11 @@ class Schedule:
             self._has_doubted = True
             self._note(f"{job.id} is scored as failed, but the plan may be at fault: {outcome.doubt}")
         if self._cap is None or result.cost_usd is not None:
-            self._lanes[job.contender.name].misfortunes = 0
+            self._lanes[job.contender.name].consecutive_failures = 0
         elif result.ok or result.tokens_in:
             self._stop(job, _UNPRICED)
         else:
-            self._count_misfortune(job, "it ended without saying what it spent, so the cap cannot be held")
+            self._count_failure(job, "it ended without saying what it spent, so the cap cannot be held")
 
     def _recover(self, job: Job, setback: Setback) -> None:
         lane, why = self._lanes[job.contender.name], f"{setback.kind}: {setback.message}"
@@ -178,13 +178,13 @@ class Schedule:
         else:
             self._note(f"{job.id} is left unscored: {why}")
             if setback.kind != "setup":
-                self._count_misfortune(job, why)
+                self._count_failure(job, why)
 
-    def _count_misfortune(self, job: Job, why: str) -> None:
+    def _count_failure(self, job: Job, why: str) -> None:
         lane = self._lanes[job.contender.name]
-        lane.misfortunes += 1
-        if lane.misfortunes >= _MISFORTUNES_IN_A_ROW:
-            self._stop(job, f"{_MISFORTUNES_IN_A_ROW} attempts in a row went wrong. The last: {why}")
+        lane.consecutive_failures += 1
+        if lane.consecutive_failures >= _MAX_CONSECUTIVE_FAILURES:
+            self._stop(job, f"{_MAX_CONSECUTIVE_FAILURES} attempts in a row went wrong. The last: {why}")
 
     def _stop(self, job: Job, why: str) -> None:
         if not (lane := self._lanes[job.contender.name]).stopped:

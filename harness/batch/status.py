@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness.contract.plain import plain_fields
+from harness.contract.data import plain_fields
 
 BatchState = Literal["running", "finished", "incomplete", "capped", "cancelled"]
 

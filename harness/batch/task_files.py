@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.contract.checks import invalid
-from harness.records.documents import MAX_FILE_BYTES, parse_json, read_text
+from harness.documents.reading import MAX_FILE_BYTES, parse_json, read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 30

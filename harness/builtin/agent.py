@@ -23,7 +23,7 @@ propose it again: say what you would have changed."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class AgentSettings:
     model: str = "gpt-5.4"
     summary_model: str | None = None
     """The model that summarises older turns, if not `model`."""
@@ -51,7 +51,7 @@ class Answer:
 class Agent:
     """One conversation, held in memory. All that happens is told to `report`."""
 
-    def __init__(self, settings: Settings, model: Model, toolbox: Toolbox, report: Report) -> None:
+    def __init__(self, settings: AgentSettings, model: Model, toolbox: Toolbox, report: Report) -> None:
         self._settings, self._model, self._toolbox, self._report = settings, model, toolbox, report
         self._history = History(settings.context_tokens)
         self._instructions = "\n\n".join(filter(None, [_ROLE, self._house_rules(), settings.instructions]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -15,9 +14,10 @@ import httpx
 
 from harness.builtin.errors import AgentError
 from harness.builtin.sign_in import SignIn, address, is_token, renew
-from harness.contract.checks import check_value, invalid
-from harness.process.places import data_folder
-from harness.records.storage import check_version, open_private, read_json, replace_json
+from harness.contract.checks import check_value, check_version, invalid
+from harness.process.file_lock import locked
+from harness.process.folders import data_folder
+from harness.records.storage import read_json, replace_json
 
 _FORMAT_VERSION = 1
 _RENEWAL_MARGIN_SECONDS = 300
@@ -76,7 +76,7 @@ def load_sign_in() -> SignIn | None:
         stored = read_json(file := sign_in_file())
     except FileNotFoundError:
         return None
-    check_version(file, stored, _FORMAT_VERSION)
+    check_version(file, stored.get("version"), _FORMAT_VERSION)
     for part in fields(SignIn):
         check_value(f"{file}: {part.name}", stored.get(part.name), part.type, secret=True)
     sign_in = SignIn(**{part.name: stored.get(part.name) for part in fields(SignIn)})  # type: ignore[arg-type]
@@ -118,6 +118,5 @@ def _store(sign_in: SignIn) -> None:
 @contextmanager
 def _locked() -> Iterator[None]:
     sign_in_folder().mkdir(0o700, parents=True, exist_ok=True)
-    with open(open_private(sign_in_folder() / "lock", os.O_RDONLY)) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(sign_in_folder() / "lock"):
         yield

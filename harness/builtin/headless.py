@@ -11,16 +11,16 @@ from pathlib import Path
 import orjson
 
 from harness import __version__
-from harness.builtin.agent import Agent, Answer, Settings
+from harness.builtin.agent import Agent, AgentSettings, Answer
 from harness.builtin.credentials import method
 from harness.builtin.errors import AgentError
 from harness.builtin.model import Model
 from harness.builtin.tools import Toolbox
 from harness.builtin.workspace import Workspace
+from harness.contract.data import plain_fields
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.failure import Failure
-from harness.contract.plain import plain_fields
 
 
 def main() -> int:
@@ -42,7 +42,7 @@ def main() -> int:
 
 
 def _work(options: argparse.Namespace) -> Answer:
-    settings = Settings(
+    settings = AgentSettings(
         model=options.model,
         summary_model=options.summary_model,
         effort=options.effort,
@@ -76,9 +76,9 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--instructions", type=Path)
     parser.add_argument("--approve-patches", action="store_true")
     parser.add_argument("--bare-answer", action="store_true")
-    parser.add_argument("--model", default=Settings.model)
+    parser.add_argument("--model", default=AgentSettings.model)
     parser.add_argument("--summary-model")
     parser.add_argument("--effort")
-    parser.add_argument("--max-steps", type=positive, default=Settings.max_steps)
-    parser.add_argument("--context-tokens", type=positive, default=Settings.context_tokens)
+    parser.add_argument("--max-steps", type=positive, default=AgentSettings.max_steps)
+    parser.add_argument("--context-tokens", type=positive, default=AgentSettings.context_tokens)
     return parser.parse_args()

@@ -13,7 +13,7 @@ from harness.builtin.errors import AgentError
 from harness.builtin.reply import Item, Reply, events_in, object_in, spend_in, understand
 from harness.contract.events import Event
 from harness.parsers._failures import classify
-from harness.parsers._fields import table, text
+from harness.parsers._fields import get_dict, text
 
 Report = Callable[[Event], object]
 
@@ -77,7 +77,7 @@ class Model:
             raise AgentError("provider", f"the connection to {endpoint.url.host} failed: {error}", True) from None
         if response.status_code == 401 and endpoint.is_renewable and rejected is None:
             return self._attempt(request, aloud, rejected=endpoint)
-        message = text(table(object_in(complaint), "error").get("message")) or complaint
+        message = text(get_dict(object_in(complaint), "error").get("message")) or complaint
         raise _refusal(f"HTTP {response.status_code}: {endpoint.redact(message)}", response.status_code)
 
     def _receive(self, events: Iterable[Item], endpoint: Endpoint, name: str, aloud: bool) -> Reply:
@@ -90,12 +90,12 @@ class Model:
                     self._report(Event("text", text=text(event.get("delta")), delta=True))
                     has_spoken = True
                 elif event.get("type") == "response.output_item.done":
-                    items.append(table(event, "item"))
+                    items.append(get_dict(event, "item"))
                 elif event.get("type") in _CLOSING_EVENTS:
                     closing = event
                     break
         finally:  # A reply that broke off was paid for too. Its usage is reported as unknown.
-            spent = spend_in(table(closing, "response", "usage"))
+            spent = spend_in(get_dict(closing, "response", "usage"))
             self._report(Event("usage", model=name, spend=spent))
         _check_complete(closing, endpoint)
         reply = understand(items, self._call_ids, spent.tokens)
@@ -119,10 +119,10 @@ def _check_complete(closing: Item, endpoint: Endpoint) -> None:
         case None:
             raise AgentError("provider", "the model's reply broke off", True)
         case "response.incomplete":
-            reason = table(closing, "response", "incomplete_details").get("reason")
+            reason = get_dict(closing, "response", "incomplete_details").get("reason")
             raise AgentError("limit", f"the model's reply was cut short: {reason}")
         case "response.failed" | "error":
-            error = table(closing, "response", "error") or table(closing, "error") or closing
+            error = get_dict(closing, "response", "error") or get_dict(closing, "error") or closing
             message = endpoint.redact(text(error.get("message")) or "the model failed")
             raise _refusal(message, _STATUS_OF_CODE.get(text(error.get("code")) or ""))
 

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from harness.contract.usage import Spend
-from harness.parsers._fields import spend, table, tables, text
+from harness.parsers._fields import dicts_in, get_dict, spend, text
 
 Item = dict[str, Any]
 """One entry of a conversation, in the API's own form: a message, reasoning, a call or its result."""
@@ -77,15 +77,15 @@ def spend_in(usage: Item) -> Spend:
     return spend(
         input_with_cache=usage.get("input_tokens"),
         output_with_reasoning=usage.get("output_tokens"),
-        cache_read=table(usage, "input_tokens_details").get("cached_tokens"),
-        cache_write=table(usage, "input_tokens_details").get("cache_write_tokens"),
-        reasoning=table(usage, "output_tokens_details").get("reasoning_tokens"),
+        cache_read=get_dict(usage, "input_tokens_details").get("cached_tokens"),
+        cache_write=get_dict(usage, "input_tokens_details").get("cache_write_tokens"),
+        reasoning=get_dict(usage, "output_tokens_details").get("reasoning_tokens"),
     )
 
 
 def object_in(json: str | bytearray) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
-        return table(orjson.loads(json))
+        return get_dict(orjson.loads(json))
     return {}
 
 
@@ -94,4 +94,6 @@ def _call(item: Item) -> Call:
 
 
 def _words(message: Item) -> str:
-    return "".join(text(part.get("text")) or text(part.get("refusal")) or "" for part in tables(message.get("content")))
+    return "".join(
+        text(part.get("text")) or text(part.get("refusal")) or "" for part in dicts_in(message.get("content"))
+    )

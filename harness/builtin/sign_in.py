@@ -19,7 +19,7 @@ import httpx
 
 from harness.builtin.client import CONNECTION_FAULTS, new_client
 from harness.builtin.errors import AgentError
-from harness.parsers._fields import count, table, text
+from harness.parsers._fields import count, get_dict, text
 
 CALLBACK_PORT = 1455
 """The one that the service knows for this client."""
@@ -101,7 +101,7 @@ def _request_tokens(**body: Any) -> dict[str, Any]:
     if not response.is_success:
         raise AgentError("auth", f"the sign-in was refused with HTTP {response.status_code}. Run `harness auth login`.")
     with suppress(ValueError):
-        return table(response.json())
+        return get_dict(response.json())
     return {}
 
 
@@ -111,7 +111,7 @@ def _from_tokens(tokens: dict[str, Any], old: SignIn) -> SignIn:
     new = SignIn(
         access_token,
         text(tokens.get("refresh_token")) or old.refresh_token,
-        text(table(identity, _ACCOUNT_CLAIM).get("chatgpt_account_id")) or old.account_id,
+        text(get_dict(identity, _ACCOUNT_CLAIM).get("chatgpt_account_id")) or old.account_id,
         text(identity.get("email")) or old.email,
         count(_claims(access_token).get("exp")) or None,
     )
@@ -123,7 +123,7 @@ def _from_tokens(tokens: dict[str, Any], old: SignIn) -> SignIn:
 def _claims(token: object) -> dict[str, Any]:
     """What a JWT says. Its signature is not checked: it came straight from its issuer, and grants nothing here."""
     with suppress(ValueError, IndexError):
-        return table(json.loads(base64.urlsafe_b64decode((text(token) or "").split(".")[1] + "==")))
+        return get_dict(json.loads(base64.urlsafe_b64decode((text(token) or "").split(".")[1] + "==")))
     return {}
 
 

@@ -30,7 +30,7 @@ def read_text(option: str, path: str) -> str:
 
 def read_object(option: str, path: str) -> dict[str, Any]:
     """The JSON object in a file."""
-    from harness.records.documents import parse_json
+    from harness.documents.reading import parse_json
 
     data = parse_json(read_text(option, path), f"{option}: {_name(path)}")
     if not isinstance(data, dict):

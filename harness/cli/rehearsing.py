@@ -35,7 +35,7 @@ def steps_of(rehearse: bool, script: str | None) -> Sequence[Step] | None:
         return rehearsal
     if not rehearsal:
         return None
-    from harness.rehearsal.staging import DEFAULT_SCRIPT
+    from harness.contract.script import DEFAULT_SCRIPT
 
     return DEFAULT_SCRIPT
 

@@ -22,7 +22,7 @@ from harness.contract.spec import (
     PermissionPolicy,
     RunSpec,
 )
-from harness.runner.spec_data import options_class, spec_from_data
+from harness.scope.spec_data import options_class, spec_from_data
 
 Prompt = Annotated[
     str | None, typer.Argument(metavar="PROMPT", help="What the agent should do. `-` reads it from stdin.")

@@ -2,19 +2,23 @@
 
 import collections.abc
 import dataclasses
+import functools
 import math
 import os
 import reprlib
 import types
 import typing
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal, NoReturn
 
 from harness.contract.errors import HarnessError
 
 # No setting means anything past this, and timers overflow not far beyond it.
 _LARGEST_NUMBER = 10**15
-_MAY_BE_ZERO = frozenset({"grace_seconds", "max_output_bytes", "input", "output", "cache_read", "cache_write"})
+_MAY_BE_ZERO = frozenset(
+    {"seconds", "grace_seconds", "max_output_bytes", "input", "output", "cache_read", "cache_write"}
+)
 _NAMES: dict[object, str] = {
     str: "text",
     bool: "true or false",
@@ -30,6 +34,23 @@ _NAMES: dict[object, str] = {
 
 def invalid(name: str, problem: str) -> NoReturn:
     raise HarnessError("invalid-options", f"{name}: {problem}")
+
+
+@contextmanager
+def naming(place: object, separator: str = ": ") -> Iterator[None]:
+    """Put a file, or a key, in front of the refusals raised inside."""
+    try:
+        yield
+    except HarnessError as error:
+        raise HarnessError(error.code, f"{place}{separator}{error.message}") from None
+
+
+def check_version(source: object, version: object, known: int) -> None:
+    """Refuse stored data whose format is newer than this harness reads, or has no version."""
+    if type(version) is not int or version < 0:
+        invalid(str(source), f"has no format version: `version` must be a whole number, got {reprlib.repr(version)}")
+    if version > known:
+        invalid(str(source), f"has format version {version}, and this harness reads up to {known}. Upgrade it.")
 
 
 def suggestion(word: object, known: Collection[str]) -> str:
@@ -52,20 +73,37 @@ def check_instance(name: str, value: object, expected: type) -> None:
         invalid(name, f"expected a {expected.__name__}, got {type(value).__name__}")
 
 
+def annotations_of(cls: type) -> Mapping[str, Any]:
+    """The type of each field of a dataclass."""
+    return _annotations_of(cls)
+
+
+@functools.cache
+def _annotations_of(cls: Any) -> Mapping[str, Any]:
+    declared = {field.name: field.type for field in dataclasses.fields(cls)}
+    hints = typing.get_type_hints(cls) if any(isinstance(hint, str) for hint in declared.values()) else declared
+    return {name: hints[name] for name in declared}
+
+
+def choices_of(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
 def check_fields(instance: Any, prefix: str = "") -> None:
-    """Check each field of a dataclass against its annotation, which must not be a string."""
+    """Check each field of a dataclass against its annotation."""
+    annotations = annotations_of(instance.__class__)
     for field in dataclasses.fields(instance):
         value = getattr(instance, field.name)
         if value is not field.default:
-            check_value(prefix + field.name, value, field.type, secret=not field.repr)
+            check_value(prefix + field.name, value, annotations[field.name], secret=not field.repr)
 
 
 def check_value(name: str, value: object, annotation: Any, *, secret: bool = False) -> None:
     """Check a value's type and range. Numbers must be positive, and text must be fit to hand to a process."""
     if annotation is Any:
         return
-    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
-    choices = typing.get_args(annotation) if is_union else (annotation,)
+    choices = choices_of(annotation)
     matched = next((choice for choice in choices if _is_a(value, choice)), None)
     if matched is None:
         expected = " or ".join(_describe(choice) for choice in choices if choice is not types.NoneType)
@@ -119,7 +157,7 @@ def _check_number(name: str, value: float) -> None:
 
 
 def _check_text(name: str, text: str) -> None:
-    if "\0" in text and name != "stdin":
+    if "\0" in text and name.rpartition(".")[2] != "stdin":
         invalid(name, f"contains a NUL character at position {text.index(chr(0))}")
     try:
         text.encode()

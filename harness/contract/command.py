@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.contract.plain import plain_fields
+from harness.contract.data import plain_fields
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from harness.contract.data import plain
 from harness.contract.failure import Failure
-from harness.contract.plain import plain
 from harness.contract.usage import Spend
 
 EventKind = Literal[

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from harness.contract.data import plain_fields
 from harness.contract.errors import RunFailed
 from harness.contract.failure import Failure
-from harness.contract.plain import plain_fields
 from harness.contract.usage import Usage
 
 Termination = Literal[

@@ -1,10 +1,24 @@
-"""The steps of a script: what the scripted model answers, one request after another."""
+"""A rehearsal's script: what the scripted model answers, one request after another.
+
+As data, a script is a list of steps, or `{"version": 1, "steps": [...]}`:
+
+    [{"shell": "echo hi > hi.txt"},
+     {"tool": "Read", "arguments": {"file_path": "hi.txt"}, "text": "Checking."},
+     {"stall": 5},
+     {"error": 429, "message": "Slow down."},
+     {"say": "Done."}]
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from harness.contract.checks import annotations_of, check_version
+from harness.contract.data import plain_fields
+from harness.contract.errors import HarnessError
 
 
 @dataclass(frozen=True)
@@ -46,3 +60,75 @@ class Stall:
 
 
 Step = Say | CallTool | Shell | HttpError | Stall
+
+DEFAULT_SCRIPT = (Say("This is a rehearsal: a real agent, a scripted model, and nothing spent."),)
+
+KINDS: Mapping[str, Any] = {"say": Say, "shell": Shell, "tool": CallTool, "error": HttpError, "stall": Stall}
+"""In data, the key that gives a step its class. It holds that class's first field."""
+
+_VERSION = 1
+_Rule = tuple[str, Callable[[Any], bool]]
+_TEXT: _Rule = ("a string", lambda value: isinstance(value, str))
+_NOT_BLANK: _Rule = (
+    "a string that is not blank",
+    lambda value: isinstance(value, str) and bool(value.strip()),
+)
+_RULES: dict[str, _Rule] = {
+    "say": _TEXT,
+    "shell": _NOT_BLANK,
+    "tool": _NOT_BLANK,
+    "arguments": ("an object", lambda value: isinstance(value, dict)),
+    "text": _TEXT,
+    "error": ("an HTTP status from 400 to 599", lambda value: type(value) is int and 400 <= value <= 599),
+    "message": _TEXT,
+    "stall": ("a number of seconds, 0 or more", lambda value: type(value) in (int, float) and value >= 0),
+}
+
+
+def option_keys(kind: str) -> list[str]:
+    """The other keys that a step of this kind may have."""
+    return list(annotations_of(KINDS[kind]))[1:]
+
+
+def script_to_data(script: Sequence[Step]) -> list[dict[str, Any]]:
+    kinds = {cls: kind for kind, cls in KINDS.items()}
+    keys = ([kinds[type(step)], *option_keys(kinds[type(step)])] for step in script)
+    return [dict(zip(own, plain_fields(step).values(), strict=True)) for own, step in zip(keys, script, strict=True)]
+
+
+def script_from_data(document: object) -> list[Step]:
+    """Raises a `HarnessError` that names the step and the key."""
+    if isinstance(document, dict):
+        check_version("the script", document.get("version", _VERSION), _VERSION)
+        if "steps" in document and (unknown := [key for key in document if key not in ("version", "steps")]):
+            raise HarnessError("invalid-options", f"it has the unknown key {unknown[0]!r} beside 'steps'")
+        document = document.get("steps")
+    if not isinstance(document, list):
+        raise HarnessError("invalid-options", 'it must be a list of steps, such as [{"say": "Done."}]')
+    if not document:
+        raise HarnessError("invalid-options", "it has no steps")
+    return [_step(entry, number) for number, entry in enumerate(document, 1)]
+
+
+def _step(entry: object, number: int) -> Step:
+    if not isinstance(entry, dict):
+        raise HarnessError("invalid-options", f'step {number} must be an object, such as {{"say": "Done."}}')
+    kinds = [key for key in entry if key in KINDS]
+    if len(kinds) != 1:
+        raise HarnessError(
+            "invalid-options", f"step {number} needs exactly one of the keys {list(KINDS)}, and has {list(entry)}"
+        )
+    [kind] = kinds
+    step_class, options = KINDS[kind], option_keys(kind)
+    for key, value in entry.items():
+        if key not in (kind, *options):
+            raise HarnessError(
+                "invalid-options", f"step {number} has the unknown key {key!r}; it may have {[kind, *options]}"
+            )
+        expected, holds = _RULES[key]
+        if not holds(value):
+            raise HarnessError(
+                "invalid-options", f"step {number}: {key!r} must be {expected}, not {reprlib.repr(value)}"
+            )
+    step: Step = step_class(entry[kind], **{key: entry[key] for key in options if key in entry})
+    return step

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from harness.contract.agent import AgentDefinition
 from harness.contract.events import Event
 from harness.contract.goal import Goal
+from harness.contract.script import Step
 from harness.contract.usage import Price
 
 StrPath = str | PathLike[str]
@@ -29,58 +30,102 @@ class NativeOptions:
     kind: ClassVar[str]
 
 
-@dataclass(frozen=True)
-class RunSpec:
-    """One headless run of a coding agent.
+@dataclass(frozen=True, kw_only=True)
+class AgentOptions:
+    """The options that `RunSpec` and `SessionSpec` share.
 
-    A spec is checked when it is used. An option that the harness cannot honour raises `HarnessError` then,
-    before anything is touched; none is ever ignored.
+    They are checked when they are used. One that cannot be honoured raises `HarnessError` then, before anything is
+    touched. The few that a mode accepts but cannot honour give a warning instead; `scope/modes.py` has the table.
     """
 
-    harness: str
-    prompt: str
-    workdir: StrPath
-    _: KW_ONLY
-
     model: str | None = None
+    """None leaves the choice to the CLI. A provider's prefix is added or removed as the CLI needs."""
     model_no_resolve: bool = False
+    """Pass `model` exactly as it is written."""
     effort: str | None = None
+    """The reasoning effort, in the CLI's own words, such as "high"."""
     instructions: str | None = None
+    """Added to the repository's own instructions, for this job only."""
     instructions_via: Literal["auto", "file"] = "auto"
+    """`file` always leases the CLI's instruction file. `auto` prefers an option of the CLI's own."""
     agent: AgentDefinition | StrPath | None = None
     """An `Agent`, or its folder. This spec's own model, effort and goal outrank the agent's."""
     goal: Goal | str | None = None
     """What to work toward. None inherits the agent's, and "" has none."""
-    resume: str | None = None
     output_schema: Mapping[str, Any] | type | None = None
+    """A JSON Schema or a pydantic model. The answer is in `data` if it fits, and else fails as `invalid-output`."""
 
     permission_policy: PermissionPolicy = "upstream"
+    """What the agent may do unasked. `upstream` keeps the CLI's own default, which on some is everything."""
     trust_workdir: bool = False
+    """Tell the CLI to trust the folder, and so to load its settings. `bypass` implies it."""
     trust_agent: bool = False
     """Let the agent start its MCP servers, and its skills approve tools and run hooks."""
     native_options: NativeOptions | None = None
+    """Typed options that only this harness has."""
     extra_args: Sequence[str] = ()
+    """Passed to the CLI unchecked."""
 
     timeout_seconds: float | None = DEFAULT_TIMEOUT_SECONDS
-    inactivity_timeout_seconds: float | None = None
+    """After this long the agent is stopped, and fails as `timeout`. In a session, it is for each turn."""
     grace_seconds: float = DEFAULT_GRACE_SECONDS
+    """The time between asking the agent's processes to end and killing them."""
     max_cost_usd: float | None = None
+    """Once it has spent more, the agent is stopped, and fails as `budget`. In a session, it is for each turn."""
     max_tokens: int | None = None
+    """The same for input and output tokens together."""
     max_memory_bytes: int | None = None
+    """Once its processes together use more, the agent is stopped, and fails as `limit`."""
     max_processes: int | None = None
+    """The same for the number of its processes."""
     prices: Mapping[str, Price] | None = None
+    """By model. They outrank both the price list and the CLI's own figure."""
 
     env: Mapping[str, str] | None = field(default=None, repr=False)
+    """Variables to set for the CLI. Their values are never recorded."""
     inherit_env: bool = True
+    """With False, the CLI gets only `env` and the variables that harness itself sets."""
     executable: StrPath | None = None
+    """The program to run in place of the CLI on PATH."""
     config_home: StrPath | None = None
+    """Another folder for the CLI's settings and sign-in."""
     config_file: StrPath | None = None
-    stdin: str | None = None
+    """Another settings file for the CLI."""
 
-    cancel: threading.Event | None = None
-    on_output: OutputCallback | None = None
-    on_event: EventCallback | None = None
-    max_output_bytes: int = DEFAULT_MAX_OUTPUT_BYTES
     record: StrPath | bool | None = None
-    """A folder in which to make one for this run's record, or True for the default place."""
+    """A folder in which to make one for this job's record, or True for the default place."""
+    rehearse: bool | Sequence[Step] = False
+    """Run the real CLI against a scripted model, which spends nothing. True plays one answer that fits the schema."""
+
+
+@dataclass(frozen=True)
+class RunSpec(AgentOptions):
+    """One headless run of a coding agent.
+
+    `AgentOptions` has the rest of its fields.
+    """
+
+    harness: str
+    """Which CLI to run: one of `list_adapters()`."""
+    prompt: str
+    """What the agent should do. It may be empty only for a terminal or a workflow."""
+    workdir: StrPath
+    """The folder that the agent works in. It must exist."""
+    _: KW_ONLY
+
+    resume: str | None = None
+    """The `session_id` of an earlier result, to continue that conversation. An unknown id fails the run."""
+    inactivity_timeout_seconds: float | None = None
+    """After this long with no output the agent is stopped, and fails as `timeout`."""
+    stdin: str | None = None
+    """Text for the CLI's standard input, beside the prompt."""
+    cancel: threading.Event | None = None
+    """Set it, from any thread, to stop the run. The result is `cancelled`, and has what was spent."""
+    on_output: OutputCallback | None = None
+    """Gets each piece of stdout and stderr. If it raises, the run is stopped, and fails as `callback`."""
+    on_event: EventCallback | None = None
+    """The same for each Event."""
+    max_output_bytes: int = DEFAULT_MAX_OUTPUT_BYTES
+    """How much of each stream the result keeps. All of it is still parsed and recorded."""
     backend: str = "cli"
+    """Only "cli". The others belong to sessions."""

@@ -12,9 +12,9 @@ from harness.contract.spec import RunSpec
 from harness.hosts.session_log import LoggedSession
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Steps, drive
-from harness.runner.launching import make_launch
-from harness.runner.plan import make_plan
-from harness.runner.reading import Reading
+from harness.runner.output import OutputProcessor
+from harness.scope.launching import make_launch
+from harness.scope.planning import make_plan
 
 if TYPE_CHECKING:
     from harness.records.writing import RecordWriter
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class InteractiveRun:
     def __init__(self, spec: RunSpec, *, terminal: str | None = None, stdin_fd: int | None = None) -> None:
         """On the device `terminal`, or else in the foreground of the caller's own, with `stdin_fd` as its keyboard."""
-        self.plan = plan = make_plan(spec, for_host=True, interactive=True)
+        self.plan = plan = make_plan(spec, "terminal")
         for option in ("inactivity_timeout_seconds", "on_output", "on_event"):
             if getattr(spec, option) is not None:
                 raise HarnessError("unsupported-capability", f"{option}: only a headless run's output is read")
@@ -42,7 +42,7 @@ class InteractiveRun:
         return drive(recorded(self.plan, self._launch, lambda writer: self._steps(writer, on_start)))
 
     def _steps(self, writer: RecordWriter | None, on_start: Callable[[], object]) -> Steps[RunResult]:
-        process, reading = self.process, Reading(self.plan, self._launch.env, listening=writer is not None)
+        process, reading = self.process, OutputProcessor(self.plan, self._launch.env, listening=writer is not None)
         if self._session:
             reading.guard(reading.parser.before_launch)
         try:

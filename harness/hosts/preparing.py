@@ -10,8 +10,9 @@ from typing import Any
 
 import psutil
 
-from harness.contract.checks import check_keys, invalid
+from harness.contract.checks import check_fields, invalid
 from harness.contract.command import Command
+from harness.contract.data import from_data
 from harness.process.holding import start_holding
 from harness.process.keeper.scratch import SCRATCH_PREFIX
 from harness.process.launch import Launch, check_folder
@@ -31,14 +32,7 @@ def prepare_for_host(command: Command, host_pid: int) -> tuple[str, Command]:
 
 def command_from_data(data: Mapping[str, Any]) -> Command:
     """What `Command.to_dict()` gave."""
-    from pydantic import TypeAdapter, ValidationError
-
-    check_keys(data, Command.__dataclass_fields__, "command")
-    try:
-        command = TypeAdapter(Command).validate_python(data)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        invalid(".".join(map(str, ("command", *problem["loc"]))), problem["msg"])
+    check_fields(command := from_data("command", Command, data), "command.")
     _check_places(command)
     return command
 

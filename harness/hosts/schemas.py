@@ -11,13 +11,14 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from harness.adapters._registry import get_adapter, list_adapters
 from harness.contract.capabilities import Capabilities
-from harness.contract.checks import invalid, suggestion
+from harness.contract.checks import annotations_of, invalid, suggestion
 from harness.contract.command import Command
+from harness.contract.data import plain
 from harness.contract.events import FIELDS_OF_KIND, Event
-from harness.contract.plain import plain
 from harness.contract.result import RunResult, SubprocOutcome
+from harness.contract.script import KINDS, Step, option_keys
 from harness.contract.spec import NativeOptions, RunSpec
-from harness.runner.spec_data import DATA_FIELDS
+from harness.scope.spec_data import DATA_FIELDS
 
 Schema = dict[str, Any]
 
@@ -52,6 +53,8 @@ class SchemaWriter:
             return {}
         if origin in (types.UnionType, Union):
             return _any_of(filter(None, map(self.describe, parameters)))
+        if origin is Sequence and parameters[0] == Step:
+            return {"type": "array", "items": self._script_step()}
         if origin is Literal:
             return {"enum": list(parameters)}
         if origin in _SCALARS:
@@ -63,6 +66,16 @@ class SchemaWriter:
         if issubclass(origin, Sequence):
             return {"type": "array", "items": self.describe(parameters[0])}
         return self._refer_to(origin) if dataclasses.is_dataclass(origin) else None
+
+    def _script_step(self) -> Schema:
+        def shape(kind: str, cls: type) -> Schema:
+            properties = dict(
+                zip([kind, *option_keys(kind)], map(self.describe, annotations_of(cls).values()), strict=True)
+            )
+            return {"type": "object", "properties": properties, "required": [kind], "additionalProperties": False}
+
+        self.definitions["ScriptStep"] = _any_of(shape(kind, cls) for kind, cls in KINDS.items())
+        return {"$ref": "#/$defs/ScriptStep"}
 
     def _refer_to(self, cls: Any) -> Schema:
         self.definitions[cls.__name__] = self._shape(cls)

@@ -10,12 +10,12 @@ from datetime import UTC, datetime
 import orjson
 
 from harness.adapters._screens import SessionLog
-from harness.parsers._fields import Record, text
+from harness.parsers._fields import JsonObject, text
 from harness.parsers._logs import LogFollower
 from harness.parsers._reader import OutputReader
+from harness.process.folders import scratch_folder
 from harness.process.launch import Launch
-from harness.process.places import scratch_folder
-from harness.runner.plan import Plan
+from harness.scope.planning import Plan
 
 
 class LoggedSession:
@@ -60,5 +60,5 @@ class LoggedSession:
             return next((found[1] for line in lines if (found := re.search(pattern, line))), None)
 
 
-def _feed(reader: OutputReader, record: Record) -> None:
+def _feed(reader: OutputReader, record: JsonObject) -> None:
     reader.feed("stdout", orjson.dumps(record) + b"\n")

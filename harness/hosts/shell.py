@@ -6,7 +6,7 @@ import os
 import shlex
 
 from harness.contract.command import Command
-from harness.runner.launching import command_environment, locate
+from harness.scope.launching import command_environment, locate
 
 
 def shell_line(command: Command, *, interactive: bool, inherit_env: bool = True) -> str:

@@ -13,9 +13,9 @@ from importlib.util import find_spec
 
 from harness.contract.checks import invalid
 from harness.process.authority import authority
-from harness.process.keeper.settings import Settings
+from harness.process.folders import state_folder, temporary_folder
+from harness.process.keeper.settings import KeeperSettings
 from harness.process.keeper.wire import MARK_VARIABLE, Channel, as_socket
-from harness.process.places import state_folder, temporary_folder
 
 CONTAINMENT_VARIABLE = "HARNESS_CONTAINMENT"
 
@@ -23,11 +23,11 @@ _BOOT = "import sys; sys.path += sys.argv[1:3]; from keeper.server import main; 
 _VARIABLES_KEPT = ("LD_", "DYLD_", MARK_VARIABLE)
 
 
-def current_settings() -> Settings:
+def current_settings() -> KeeperSettings:
     containment = os.environ.get(CONTAINMENT_VARIABLE, "")
     if containment not in ("", "tracking"):
         invalid(CONTAINMENT_VARIABLE, f"can only be 'tracking', got {containment!r}")
-    return Settings(str(state_folder()), str(temporary_folder()), containment)
+    return KeeperSettings(str(state_folder()), str(temporary_folder()), containment)
 
 
 class ForkServer:
@@ -42,7 +42,7 @@ class ForkServer:
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
 
-    def warm_up(self, settings: Settings) -> socket.socket:
+    def warm_up(self, settings: KeeperSettings) -> socket.socket:
         """Have a server running whose children get no more, and no less, than this process's would."""
         wanted = settings, authority()
         with self._lock:
@@ -53,7 +53,7 @@ class ForkServer:
                 self._pids = [pid for pid in self._pids if _is_running(pid)]
             return self._requests
 
-    def new_keeper(self, settings: Settings, mark: str, pipes: list[int]) -> Channel:
+    def new_keeper(self, settings: KeeperSettings, mark: str, pipes: list[int]) -> Channel:
         ours, theirs = _socket_pair()
         try:
             with theirs, self._lock:
@@ -67,7 +67,7 @@ class ForkServer:
             raise
         return Channel(ours)
 
-    def _start(self, settings: Settings) -> socket.socket:
+    def _start(self, settings: KeeperSettings) -> socket.socket:
         ours, theirs = _socket_pair()
         psutil = find_spec("psutil")
         folders = os.path.dirname(__file__), os.path.dirname(os.path.dirname(psutil.origin or "")) if psutil else ""

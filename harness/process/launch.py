@@ -15,7 +15,7 @@ from harness.contract.command import CommandFile
 from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback
 from harness.process.authority import current_umask
 from harness.process.environment import find_executable, search_path
-from harness.process.keeper.door import NAME_LENGTH
+from harness.process.keeper.control import NAME_LENGTH
 from harness.process.keeper.wire import LEASE_VARIABLE, MARK_VARIABLE
 
 if TYPE_CHECKING:

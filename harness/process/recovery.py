@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness.process.forkserver import current_settings
-from harness.process.keeper import door, lease, scratch
+from harness.process.keeper import control, lease, scratch
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Recovered:
 def recover() -> Recovered:
     """Finish every lease of this user whose keeper is gone. Live runs are left alone."""
     settings = current_settings()
-    door.sweep(settings.state)
+    control.sweep(settings.state)
     leases = lease.recover(settings.state)
     return Recovered(
         restored=[path for recovery in leases for path in recovery.restored],

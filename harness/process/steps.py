@@ -33,8 +33,8 @@ class Offload(NamedTuple):
     work: Callable[[], object]
 
 
-Step = Wait | Await | Offload
-Steps = Generator[Step, None, T]
+Suspension = Wait | Await | Offload
+Steps = Generator[Suspension, None, T]
 
 
 def drive(steps: Steps[T]) -> T:
@@ -52,7 +52,7 @@ def drive(steps: Steps[T]) -> T:
             interruption = error
 
 
-def _perform(step: Step) -> None:
+def _perform(step: Suspension) -> None:
     if isinstance(step, Wait):
         step.selector.select(step.seconds)
     elif isinstance(step, Offload):

@@ -8,7 +8,7 @@ from typing import Generic
 import anyio
 import anyio.to_thread
 
-from harness.process.steps import Await, Offload, Step, Steps, T, Wait
+from harness.process.steps import Await, Offload, Steps, Suspension, T, Wait
 
 
 async def drive_async(steps: Steps[T]) -> T:
@@ -56,7 +56,7 @@ class AsyncDriver(Generic[T]):
                 interruption, may_pause = error, False
 
 
-async def _perform(step: Step) -> None:
+async def _perform(step: Suspension) -> None:
     if isinstance(step, Await):
         await step.awaitable
     elif isinstance(step, Offload):

@@ -1,1 +1,1 @@
-"""What harness keeps on disk and reads from it: records of runs, journals, and the documents that users write."""
+"""What harness keeps on disk: records of runs, and journals."""

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness.contract.checks import invalid
-from harness.records.storage import close_locked, json_line, open_private, take_lock, write_all
+from harness.process.file_lock import close_locked, try_lock
+from harness.records.storage import json_line, open_private, write_all
 
 _BLOCK_BYTES = 1 << 16
 
@@ -26,7 +27,7 @@ class Journal:
         self._appending = threading.Lock()
         self._fd = open_private(path, os.O_RDWR | os.O_APPEND)
         try:
-            if not take_lock(self._fd):
+            if not try_lock(self._fd):
                 invalid(str(path.parent), busy)
             self._size = _end_of_last_line(self._fd)
             os.ftruncate(self._fd, self._size)

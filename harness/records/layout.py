@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.contract.checks import invalid
 from harness.contract.spec import StrPath
-from harness.process.places import data_folder
+from harness.process.folders import data_folder
 
 FORMAT_VERSION = 1
 

@@ -10,15 +10,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.contract.checks import check_value, invalid
+from harness.contract.checks import check_value, check_version, invalid
+from harness.contract.data import from_data
 from harness.contract.errors import HarnessError
-from harness.contract.events import Event
+from harness.contract.events import FIELDS_OF_KIND, Event
 from harness.contract.result import RunResult
 from harness.contract.spec import StrPath
-from harness.records.decoding import event_from_data, result_from_data
+from harness.process.file_lock import is_locked
 from harness.records.journal import decode_entry
 from harness.records.layout import EVENTS, FORMAT_VERSION, INDEX, RESULT, records_folder
-from harness.records.storage import check_version, is_locked, read_json
+from harness.records.storage import read_json
 
 State = Literal["running", "finished", "interrupted"]
 
@@ -85,7 +86,7 @@ def read_record(folder: Path) -> Record:
     try:
         # The lock is looked at first: if it is free, the files are final.
         is_live, index = is_locked(folder / EVENTS), read_json(folder / INDEX)
-        check_version(folder / INDEX, index, FORMAT_VERSION)
+        check_version(folder / INDEX, index.get("version"), FORMAT_VERSION)
         has_ended = "outcome" in index or (folder / RESULT).exists()
         state: State = "running" if is_live else "finished" if has_ended else "interrupted"
         started_at = datetime.fromisoformat(index["started_at"]).astimezone()
@@ -94,6 +95,16 @@ def read_record(folder: Path) -> Record:
         invalid(str(folder), f"cannot be read: {error.strerror}")
     except (KeyError, TypeError, ValueError) as error:
         invalid(str(folder / INDEX), f"is damaged: {error!r}")
+
+
+def result_from_data(data: Mapping[str, Any]) -> RunResult:
+    return from_data("result", RunResult, data, stored=True)
+
+
+def event_from_data(data: Mapping[str, Any]) -> Event:
+    """An Event of a kind that only a later harness knows becomes `other`."""
+    kind = data["kind"] if data.get("kind") in FIELDS_OF_KIND else "other"
+    return from_data("event", Event, {**data, "kind": kind}, stored=True)
 
 
 def stored_result(record: Record) -> dict[str, Any] | None:

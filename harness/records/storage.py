@@ -1,23 +1,14 @@
-"""What every stored format shares: private files, whole writes, a version, and a lock that means "in use".
-
-The lock is `flock`, which the kernel drops when its holder dies. Unlike a pid, it cannot be mistaken for a stranger.
-"""
+"""What every stored format shares: private files, whole writes and timestamps."""
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
-import time
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from harness.contract.checks import invalid
-
-_LOCK_TRIES = 20
-_LOCK_PAUSE_SECONDS = 0.01
 
 
 def open_private(path: Path, flags: int) -> int:
@@ -58,39 +49,5 @@ def read_json(path: Path) -> dict[str, Any]:
     return data if isinstance(data, dict) else invalid(str(path), "is damaged: it holds no JSON object")
 
 
-def check_version(source: object, data: Mapping[str, Any], known: int) -> None:
-    if type(version := data.get("version")) is not int:
-        invalid(str(source), "has no format version, so harness did not write it")
-    if version > known:
-        invalid(str(source), f"has format version {version}, and this harness reads up to {known}. Upgrade it.")
-
-
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
-
-
-def take_lock(fd: int) -> bool:
-    """False if someone else holds it. It waits only as long as an `is_locked` may be in the way."""
-    for _ in range(_LOCK_TRIES):
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        except BlockingIOError:
-            time.sleep(_LOCK_PAUSE_SECONDS)
-    return False
-
-
-def close_locked(fd: int) -> None:
-    fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave the lock with any forked copy of this process.
-    os.close(fd)
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False

@@ -14,8 +14,9 @@ from harness import __version__
 from harness.contract.checks import invalid
 from harness.contract.events import Event
 from harness.contract.spec import Stream, StrPath
+from harness.process.file_lock import close_locked, try_lock
 from harness.records.layout import EVENTS, FORMAT_VERSION, INDEX, RESULT, STREAMS, records_folder
-from harness.records.storage import close_locked, json_line, open_private, replace_json, take_lock, timestamp, write_all
+from harness.records.storage import json_line, open_private, replace_json, timestamp, write_all
 
 _OUTCOME_FIELDS = ("ok", "failure", "duration_seconds", "tokens_in", "tokens_out", "cost_usd", "rehearsal")
 
@@ -82,7 +83,7 @@ class RecordWriter:
             for name in (EVENTS, *STREAMS.values()):
                 self._files[name] = open_private(self.folder / name, os.O_WRONLY | os.O_APPEND)
                 self._closing.callback(close_locked if name == EVENTS else os.close, self._files[name])
-            take_lock(self._files[EVENTS])
+            try_lock(self._files[EVENTS])
             replace_json(self.folder / INDEX, self._index)  # Last, since it is what makes the folder a record.
         except BaseException:
             self.discard()

@@ -6,9 +6,8 @@ assert result.tokens_in == rehearsal.model.total.tokens_in
 """
 
 from harness.contract.script import CallTool, HttpError, Say, Shell, Stall
-from harness.rehearsal.model import ScriptedModel
-from harness.rehearsal.script_file import load_script
-from harness.rehearsal.staging import Rehearsal, allow_shell, rehearse
+from harness.rehearsal.staging import Rehearsal, allow_shell, load_script, rehearse
+from harness.scripted_model import ScriptedModel
 
 __all__ = [
     "CallTool",

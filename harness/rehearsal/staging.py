@@ -13,18 +13,17 @@ from pathlib import Path
 from harness.adapters import Adapter, Stage, Staging
 from harness.adapters._registry import get_adapter
 from harness.adapters._stage import DUMMY_KEY
-from harness.contract.checks import invalid
+from harness.contract.checks import invalid, naming
 from harness.contract.command import CommandFile
 from harness.contract.errors import HarnessError
-from harness.contract.script import Say, Shell, Step
+from harness.contract.script import DEFAULT_SCRIPT, Say, Shell, Step, script_from_data
 from harness.contract.spec import RunSpec
+from harness.documents.reading import parse_json, read_text
+from harness.process.folders import scratch_folder
 from harness.process.holding import Hold
-from harness.process.places import scratch_folder
-from harness.rehearsal.model import Request, ScriptedModel
-from harness.runner.plan import make_plan, requested_model
-from harness.runner.reading import REHEARSAL_VARIABLE
-
-DEFAULT_SCRIPT = (Say("This is a rehearsal: a real agent, a scripted model, and nothing spent."),)
+from harness.runner.output import REHEARSAL_VARIABLE
+from harness.scope.planning import make_plan, requested_model
+from harness.scripted_model import Request, ScriptedModel
 
 # All that a CLI inherits. No key, proxy or configuration variable is among them.
 _HARMLESS_VARIABLES = ("PATH", "LANG", "LC_ALL", "TERM", "SHELL", "USER", "LOGNAME", "TZ")
@@ -51,7 +50,7 @@ def rehearse(spec: RunSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator
 
     The agent's tools really run, in the real workdir, under the spec's own permission policy.
     """
-    run_id = make_plan(spec, for_host=False).command.run_id
+    run_id = make_plan(spec).command.run_id
     adapter = get_adapter(spec.harness)
     if adapter.rehearsal_model is None:
         message = f"{spec.harness} cannot be rehearsed: it has no way to use a model server of ours"
@@ -79,6 +78,13 @@ def rehearse(spec: RunSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator
             yield Rehearsal(staged, model, stage.home)
         finally:
             hold.release()
+
+
+def load_script(path: str | os.PathLike[str]) -> list[Step]:
+    """Read a script file. Raises a `HarnessError` that names the file, step and key."""
+    document = parse_json(read_text(path), os.fspath(path))
+    with naming(os.fspath(path)):
+        return script_from_data(document)
 
 
 def allow_shell(spec: RunSpec) -> RunSpec:

@@ -14,9 +14,9 @@ from harness.process.holding import Hold
 from harness.process.keeper.wire import LEASE_VARIABLE
 from harness.process.launch import check_folder
 from harness.process.link import KeeperLink
-from harness.runner.launching import command_environment, locate, run_environment
-from harness.runner.plan import make_plan
-from harness.runner.reading import Reading
+from harness.runner.output import OutputProcessor
+from harness.scope.launching import command_environment, locate, run_environment
+from harness.scope.planning import make_plan
 
 _FEED_BYTES = 1 << 20
 
@@ -70,12 +70,12 @@ def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | N
     Some CLIs write their usage to the command's private folder or under its `run_id`. For those, pass the
     `command`, and call this before `cleanup_command`.
     """
-    plan = make_plan(spec, for_host=True)
+    plan = make_plan(spec, "external")
     check_instance("outcome", outcome, SubprocOutcome)
     if command is not None:
         check_instance("command", command, Command)
         plan = replace(plan, command=command)
-    reading = Reading(plan, run_environment(plan), listening=False)
+    reading = OutputProcessor(plan, run_environment(plan), listening=False)
     for stream, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
         output = text.encode(errors="replace")
         for start in range(0, len(output), _FEED_BYTES):

@@ -11,10 +11,10 @@ from harness.contract.result import RunResult
 from harness.process.launch import Launch
 from harness.process.steps import Offload, Steps
 from harness.records.writing import RecordWriter
-from harness.runner.cli_version import cli_version
-from harness.runner.plan import Plan, requested_model
-from harness.runner.reading import finished_event
-from harness.runner.spec_data import spec_to_data
+from harness.runner.output import finished_event
+from harness.scope.cli_version import cli_version
+from harness.scope.planning import Plan, requested_model
+from harness.scope.spec_data import spec_to_data
 
 
 def recorded(plan: Plan, launch: Launch, steps: Callable[[RecordWriter], Steps[RunResult]]) -> Steps[RunResult]:

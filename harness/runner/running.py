@@ -6,17 +6,17 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from harness.budget.pricing import load_price_list
 from harness.contract.events import Event
 from harness.contract.result import RunResult
 from harness.contract.spec import EventCallback, RunSpec
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Offload, Steps, drive
 from harness.process.subprocesses import refuse_async_callback
-from harness.runner.launching import make_launch
-from harness.runner.plan import Plan, make_plan
-from harness.runner.pricing import load_price_list
-from harness.runner.reading import Reading, finished_event
-from harness.runner.turnstile import Turnstile
+from harness.runner.database_lock import DatabaseInitLock
+from harness.runner.output import OutputProcessor, finished_event
+from harness.scope.launching import make_launch
+from harness.scope.planning import Plan, make_plan
 
 if TYPE_CHECKING:
     from harness.records.writing import RecordWriter
@@ -31,7 +31,7 @@ def run(spec: RunSpec) -> RunResult:
     on is a result. When this returns or raises, or this process dies, nothing that the run started is alive and
     the workdir's instruction files are the user's own again.
     """
-    plan = make_plan(spec, for_host=False)
+    plan = make_plan(spec)
     refuse_async_callback("on_output", spec.on_output, "run_async")
     refuse_async_callback("on_event", spec.on_event, "run_async")
     return drive(Run(plan).steps())
@@ -41,7 +41,7 @@ async def run_async(spec: RunSpec) -> RunResult:
     """`run` for asyncio and trio. Async callbacks are awaited. Cancellation ends the tree before it propagates."""
     from harness.process.steps_async import drive_async
 
-    return await drive_async(Run(make_plan(spec, for_host=False)).steps())
+    return await drive_async(Run(make_plan(spec)).steps())
 
 
 class Run:
@@ -56,10 +56,10 @@ class Run:
         self._listeners = [listener for listener in (plan.spec.on_event, *listeners) if listener is not None]
         self._sink = sink
         is_heard = bool(self._listeners) or sink is not None or self._is_recorded
-        self._reading = Reading(plan, launch.env, listening=is_heard)
+        self._reading = OutputProcessor(plan, launch.env, listening=is_heard)
         self._reading.check_budget_can_hold()
         self._has_objected = False
-        self._turnstile = Turnstile()
+        self._database_lock = DatabaseInitLock()
         self.process = OwnedProcess(launch)
 
     def steps(self) -> Steps[RunResult]:
@@ -80,17 +80,17 @@ class Run:
                 reading.close(process.outcome().exit_code)
                 yield from self._deliver_events()
         finally:
-            self._turnstile.leave()
+            self._database_lock.leave()
             yield from process.close()
         return (yield from self._conclude())
 
     def _start(self) -> Steps[None]:
         reading = self._reading
         if database := reading.parser.shared_database():
-            yield from self._turnstile.enter(database, self._plan.spec.cancel, self._plan.spec.timeout_seconds)
+            yield from self._database_lock.enter(database, self._plan.spec.cancel, self._plan.spec.timeout_seconds)
         reading.guard(reading.parser.before_launch)
-        if objection := reading.objection():
-            self.process.stop("cancelled", objection.message)
+        if reason_to_stop := reading.reason_to_stop():
+            self.process.stop("cancelled", reason_to_stop.message)
         yield from self.process.start()
 
     def _load_prices(self) -> Steps[None]:
@@ -105,11 +105,11 @@ class Run:
             reading.feed(stream, chunk)
         if reading.has_budget:
             reading.guard(reading.parser.follow)
-        if not self._has_objected and (objection := reading.objection()):
+        if not self._has_objected and (reason_to_stop := reading.reason_to_stop()):
             self._has_objected = True
-            process.stop("over-limit" if objection.kind == "budget" else "cancelled", objection.message)
+            process.stop("over-limit" if reason_to_stop.kind == "budget" else "cancelled", reason_to_stop.message)
         if reading.parser.session_id:
-            self._turnstile.leave()
+            self._database_lock.leave()
         process.set_finished(reading.parser.completed)
         yield from self._deliver_events()
 

@@ -10,8 +10,8 @@ from harness.contract.events import Event
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.process.steps_async import AsyncDriver
-from harness.runner.plan import make_plan
 from harness.runner.running import Run
+from harness.scope.planning import make_plan
 
 
 class EventStream:
@@ -19,7 +19,7 @@ class EventStream:
 
     def __init__(self, spec: RunSpec) -> None:
         self._events: deque[Event] = deque()
-        self._run = Run(make_plan(spec, for_host=False), sink=self._events.append)
+        self._run = Run(make_plan(spec), sink=self._events.append)
         self._driver = AsyncDriver(self._run.steps())
 
     def __aiter__(self) -> EventStream:

@@ -10,16 +10,16 @@ from harness.parsers import Parser
 def judge(
     outcome: SubprocOutcome,
     parser: Parser,
-    objection: Failure | None,
+    reason_to_stop: Failure | None,
     stop_explanation: str | None,
     parse_error: str | None,
 ) -> Failure | None:
-    """`objection` is what the output itself gave harness reason to stop for, such as an exceeded budget."""
+    """`reason_to_stop` is what the output itself gave harness reason to stop for, such as an exceeded budget."""
     if outcome.termination == "launch-failed":
         return Failure("launch", outcome.launch_error or "it could not be started")
     return (
-        _stopped_by_harness(outcome, parser, objection, stop_explanation)
-        or objection
+        _stopped_by_harness(outcome, parser, reason_to_stop, stop_explanation)
+        or reason_to_stop
         or parser.failure
         or _bad_exit(outcome, parser)
         or _no_completion(outcome, parser, parse_error)
@@ -27,7 +27,7 @@ def judge(
 
 
 def _stopped_by_harness(
-    outcome: SubprocOutcome, parser: Parser, objection: Failure | None, explanation: str | None
+    outcome: SubprocOutcome, parser: Parser, reason_to_stop: Failure | None, explanation: str | None
 ) -> Failure | None:
     why = explanation or f"it was stopped ({outcome.termination})"
     match outcome.termination:
@@ -36,9 +36,9 @@ def _stopped_by_harness(
         case "timed-out":
             return Failure("timeout", why)
         case "cancelled":
-            return objection if objection and objection.message == why else Failure("cancelled", why)
+            return reason_to_stop if reason_to_stop and reason_to_stop.message == why else Failure("cancelled", why)
         case "over-limit":
-            return objection if objection and objection.message == why else Failure("limit", why)
+            return reason_to_stop if reason_to_stop and reason_to_stop.message == why else Failure("limit", why)
         case "signaled" if explanation is not None:
             return Failure("incomplete", why, retryable=True)
     return None if outcome.callback_error is None else Failure("callback", outcome.callback_error)

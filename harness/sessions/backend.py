@@ -18,11 +18,11 @@ from harness.contract.goal import Goal
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.parsers import Parser
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.process.launch import Launch
-from harness.runner.launching import make_launch, run_environment
-from harness.runner.plan import Plan, make_plan
 from harness.runner.verdict import judge
+from harness.scope.launching import make_launch, run_environment
+from harness.scope.planning import Plan, plan_options
 from harness.sessions.approvals import Approvals, Reply
 from harness.sessions.capabilities import SESSION_FEATURES, SessionCapabilities
 from harness.sessions.child import Child
@@ -63,7 +63,7 @@ class Backend:
         self.spec = spec
         self.supervisor = Supervisor(spec.request_timeout_seconds)
         self.approvals = Approvals(spec, self.supervisor)
-        self.plan = make_plan(self.run_spec(), for_host=False, live=self.adapt(get_adapter(spec.harness)))
+        self.plan = plan_options(self.run_spec(), "session", live=self.adapt(get_adapter(spec.harness)))
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)
         self.children: list[Child] = []
@@ -187,7 +187,7 @@ class Backend:
             self.reference, session_id=text(session_id), session_file=text(file), endpoint=endpoint
         )
 
-    def feed(self, record: Record) -> None:
+    def feed(self, record: JsonObject) -> None:
         """Give the turn's parser one of the CLI's records."""
         self.work.feed(record)
 
@@ -197,7 +197,7 @@ class Backend:
 
     def ask(
         self,
-        record: Record,
+        record: JsonObject,
         request_id: object,
         reply: Reply,
         *,
@@ -208,14 +208,14 @@ class Backend:
         reason: object = None,
     ) -> None:
         """Put the agent's request to the caller. `reply` gets the decision, unless `approvals.withdraw` comes first."""
-        fields = {"call_id": text(call_id), "tool": tool, "input": table(input), "text": text(reason)}
+        fields = {"call_id": text(call_id), "tool": tool, "input": get_dict(input), "text": text(reason)}
         name = text(record.get(self.parser.type_key))
         event = Event("approval", name, record, request_id=str(request_id), **fields)  # type: ignore[arg-type]
         self.approvals.open(event, kind, self.work, reply)
 
     async def start_child(
         self,
-        on_record: Callable[[Record], object],
+        on_record: Callable[[JsonObject], object],
         *,
         on_line: Callable[[str], object] | None = None,
         launch: Launch | None = None,

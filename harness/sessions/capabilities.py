@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness.contract.capabilities import Grade
+from harness.contract.data import plain_fields
 from harness.contract.errors import HarnessError
-from harness.contract.plain import plain_fields
 
 SESSION_FEATURES: Mapping[str, str] = {
     "follow_up": "Take further turns, with the history of the earlier ones.",

@@ -11,7 +11,7 @@ import orjson
 from harness.contract.checks import check_fields, check_keys, check_value, invalid
 from harness.contract.goal import Goal
 from harness.contract.spec import RunSpec
-from harness.runner.plan import MAX_TEXT_CHARACTERS
+from harness.scope.planning import MAX_TEXT_CHARACTERS
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.reference import SessionReference
 from harness.sessions.spec import BACKEND_OPTIONS, TURN_FIELDS, SessionSpec

@@ -12,7 +12,7 @@ import orjson
 
 from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, decode
 from harness.process.launch import Launch
 from harness.process.owned import OwnedProcess
@@ -31,7 +31,7 @@ class Child:
         supervisor: Supervisor,
         launch: Launch,
         *,
-        on_record: Callable[[Record], object],
+        on_record: Callable[[JsonObject], object],
         on_stderr: Callable[[bytes], object],
         on_exit: Callable[[Child], object],
         on_line: Callable[[str], object] | None = None,
@@ -62,7 +62,7 @@ class Child:
         self._supervisor.spawn(driver.advance)
         self._supervisor.spawn(lambda: self._write_to(write_end))
 
-    def send(self, record: Record) -> None:
+    def send(self, record: JsonObject) -> None:
         self._unsent.append(memoryview(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)))
         self._supervisor.notify()
 

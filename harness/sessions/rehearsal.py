@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.contract.checks import check_fields, invalid
-from harness.contract.script import Step
-from harness.rehearsal.model import ScriptedModel
-from harness.rehearsal.staging import DEFAULT_SCRIPT, rehearse
+from harness.contract.script import DEFAULT_SCRIPT, Step
+from harness.rehearsal.staging import rehearse
+from harness.scripted_model import ScriptedModel
 from harness.sessions.registry import find_backend
 from harness.sessions.spec import SessionSpec, as_run_spec
 

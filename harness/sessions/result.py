@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
+from harness.contract.data import plain_fields
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
-from harness.contract.plain import plain_fields
 from harness.contract.result import RunResult
 from harness.contract.usage import Usage
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.sessions.supervisor import Refused, Supervisor
 
 METHOD_NOT_FOUND = -32601
@@ -19,9 +19,9 @@ class Replies:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._numbers = itertools.count(1)
-        self._awaited: dict[str, Record | None] = {}
+        self._awaited: dict[str, JsonObject | None] = {}
 
-    async def to(self, name: str, send: Callable[[int], object], *, bounded: bool = True) -> Record:
+    async def to(self, name: str, send: Callable[[int], object], *, bounded: bool = True) -> JsonObject:
         """Send a request under a new number, and wait for its reply: as long as it takes, if not `bounded`."""
         self._supervisor.check()
         key = str(number := next(self._numbers))
@@ -34,7 +34,7 @@ class Replies:
         finally:
             del self._awaited[key]
 
-    def deliver(self, number: object, reply: Record) -> None:
+    def deliver(self, number: object, reply: JsonObject) -> None:
         """A reply that nobody waits for any more is dropped."""
         if str(number) in self._awaited:
             self._awaited[str(number)] = reply
@@ -47,15 +47,15 @@ class JsonRpc:
     def __init__(
         self,
         supervisor: Supervisor,
-        send: Callable[[Record], object],
+        send: Callable[[JsonObject], object],
         *,
-        on_request: Callable[[Record], object],
-        on_notification: Callable[[Record], object],
+        on_request: Callable[[JsonObject], object],
+        on_notification: Callable[[JsonObject], object],
     ) -> None:
         self._replies = Replies(supervisor)
         self._send_frame, self._on_request, self._on_notification = send, on_request, on_notification
 
-    def receive(self, record: Record) -> None:
+    def receive(self, record: JsonObject) -> None:
         if "method" not in record:
             self._replies.deliver(record.get("id"), record)
         elif "id" in record:
@@ -63,7 +63,7 @@ class JsonRpc:
         else:
             self._on_notification(record)
 
-    async def call(self, method: str, params: Mapping[str, Any], *, bounded: bool = True) -> Record:
+    async def call(self, method: str, params: Mapping[str, Any], *, bounded: bool = True) -> JsonObject:
         """The result of a request. Raises `Refused` for an error."""
 
         def send(number: int) -> None:
@@ -71,16 +71,16 @@ class JsonRpc:
 
         reply = await self._replies.to(method, send, bounded=bounded)
         if reply.get("error") is not None:
-            raise Refused(method, _describe(table(reply, "error")))
-        return table(reply, "result")
+            raise Refused(method, _describe(get_dict(reply, "error")))
+        return get_dict(reply, "result")
 
     def notify(self, method: str, params: Mapping[str, Any]) -> None:
         self._send(method=method, params=params)
 
-    def reply(self, request: Record, result: Mapping[str, Any]) -> None:
+    def reply(self, request: JsonObject, result: Mapping[str, Any]) -> None:
         self._send(id=request["id"], result=result)
 
-    def decline(self, request: Record) -> None:
+    def decline(self, request: JsonObject) -> None:
         """Say that we have no such method."""
         self._send(id=request["id"], error={"code": METHOD_NOT_FOUND, "message": "harness does not offer this"})
 
@@ -88,6 +88,6 @@ class JsonRpc:
         self._send_frame({"jsonrpc": "2.0", **fields})
 
 
-def _describe(error: Record) -> str:
+def _describe(error: JsonObject) -> str:
     message = text(error.get("message")) or "no reason was given"
     return f"{message} {orjson.dumps(error['data']).decode()}" if error.get("data") else message

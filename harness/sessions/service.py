@@ -10,9 +10,9 @@ from typing import Any
 import anyio
 
 from harness.contract.checks import check_keys, check_value, invalid, suggestion
+from harness.contract.data import plain, plain_fields
 from harness.contract.errors import HarnessError
 from harness.contract.goal import Goal
-from harness.contract.plain import plain, plain_fields
 from harness.sessions.reference import SessionReference
 from harness.sessions.registry import get_session_capabilities
 from harness.sessions.session import Session, open_session

@@ -10,15 +10,15 @@ import anyio
 import anyio.to_thread
 
 from harness.adapters._registry import get_adapter
+from harness.budget.pricing import load_price_list
 from harness.contract.agent import goal_section
 from harness.contract.checks import check_fields, check_instance, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
-from harness.runner.plan import Plan
-from harness.runner.pricing import load_price_list
-from harness.runner.schema import AnswerSchema
+from harness.scope.planning import Plan
+from harness.scope.schema import AnswerSchema
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.checks import check_goal, check_json, check_limits, check_reference, check_session, check_turn

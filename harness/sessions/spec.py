@@ -1,21 +1,15 @@
 """What session to open, and how."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 
-from harness.contract.agent import AgentDefinition
 from harness.contract.goal import Goal
 from harness.contract.spec import (
-    DEFAULT_GRACE_SECONDS,
-    DEFAULT_TIMEOUT_SECONDS,
-    NativeOptions,
-    PermissionPolicy,
+    AgentOptions,
     RunSpec,
     StrPath,
 )
-from harness.contract.usage import Price
-from harness.runner.plan import settle_spec
+from harness.scope.planning import resolve_spec
 from harness.sessions.options import (
     AmpSdkOptions,
     ClaudeSessionOptions,
@@ -28,57 +22,38 @@ from harness.sessions.reference import SessionReference
 
 
 @dataclass(frozen=True)
-class SessionSpec:
-    """A live session with a coding agent. A field that RunSpec has too means the same here."""
+class SessionSpec(AgentOptions):
+    """A live session with a coding agent.
+
+    `AgentOptions` has the rest of its fields. Of those, `TURN_FIELDS` hold for each turn, unless it is given its own.
+    """
 
     harness: str
+    """Which CLI to run: one of `list_adapters()`."""
     backend: str
+    """The protocol to speak to it, such as "rpc", "acp" or "cli". There is never a fallback to another."""
     workdir: StrPath
+    """The folder that the agent works in. It must exist."""
     _: KW_ONLY
 
-    model: str | None = None
-    model_no_resolve: bool = False
-    effort: str | None = None
-    instructions: str | None = None
-    instructions_via: Literal["auto", "file"] = "auto"
-    agent: AgentDefinition | StrPath | None = None
-    goal: Goal | str | None = None
-
     resume: SessionReference | None = None
+    """The `reference` of an earlier session in the same workdir, to continue it."""
     fork: bool = False
     """Work on a copy of `resume`, and leave that as it is."""
     ephemeral: bool = False
-    """Store no history."""
+    """Have the CLI store no history."""
 
-    permission_policy: PermissionPolicy = "upstream"
-    trust_workdir: bool = False
-    trust_agent: bool = False
     request_policy: RequestPolicy | None = None
+    """Which of the agent's requests to approve without asking."""
     on_approval: ApprovalCallback | None = None
+    """Answers the other requests. If it raises, the turn is interrupted, and fails as `callback`."""
     approval_timeout_seconds: float | None = None
     """How long a request stays open. With None, until the reader of the turn's events has moved past it."""
-
-    # These four hold for each turn, unless it is given its own.
-    timeout_seconds: float | None = DEFAULT_TIMEOUT_SECONDS
-    max_cost_usd: float | None = None
-    max_tokens: int | None = None
-    output_schema: Mapping[str, Any] | type | None = None
 
     request_timeout_seconds: float = 60
     """How long the CLI may take over its handshake, an interrupt, or any other request but a turn."""
     max_buffered_events: int = 10_000
-    grace_seconds: float = DEFAULT_GRACE_SECONDS
-    max_memory_bytes: int | None = None
-    max_processes: int | None = None
-    prices: Mapping[str, Price] | None = None
-
-    env: Mapping[str, str] | None = field(default=None, repr=False)
-    inherit_env: bool = True
-    executable: StrPath | None = None
-    config_home: StrPath | None = None
-    config_file: StrPath | None = None
-    native_options: NativeOptions | None = None
-    extra_args: Sequence[str] = ()
+    """A turn fails once this many of its Events wait unread, unless only its result is awaited."""
 
     claude: ClaudeSessionOptions | None = None
     codex: CodexSessionOptions | None = None
@@ -95,8 +70,7 @@ BACKEND_OPTIONS: Mapping[str, type] = {
     "amp_sdk": AmpSdkOptions,
 }
 TURN_FIELDS = ("timeout_seconds", "max_cost_usd", "max_tokens", "output_schema")
-_LAUNCH_FIELDS = {field.name for field in fields(SessionSpec)} & {field.name for field in fields(RunSpec)}
-_LAUNCH_FIELDS -= {"backend", "resume", "goal", *TURN_FIELDS}
+_LAUNCH_FIELDS = {"harness", "workdir", *AgentOptions.__dataclass_fields__} - {"goal", *TURN_FIELDS}
 
 
 def as_run_spec(spec: SessionSpec) -> RunSpec:
@@ -107,6 +81,6 @@ def as_run_spec(spec: SessionSpec) -> RunSpec:
 
 def settle_session(spec: SessionSpec) -> SessionSpec:
     """`spec` with its agent's defaults and limits in place, and a goal that is a Goal or None."""
-    run = settle_spec(replace(as_run_spec(spec), goal=spec.goal))
+    run = resolve_spec(replace(as_run_spec(spec), goal=spec.goal))
     goal = (Goal(run.goal) if run.goal.strip() else None) if isinstance(run.goal, str) else run.goal
     return replace(spec, **{name: getattr(run, name) for name in _LAUNCH_FIELDS}, goal=goal)

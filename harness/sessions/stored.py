@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from harness.contract.checks import check_fields, check_value, invalid
-from harness.contract.plain import plain_fields
-from harness.runner.spec_data import _build
+from harness.contract.checks import check_fields, check_value, check_version
+from harness.contract.data import from_data, plain_fields
 
 FORMAT_VERSION = 1
 
@@ -22,8 +21,7 @@ def from_stored(name: str, cls: type[T], data: Mapping[str, Any]) -> T:
     """Data that was written by hand may leave its version out."""
     check_value(name, data, Mapping[str, Any])
     values = dict(data)
-    if (version := values.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
-        invalid(name, f"has format version {version!r}, and this harness reads only {FORMAT_VERSION}")
-    instance = _build(name, cls, values)
+    check_version(name, values.pop("version", FORMAT_VERSION), FORMAT_VERSION)
+    instance = from_data(name, cls, values)
     check_fields(instance, f"{name}.")
     return instance

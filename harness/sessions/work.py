@@ -9,9 +9,9 @@ from dataclasses import replace
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult, SubprocOutcome
-from harness.parsers._fields import Record
-from harness.runner.plan import Plan
-from harness.runner.reading import Reading
+from harness.parsers._fields import JsonObject
+from harness.runner.output import OutputProcessor
+from harness.scope.planning import Plan
 from harness.sessions.inbox import OVERFLOW, Inbox
 from harness.sessions.result import Ending, TurnResult, TurnStatus, turn_result
 from harness.sessions.supervisor import Supervisor
@@ -31,7 +31,7 @@ class Work:
     def __init__(self, plan: Plan, environment: Mapping[str, str], supervisor: Supervisor, inbox: Inbox | None) -> None:
         self.plan = plan
         self.inbox = inbox or Inbox(supervisor, 0)
-        self.reading = Reading(plan, environment, listening=inbox is not None)
+        self.reading = OutputProcessor(plan, environment, listening=inbox is not None)
         self.parser = self.reading.parser
         self.ending: Ending | None = None
         """Why harness is stopping the turn."""
@@ -44,7 +44,7 @@ class Work:
     def is_active(self) -> bool:
         return self._is_turn and self.ending is None and self.result is None
 
-    def feed(self, record: Record) -> None:
+    def feed(self, record: JsonObject) -> None:
         parser = self.parser
         parser.record, before = record, len(parser.events or ())
         self.reading.guard(parser.on_record, record)
@@ -57,8 +57,8 @@ class Work:
         """Pass on what the parser has been told, and hold the turn to its budget."""
         for event in self.reading.take_events():
             self._put(event)
-        if objection := self.reading.objection():
-            self.stop(Ending("interrupted" if objection.kind == "budget" else "agent-error", objection))
+        if reason_to_stop := self.reading.reason_to_stop():
+            self.stop(Ending("interrupted" if reason_to_stop.kind == "budget" else "agent-error", reason_to_stop))
         self._supervisor.notify()
 
     def emit(self, event: Event) -> int:

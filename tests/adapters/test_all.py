@@ -13,8 +13,8 @@ from harness.adapters import Stage
 from harness.adapters._draft import MAX_ARGUMENT_BYTES
 from harness.contract.capabilities import FEATURES
 from harness.rehearsal import Shell, allow_shell
-from harness.rehearsal.scenarios.trial import WithoutShell
-from harness.runner.plan import make_plan
+from harness.scope.planning import make_plan
+from harness.verification.scenarios.trial import WithoutShell
 
 PROMPT = "Mend the fence."
 LARGE = "All work and no play. " * 14_000
@@ -40,13 +40,13 @@ def adapter(request):
 
 @pytest.fixture
 def spec(adapter, monkeypatch):
-    monkeypatch.setattr("harness.runner.plan._new_uuid", lambda: "00000000-0000-4000-8000-000000000001")
+    monkeypatch.setattr("harness.scope.planning._new_uuid", lambda: "00000000-0000-4000-8000-000000000001")
     model = adapter.rehearsal_model or ("gpt-5.4" if adapter.capabilities().supports("model") else None)
     return RunSpec(adapter.name, PROMPT, "/absent/project", model=model, inherit_env=False)
 
 
 def command_of(spec, **changes):
-    return make_plan(replace(spec, **changes), for_host=False).command
+    return make_plan(replace(spec, **changes)).command
 
 
 def everything_in(command):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from harness import HarnessError, RunSpec, build_command, get_adapter, list_adapters
-from harness.rehearsal.verify import verify
+from harness.verification.verify import verify
 from tests.support.plugins import EXAMPLE, example_installed, installed
 
 POCKET = "pocket_adapter:Pocket"

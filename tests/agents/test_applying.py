@@ -10,12 +10,12 @@ import pytest
 
 from harness import CodexOptions, RunSpec, build_command, list_adapters, run
 from harness.agents.definition import Agent
-from harness.agents.explaining import plan
 from harness.agents.files import File
 from harness.agents.parts import McpServer, Permissions, Skill, Tools
 from harness.contract.goal import Goal
-from harness.runner.plan import make_plan
-from harness.runner.spec_data import spec_from_data, spec_to_data
+from harness.scope.explaining import plan
+from harness.scope.planning import make_plan
+from harness.scope.spec_data import spec_from_data, spec_to_data
 from tests.support.agents import FINISH, START
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "agent"
@@ -64,7 +64,7 @@ def test_a_run_outranks_its_agent_and_adds_to_its_instructions():
 
 
 def test_a_planned_spec_can_be_planned_again():
-    planned = make_plan(spec("codex"), for_host=True).spec
+    planned = make_plan(spec("codex"), "external").spec
 
     assert everything_sent(planned).count(AGENT.goal.objective) == 1
 
@@ -81,7 +81,7 @@ def test_a_run_without_an_agent_loads_none_of_this():
 
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60).stdout.split()
 
-    assert "harness.runner.plan" in loaded and "harness.agents" not in loaded
+    assert "harness.scope.planning" in loaded and "harness.agents" not in loaded
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_grades_follow_the_harness_and_the_policy(harness, policy, skill, subage
     ],
 )
 def test_an_agent_only_ever_narrows_the_policy(harness, agent, asked, given):
-    planned = make_plan(spec(harness, agent, permission_policy=asked), for_host=True).spec
+    planned = make_plan(spec(harness, agent, permission_policy=asked), "external").spec
 
     assert (planned.permission_policy, planned.trust_workdir) == (given, asked == "bypass")
 

@@ -107,7 +107,7 @@ def test_nothing_is_written_through_a_link_out_of_the_project(workdir, tmp_path,
 
 @pytest.mark.parametrize(
     ("receipt", "message"),
-    [({"version": 2}, "version: is 2"), ({"version": 1, "files": {"../a": ""}}, "leads out of"), ([], "a mapping")],
+    [({"version": 2}, "format version 2"), ({"version": 1, "files": {"../a": ""}}, "leads out of"), ([], "a mapping")],
 )
 def test_a_bad_receipt_is_refused(workdir, refusal, receipt, message):
     install(AGENT, workdir)

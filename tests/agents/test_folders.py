@@ -102,7 +102,7 @@ def test_only_an_active_goal_is_taken_up(folder, status, goal):
         ({"agent.yaml": "goal: {objective: O, token_budget: 0}"}, "agent.yaml: goal.token_budget: must be more"),
         ({"agent.yaml": "mcp_servers: {a: {args: [x]}}"}, "agent.yaml: mcp_servers.a.command: give either"),
         ({"agent.yaml": "model: '{env:KEY}'"}, "agent.yaml: model: '{env:KEY}' is not a name"),
-        ({"agent.yaml": "version: 2\nnew: 1"}, "agent.yaml: version: is 2, and this release of harness reads only 1"),
+        ({"agent.yaml": "version: 2\nnew: 1"}, "agent.yaml: has format version 2, and this harness reads up to 1"),
         ({"agent.yaml": "instructions: Twice."}, "agent.yaml: instructions: are also in Markdown files"),
         ({"agent.yaml": "model: a\nmodel: b"}, "agent.yaml, line 2: the key 'model' is repeated"),
         ({"agent.yml": "tools: {}"}, "agent.yml: would not be read. Name it agent.yaml."),

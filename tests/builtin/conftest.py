@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from harness.builtin.agent import Agent, Settings
+from harness.builtin.agent import Agent, AgentSettings
 from harness.builtin.model import Model
 from harness.builtin.tools import Toolbox
 from harness.builtin.workspace import Workspace
@@ -47,7 +47,7 @@ def events():
 def agent(toolbox, events, cleanup):
     def make(**settings):
         model = cleanup.enter_context(closing(Model(events.append)))
-        return Agent(Settings(**settings), model, toolbox(), events.append)
+        return Agent(AgentSettings(**settings), model, toolbox(), events.append)
 
     return make
 

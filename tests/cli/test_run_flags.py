@@ -9,7 +9,7 @@ from harness import ClaudeCodeOptions, HarnessError, Price, RunSpec
 from harness.cli import files, values
 from harness.cli.lean_typer import to_command
 from harness.cli.run_flags import FLAGS, Prompt, RunFlags, with_run_flags
-from harness.runner.spec_data import DATA_FIELDS
+from harness.scope.spec_data import DATA_FIELDS
 
 
 @pytest.fixture(autouse=True)

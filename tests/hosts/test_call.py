@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.runner.spec_data import spec_to_data
+from harness.scope.spec_data import spec_to_data
 from tests.support.agents import FINISH, START
 from tests.support.cli import finish, harness, started
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import HarnessError, build_command
 from harness.hosts.preparing import command_from_data
-from harness.process.visiting import live_runs, release_hold
+from harness.process.live_runs import live_runs, release_hold
 from tests.support.cli import harness
 from tests.support.processes import wait_until
 

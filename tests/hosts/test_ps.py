@@ -5,8 +5,8 @@ import psutil
 import pytest
 
 from harness import HarnessError, recover, run, run_subprocess
-from harness.process.places import state_folder
-from harness.process.visiting import cancel_run, live_runs
+from harness.process.folders import state_folder
+from harness.process.live_runs import cancel_run, live_runs
 from tests.support.agents import START
 from tests.support.cli import harness
 from tests.support.processes import is_alive, python_program, wait_until

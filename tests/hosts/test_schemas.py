@@ -9,7 +9,7 @@ from harness import Event, Failure, Price, Spend, build_command, get_capabilitie
 from harness.adapters.codex import CodexOptions
 from harness.contract.events import EventKind
 from harness.hosts.schemas import TYPES, json_schema
-from harness.runner.spec_data import DATA_FIELDS, spec_to_data
+from harness.scope.spec_data import DATA_FIELDS, spec_to_data
 from tests.support.agents import FINISH, START, message, say
 from tests.support.cli import agent_flags, harness
 

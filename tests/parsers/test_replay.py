@@ -5,8 +5,8 @@ import re
 import pytest
 
 from harness import get_adapter, list_adapters
-from harness.rehearsal.scenarios.expectations import expect_failure, expect_success
-from harness.rehearsal.scenarios.trial import Take, Trial
+from harness.verification.scenarios.expectations import expect_failure, expect_success
+from harness.verification.scenarios.trial import Take, Trial
 from tests.recording.cases import RECORDED, WRITTEN, all_cases
 from tests.recording.replaying import Replay
 

@@ -161,7 +161,7 @@ def test_caller_is_never_made_a_subreaper(caller):
 
 def test_unwritable_home_falls_back_to_a_private_temporary_folder(caller, workdir):
     assert caller("""
-        from harness.process.places import state_folder
+        from harness.process.folders import state_folder
         os.environ.update(HOME="/dev/null/home", TMPDIR=sys.argv[1])
         os.environ.pop("HARNESS_STATE_DIR"); os.environ.pop("XDG_STATE_HOME", None)
         report(sh("echo hi").stdout, str(state_folder().parent), oct(state_folder().stat().st_mode))

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import HarnessError, get_adapter, list_adapters
-from harness.process.places import DATA_VARIABLE
-from harness.rehearsal.install import install
+from harness.installation.installing import install
+from harness.process.folders import DATA_VARIABLE
 from tests.provision.declared import SYSTEM_PATH
 
 CACHE_VARIABLE = "HARNESS_TEST_CACHE"

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from harness import Failure, RunResult, Usage, get_adapter, list_adapters
-from harness.contract.plain import plain
-from harness.rehearsal.scenarios import SCENARIOS
-from harness.rehearsal.scenarios.trial import TIMEOUT_SECONDS, perform
-from harness.rehearsal.verify import check_scenario
+from harness.contract.data import plain
+from harness.verification.scenarios import SCENARIOS
+from harness.verification.scenarios.trial import TIMEOUT_SECONDS, perform
+from harness.verification.verify import check_scenario
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from harness import get_adapter, list_adapters
-from harness.rehearsal.doctor import doctor
+from harness.installation.doctor import doctor
 
 pytestmark = pytest.mark.real
 

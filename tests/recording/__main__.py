@@ -7,8 +7,8 @@ import sys
 import tempfile
 
 from harness import HarnessError, get_adapter, list_adapters
-from harness.process.places import DATA_VARIABLE, data_folder
-from harness.rehearsal.verify import why_not_rehearsed
+from harness.process.folders import DATA_VARIABLE, data_folder
+from harness.verification.verify import why_not_rehearsed
 from tests.provision.declared import SYSTEM_PATH
 from tests.provision.isolation import isolated, require_isolation
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Spend
-from harness.process.places import scratch_folder
-from harness.rehearsal.model import LedgerEntry
+from harness.process.folders import scratch_folder
+from harness.scripted_model import LedgerEntry
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 FORMAT_VERSION = 1

@@ -8,14 +8,14 @@ import tempfile
 from pathlib import Path
 
 from harness import get_adapter
-from harness.contract.plain import plain
-from harness.process.places import data_folder, temporary_folder
+from harness.contract.data import plain
+from harness.process.folders import data_folder, temporary_folder
 from harness.rehearsal import Say
-from harness.rehearsal.scenarios.answers import ANSWER, WRITE, begin_writing
-from harness.rehearsal.scenarios.endings import REFUSED_KEY, STUBBORN_FILES, cancel_in_mid_tool
-from harness.rehearsal.scenarios.expectations import expect_failure, expect_success
-from harness.rehearsal.scenarios.trial import HOUSE_RULE, PROMPT, Trial, WithoutShell, perform
 from harness.rehearsal.staging import _HARMLESS_VARIABLES
+from harness.verification.scenarios.answers import ANSWER, WRITE, begin_writing
+from harness.verification.scenarios.endings import REFUSED_KEY, STUBBORN_FILES, cancel_in_mid_tool
+from harness.verification.scenarios.expectations import expect_failure, expect_success
+from harness.verification.scenarios.trial import HOUSE_RULE, PROMPT, Trial, WithoutShell, perform
 from tests.recording.cases import DATABASE_SUFFIX, FILE_ROOTS, FIXTURES, FORMAT_VERSION, RECORDED, placeholders
 from tests.recording.eliding import ELIDED, Elider
 from tests.recording.watching import ReadWatcher

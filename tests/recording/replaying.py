@@ -10,10 +10,10 @@ from pathlib import Path
 from unittest import mock
 
 from harness import RunSpec, SubprocOutcome, run
-from harness.process.places import scratch_folder
-from harness.rehearsal.scenarios.trial import perform
-from harness.runner.plan import make_plan
-from harness.runner.reading import Reading
+from harness.process.folders import scratch_folder
+from harness.runner.output import OutputProcessor
+from harness.scope.planning import make_plan
+from harness.verification.scenarios.trial import perform
 from tests.recording.cases import DATABASE_SUFFIX, FILE_ROOTS, placeholders
 from tests.support.processes import wait_until
 
@@ -36,7 +36,7 @@ class Replay:
         fields = description["spec"] | {"env": env, "inherit_env": False, "timeout_seconds": 60}
         self.spec = RunSpec(case.harness, workdir=self._roots["workdir"], **fields)
         with _fixed_run_id():
-            self._plan = make_plan(self.spec, for_host=False)
+            self._plan = make_plan(self.spec)
 
     def run(self):
         """The result and the Events of a real process that prints the case's output and writes its files."""
@@ -51,7 +51,7 @@ class Replay:
 
     def parse(self, contents, split=lambda data: [data]):
         """The result and the Events of these contents, with no process. `split` cuts a stream into chunks."""
-        reading = Reading(self._plan, self._plan.command.env, listening=True)
+        reading = OutputProcessor(self._plan, self._plan.command.env, listening=True)
         _write_files(contents, self._roots)
         for stream in STREAMS:
             for chunk in split(contents[stream].encode()):
@@ -88,7 +88,7 @@ class Replay:
 
 
 def _fixed_run_id():
-    return mock.patch("harness.runner.plan._new_uuid", lambda: RUN_ID)
+    return mock.patch("harness.scope.planning._new_uuid", lambda: RUN_ID)
 
 
 def _word(path):

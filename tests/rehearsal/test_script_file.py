@@ -4,7 +4,7 @@ import pytest
 
 from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, HttpError, Say, Shell, Stall
-from harness.rehearsal.script_file import load_script
+from harness.rehearsal import load_script
 
 ENTRIES = [
     {"shell": "ls"},

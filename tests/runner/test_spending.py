@@ -3,8 +3,8 @@
 import pytest
 
 from harness import HarnessError, Price, Spend, run
+from harness.budget.pricing import make_bill
 from harness.parsers._meter import Meter
-from harness.runner.pricing import make_bill
 from tests.support.agents import FINISH, MODEL, START, message, result, say
 
 # gpt-5.4 lists at $2.50 in, $0.25 cached and $15 out per million tokens, and dearer for a call over 272,000.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.runner.spec_data import spec_to_data
+from harness.scope.spec_data import spec_to_data
 
 SOURCE = Path(__file__).parents[2] / "ts"
 PRELUDE = """\

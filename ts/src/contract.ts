@@ -12,7 +12,6 @@ export interface RunSpec {
   instructionsVia?: "auto" | "file";
   agent?: string | null;
   goal?: Goal | string | null;
-  resume?: string | null;
   outputSchema?: Record<string, unknown> | null;
   permissionPolicy?: "upstream" | "read-only" | "edit" | "bypass";
   trustWorkdir?: boolean;
@@ -20,7 +19,6 @@ export interface RunSpec {
   nativeOptions?: NativeOptions | null;
   extraArgs?: Array<string>;
   timeoutSeconds?: number | null;
-  inactivityTimeoutSeconds?: number | null;
   graceSeconds?: number;
   maxCostUsd?: number | null;
   maxTokens?: number | null;
@@ -32,9 +30,12 @@ export interface RunSpec {
   executable?: string | null;
   configHome?: string | null;
   configFile?: string | null;
+  record?: string | boolean | null;
+  rehearse?: boolean | Array<ScriptStep>;
+  resume?: string | null;
+  inactivityTimeoutSeconds?: number | null;
   stdin?: string | null;
   maxOutputBytes?: number;
-  record?: string | boolean | null;
   backend?: string;
 }
 
@@ -102,6 +103,26 @@ export interface Price {
   cacheRead?: number | null;
   cacheWrite?: number | null;
 }
+
+export type ScriptStep =
+  | {
+    say: string;
+  }
+  | {
+    shell: string;
+  }
+  | {
+    tool: string;
+    arguments?: Record<string, unknown>;
+    text?: string;
+  }
+  | {
+    error: number;
+    message?: string;
+  }
+  | {
+    stall: number;
+  }
 
 /** The verdict on a run, its answer and what it spent, beside how its process ended. */
 export interface RunResult {
@@ -349,7 +370,7 @@ export type ErrorCode =
   | "program-failed"
 
 /** The fields that hold the user's or the CLI's own data, in which no key is ever converted. */
-export const VERBATIM: ReadonlySet<string> = new Set(["data", "env", "extra_env", "features", "input", "output_schema", "raw"]);
+export const VERBATIM: ReadonlySet<string> = new Set(["arguments", "data", "env", "extra_env", "features", "input", "output_schema", "raw"]);
 
 /** The fields whose keys are names, such as a model's, and whose values are ours. */
 export const KEYED_BY_NAME: ReadonlySet<string> = new Set(["by_model", "prices"]);

@@ -39,7 +39,7 @@ def command(
 
     It shows each patch and waits for your yes. Nothing is stored. `/exit` or Ctrl-D leaves.
     """
-    from harness.builtin.agent import Agent, Settings
+    from harness.builtin.agent import Agent, AgentSettings
     from harness.builtin.credentials import NO_CREDENTIAL, method
     from harness.builtin.model import Model
     from harness.builtin.tools import Toolbox
@@ -51,7 +51,9 @@ def command(
     if method() is None:
         raise HarnessError("invalid-options", NO_CREDENTIAL)
     resolve, view = get_adapter("builtin").resolve_model, _View()
-    settings = Settings(model=resolve(model or Settings.model), summary_model=summary_model and resolve(summary_model))
+    settings = AgentSettings(
+        model=resolve(model or AgentSettings.model), summary_model=summary_model and resolve(summary_model)
+    )
     STDERR.line(Styled("builtin", "bold"), Styled(f" · {settings.model} · {folder} · /exit leaves", "dim"))
     with closing(Workspace(folder)) as workspace, closing(Model(view.show)) as client:
         agent = Agent(settings, client, Toolbox(workspace, _approve), view.show)

@@ -5,7 +5,7 @@ import typer
 from harness.cli.flags import Json
 from harness.cli.output import print_json
 from harness.contract.errors import HarnessError
-from harness.process.visiting import release_hold
+from harness.process.live_runs import release_hold
 
 
 def command(

@@ -4,7 +4,7 @@ from harness.cli.output import STDOUT, print_json
 from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
 from harness.contract.errors import HarnessError
 from harness.hosts.shell import shell_line
-from harness.runner.plan import build_command
+from harness.scope.planning import build_command
 
 
 @with_run_flags(without=NEED_A_SUPERVISOR)

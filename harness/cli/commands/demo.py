@@ -5,8 +5,8 @@ from harness.cli.flags import Json
 from harness.cli.output import STDOUT, print_json
 from harness.cli.progress import Progress
 from harness.cli.text import Styled
-from harness.contract.plain import plain_fields
-from harness.rehearsal import demo
+from harness.contract.data import plain_fields
+from harness.verification import demo
 
 
 def command(as_json: Json = False) -> int:

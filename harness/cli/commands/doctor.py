@@ -3,7 +3,7 @@ from harness.cli.flags import Json, Names
 from harness.cli.output import print_json
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
-from harness.rehearsal.doctor import Diagnosis, doctor
+from harness.installation.doctor import Diagnosis, doctor
 
 _SIGNED_IN = {True: Styled("yes", "green"), False: Styled("no", "red"), None: Styled("unknown", "dim")}
 

@@ -8,7 +8,7 @@ from harness.cli.flags import Json
 from harness.cli.output import STDERR, STDOUT, print_json
 from harness.cli.text import Styled
 from harness.contract.errors import HarnessError
-from harness.rehearsal.install import Installed, install
+from harness.installation.installing import Installed, install
 
 
 def command(

@@ -4,7 +4,7 @@ import typer
 
 from harness.cli.flags import Json
 from harness.cli.output import STDOUT, print_json
-from harness.process.visiting import cancel_run
+from harness.process.live_runs import cancel_run
 
 
 def command(

@@ -12,8 +12,8 @@ from harness.cli.tables import print_table
 from harness.cli.text import Styled
 from harness.contract.capabilities import FEATURES
 from harness.contract.checks import invalid
-from harness.contract.plain import plain
-from harness.runner.launching import locate
+from harness.contract.data import plain
+from harness.scope.launching import locate
 
 _MAIN_FEATURES = ("events", "tokens", "budget", "resume", "read-only")
 _MARKS = {"native": Styled("yes", "green"), "emulated": Styled("yes", "green"), "unsupported": Styled("-", "dim")}

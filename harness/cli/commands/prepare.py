@@ -12,8 +12,8 @@ from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
 from harness.contract.checks import invalid
 from harness.hosts.preparing import command_from_data, prepare_for_host
 from harness.hosts.shell import shell_line
-from harness.process.visiting import release_hold
-from harness.runner.plan import build_command
+from harness.process.live_runs import release_hold
+from harness.scope.planning import build_command
 
 CommandFile = Annotated[
     str | None, typer.Option("--command", metavar="FILE", help="What `harness command --json` printed, for a spec.")

@@ -5,8 +5,8 @@ from harness.cli.output import STDOUT, print_json
 from harness.cli.summary import format_duration
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
-from harness.contract.plain import plain
-from harness.process.visiting import LiveRun, live_runs
+from harness.contract.data import plain
+from harness.process.live_runs import LiveRun, live_runs
 
 _SHORT_ID = 8
 

@@ -2,7 +2,7 @@ from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDOUT, print_json
 from harness.cli.text import Styled
-from harness.contract.plain import plain_fields
+from harness.contract.data import plain_fields
 from harness.process.recovery import recover
 
 

@@ -13,7 +13,7 @@ from harness.cli.summary import format_duration
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
 from harness.contract.checks import invalid
-from harness.rehearsal.verify import Check, verify, verify_live
+from harness.verification.verify import Check, verify, verify_live
 
 _MARKS = {"passed": Styled("pass", "green"), "failed": Styled("FAIL", "bold red"), "skipped": Styled("-", "dim")}
 

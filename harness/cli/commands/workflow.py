@@ -56,7 +56,7 @@ def command(
     """
     from harness.cli.asking import ask_at_terminal
     from harness.cli.commands.agent._arguments import AgentFlags
-    from harness.records.documents import parse_json
+    from harness.documents.reading import parse_json
     from harness.workflows.flows.running import run_workflow
 
     flags = AgentFlags(flags, folder, name)

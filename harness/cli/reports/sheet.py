@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.batch.report import BatchReport, ContenderReport
 from harness.cli.text import safe
-from harness.contract.plain import plain_fields
+from harness.contract.data import plain_fields
 
 
 def to_csv(report: BatchReport) -> str:

@@ -10,7 +10,7 @@ import sys
 from time import monotonic
 
 from . import lease
-from .door import Door
+from .control import Door
 from .limits import Limits
 from .scratch import Scratch
 from .spawn import Input, spawn
@@ -19,7 +19,7 @@ from .wire import DOOR_VERSION, LEASE_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .settings import Settings
+    from .settings import KeeperSettings
     from .tree import Tree
     from .waiting import Waiter
     from .wire import About, Channel, Order, Report, StopReason
@@ -29,7 +29,9 @@ _UNLISTED_SECONDS = 0.03
 
 
 class Keeper:
-    def __init__(self, settings: Settings, channel: Channel, waiter: Waiter, tree: Tree, pipes: list[int]) -> None:
+    def __init__(
+        self, settings: KeeperSettings, channel: Channel, waiter: Waiter, tree: Tree, pipes: list[int]
+    ) -> None:
         self._settings, self._channel, self._waiter, self._tree, self._pipes = settings, channel, waiter, tree, pipes
         self._input = Input(waiter)
         self._order: Order | None = None

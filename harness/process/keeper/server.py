@@ -16,7 +16,7 @@ from contextlib import suppress
 from . import scratch
 from .adopted import AdoptedTree, become_subreaper
 from .keeper import Keeper
-from .settings import Settings
+from .settings import KeeperSettings
 from .tree import Tree
 from .waiting import HANDLED_SIGNALS, Host, Waiter
 from .wire import MARK_BYTES, Channel, as_socket
@@ -31,12 +31,12 @@ def main(caller_pid: str, *settings: str) -> None:
     _close_all_except()
     requests = as_socket(os.dup(0))
     os.dup2(1, 0)
-    Server(requests, Host(int(caller_pid)), Settings(*settings)).serve()
+    Server(requests, Host(int(caller_pid)), KeeperSettings(*settings)).serve()
     os._exit(0)
 
 
 class Server:
-    def __init__(self, requests: socket.socket, caller: Host, settings: Settings) -> None:
+    def __init__(self, requests: socket.socket, caller: Host, settings: KeeperSettings) -> None:
         self._requests: socket.socket | None = requests
         self._settings = settings
         self._waiter = Waiter(caller)

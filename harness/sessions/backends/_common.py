@@ -13,10 +13,10 @@ import orjson
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.spec import StrPath
-from harness.parsers._fields import Record, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.parsers._logs import read_json
 from harness.process.steps_async import drive_async
-from harness.runner.turnstile import Turnstile
+from harness.runner.database_lock import DatabaseInitLock
 from harness.sessions.backend import Backend
 from harness.sessions.spec import SessionSpec
 
@@ -31,18 +31,18 @@ def as_text(prompt: str) -> str:
     return NOT_A_COMMAND + prompt if prompt.lstrip().startswith(("/", "$")) else prompt
 
 
-def question(identity: object, words: object, options: Iterable[object]) -> Record:
+def question(identity: object, words: object, options: Iterable[object]) -> JsonObject:
     return {"id": str(identity), "text": text(words), "options": list(options)}
 
 
-def labelled_questions(request: Record, *, id_key: str) -> Record:
+def labelled_questions(request: JsonObject, *, id_key: str) -> JsonObject:
     """The input of a question, from `{"questions": [{"question", "options": [{"label"}]}]}`."""
 
-    def converted(asked: Record) -> Record:
-        labels = (option.get("label") for option in tables(asked.get("options")))
+    def converted(asked: JsonObject) -> JsonObject:
+        labels = (option.get("label") for option in dicts_in(asked.get("options")))
         return question(asked.get(id_key), asked.get("question"), labels)
 
-    return {"questions": [converted(asked) for asked in tables(request.get("questions"))]}
+    return {"questions": [converted(asked) for asked in dicts_in(request.get("questions"))]}
 
 
 def refuse_fields(spec: SessionSpec, names: Iterable[str], reason: str) -> None:
@@ -63,13 +63,13 @@ async def insist(backend: Backend, interrupt: Callable[[], Awaitable[object]]) -
 @asynccontextmanager
 async def first_at(database: Path | None) -> AsyncIterator[None]:
     """While a database that a CLI's processes share does not exist, only one of them starts at a time."""
-    turnstile = Turnstile()
+    database_lock = DatabaseInitLock()
     try:
         if database is not None:
-            await drive_async(turnstile.enter(database, None, None))
+            await drive_async(database_lock.enter(database, None, None))
         yield
     finally:
-        turnstile.leave()
+        database_lock.leave()
 
 
 def absolute(path: StrPath) -> str:
@@ -83,10 +83,10 @@ def package_entry(option: str, root: StrPath, name: str) -> str:
     package = read_json(manifest) if manifest.is_file() else {}
     if package.get("name") != name:
         invalid(option, f"{manifest.parent} is not the folder of the package {name}")
-    entry = text(table(package, "exports", ".").get("import")) or text(package.get("main"))
+    entry = text(get_dict(package, "exports", ".").get("import")) or text(package.get("main"))
     return str(manifest.parent / (entry or invalid(option, f"{manifest} names no main module")))
 
 
-def amend_json(file: Path, settings: Record) -> None:
+def amend_json(file: Path, settings: JsonObject) -> None:
     """Set top-level keys in a rehearsal's own settings."""
     file.write_bytes(orjson.dumps(read_json(file) | settings))

@@ -12,9 +12,9 @@ from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.parsers import Parser
 from harness.process.steps_async import drive_async
-from harness.runner.launching import make_launch
-from harness.runner.plan import Plan, make_plan
 from harness.runner.running import Run
+from harness.scope.launching import make_launch
+from harness.scope.planning import Plan, make_plan
 from harness.sessions.backend import Backend, vary
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.supervisor import Refused
@@ -44,7 +44,7 @@ class ResumedRuns(Backend):
         return vary(adapter, plan=lambda draft: setattr(draft, "prompt", ""), parser=Parser)
 
     def plan_turn(self, turn: Plan) -> Plan:
-        make_plan(self._spec_of(turn), for_host=False)
+        make_plan(self._spec_of(turn))
         return turn
 
     async def open(self) -> None:
@@ -57,7 +57,7 @@ class ResumedRuns(Backend):
 
     async def take_turn(self, prompt: str) -> RunResult:
         try:
-            self._run = Run(make_plan(self._spec_of(self.work.plan), for_host=False), [self._pass_on])
+            self._run = Run(make_plan(self._spec_of(self.work.plan)), [self._pass_on])
             result = await drive_async(self._run.steps())
         except HarnessError as refusal:
             raise Refused("the turn", refusal.message) from None

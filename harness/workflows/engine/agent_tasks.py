@@ -9,9 +9,9 @@ from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
-from harness.records.decoding import result_from_data
+from harness.records.reading import result_from_data
 from harness.runner.running import run, run_async
-from harness.runner.schema import AnswerSchema
+from harness.scope.schema import AnswerSchema
 from harness.workflows.engine.history import History
 from harness.workflows.engine.journal import RunJournal
 

@@ -64,7 +64,7 @@ async def run_command_async(
     return CommandResult(**journal.history.operations[key].result)
 
 
-def settle_interrupted(journal: RunJournal, remedy: Remedy) -> None:
+def resolve_interrupted(journal: RunJournal, remedy: Remedy) -> None:
     """Decide about every command that was cut short: let it run again, or tell the program that it failed."""
     for key, operation in journal.history.operations.items():
         if operation.kind == "run_command" and operation.state == "began":

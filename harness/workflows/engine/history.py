@@ -21,10 +21,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.contract.checks import invalid
+from harness.contract.checks import check_version, invalid
 from harness.contract.usage import Spend
 from harness.records.journal import read_journal
-from harness.records.storage import check_version
 
 FORMAT_VERSION = 1
 
@@ -62,7 +61,7 @@ class Requirement:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunEnd:
     status: Status
     result: Any = None
     reason: str | None = None
@@ -79,7 +78,7 @@ class History:
     operations: dict[str, Operation] = field(default_factory=dict)
     """By key, in the order in which they were first requested."""
     requirements: list[Requirement] = field(default_factory=list)
-    outcome: Outcome | None = None
+    outcome: RunEnd | None = None
     entries: int = 0
 
     def apply(self, entry: Mapping[str, Any]) -> None:
@@ -107,7 +106,7 @@ class History:
             case "required":
                 self.requirements.append(Requirement(entry["claim"], entry["passed"], entry["evidence_digest"]))
             case "ended":
-                self.outcome = Outcome(entry["status"], entry["result"], entry["reason"])
+                self.outcome = RunEnd(entry["status"], entry["result"], entry["reason"])
             case unknown:
                 raise ValueError(f"unknown type {unknown!r}")
 
@@ -117,7 +116,7 @@ def read_history(path: Path, *, kind: str) -> History:
     entries = read_journal(path)
     if (first := next(entries, None)) is None:
         invalid(str(path), "holds no run")
-    check_version(path, first, FORMAT_VERSION)
+    check_version(path, first.get("version"), FORMAT_VERSION)
     if first.get("kind") != kind:
         invalid(str(path), f"is the journal of a {first.get('kind')}, not of a {kind}")
     number = 1

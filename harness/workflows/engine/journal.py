@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness.contract.checks import invalid
+from harness.contract.data import plain
 from harness.contract.errors import HarnessError
-from harness.contract.plain import plain
 from harness.contract.usage import Spend
 from harness.records.journal import Journal
 from harness.records.storage import timestamp
@@ -19,8 +19,8 @@ from harness.workflows.engine.history import (
     FORMAT_VERSION,
     Kind,
     Operation,
-    Outcome,
     Requirement,
+    RunEnd,
     Status,
     read_history,
 )
@@ -111,7 +111,7 @@ class RunJournal:
         if Requirement(claim, passed, evidence_digest) not in self.history.requirements:
             self._append("required", claim=claim, passed=passed, evidence_digest=evidence_digest)
 
-    def end(self, status: Status, *, result: Any = None, reason: str | None = None) -> Outcome:
+    def end(self, status: Status, *, result: Any = None, reason: str | None = None) -> RunEnd:
         """Close the run for good. If a requirement has ever failed, it is `blocked` rather than `completed`."""
         unmet = [requirement.claim for requirement in self.history.requirements if not requirement.passed]
         if status == "completed" and unmet:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from harness.adapters._registry import get_adapter
 from harness.contract.script import CallTool, Say, Step
 from harness.contract.spec import RunSpec
-from harness.runner.schema import AnswerSchema
+from harness.scope.schema import AnswerSchema
 
 
 @contextmanager
@@ -24,8 +24,8 @@ def staged(spec: RunSpec, rehearsal: bool | Sequence[Step]) -> Iterator[RunSpec]
 
 
 def _fitting_script(spec: RunSpec) -> Sequence[Step]:
-    from harness.rehearsal.model.schemas import example
-    from harness.rehearsal.staging import DEFAULT_SCRIPT
+    from harness.contract.script import DEFAULT_SCRIPT
+    from harness.scripted_model.schemas import example
 
     if spec.output_schema is None:
         return DEFAULT_SCRIPT

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from harness.budget.pricing import make_bill
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.parsers._meter import Charge
-from harness.runner.plan import requested_model
-from harness.runner.pricing import make_bill
+from harness.scope.planning import requested_model
 from harness.workflows.engine.agent_tasks import spend_of, total_spend
 from harness.workflows.engine.history import History
 

@@ -16,8 +16,8 @@ from harness.contract.failure import Failure
 from harness.workflows.engine.commands import CommandResult
 from harness.workflows.engine.history import Kind
 from harness.workflows.engine.questions import Question
-from harness.workflows.flows import places
-from harness.workflows.flows.execution import Ending, Execution, Halted
+from harness.workflows.flows import step_keys
+from harness.workflows.flows.execution import Conclusion, Execution, Halted
 from harness.workflows.flows.options import checked_options
 from harness.workflows.flows.results import StepFailed, StepResult
 from harness.workflows.flows.tasks import gather
@@ -79,7 +79,7 @@ class WorkflowContext:
             raise Halted
         self._execution.journal.require(claim, passed=bool(ok))
         if not ok:
-            self._execution.halt(Ending("blocked", Failure("incomplete", f"a requirement failed: {claim}")))
+            self._execution.halt(Conclusion("blocked", Failure("incomplete", f"a requirement failed: {claim}")))
 
     async def parallel(self, *items: Awaitable[T]) -> tuple[T, ...]:
         """Await them together. The results are in the order given. If one raises, the others are stopped."""
@@ -105,7 +105,7 @@ class WorkflowContext:
     async def phase(self, name: str) -> AsyncIterator[Self]:
         """Label the steps inside."""
         check_value("phase", name, str)
-        place = places.here()
+        place = step_keys.here()
         outer, place.phase = place.phase, name
         try:
             yield self
@@ -121,16 +121,16 @@ class WorkflowContext:
         history = self._execution.journal.history
         if (operation := history.operations.get(key)) is None or operation.state == "finished":
             return False
-        return history.outcome is not None or any(places.followers(operation, self._committed))
+        return history.outcome is not None or any(step_keys.followers(operation, self._committed))
 
     async def _branch(
         self, items: Sequence[Item], worker: Callable[[Item], Awaitable[T] | T], phase: str | None, limit: int
     ) -> tuple[T, ...]:
-        place, slots = places.here(), anyio.Semaphore(limit)
+        place, slots = step_keys.here(), anyio.Semaphore(limit)
         key = place.next_key()
 
         async def work(number: int, item: Item) -> T:
-            places.enter(f"{key}.{number}.", phase or place.phase)
+            step_keys.enter(f"{key}.{number}.", phase or place.phase)
             async with slots:
                 value = worker(item)
                 return await value if inspect.isawaitable(value) else value
@@ -143,5 +143,5 @@ class WorkflowContext:
 
 
 def _next_step(name: str, kind: Kind, prompt: str) -> StepResult:
-    place = places.here()
+    place = step_keys.here()
     return StepResult(key=place.next_key(), name=name, kind=kind, prompt=prompt, phase=place.phase)

@@ -12,7 +12,7 @@ INPUT = "input"
 
 
 @dataclass(frozen=True)
-class Step:
+class GraphStep:
     """A prompt for an agent. With `command` it is a shell command instead, and `text` is its standard input."""
 
     name: str
@@ -26,7 +26,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Graph:
-    steps: tuple[Step, ...]
+    steps: tuple[GraphStep, ...]
 
 
 @dataclass(frozen=True)

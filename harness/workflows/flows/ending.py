@@ -9,21 +9,23 @@ from typing import Any
 
 import anyio
 
+from harness.contract.data import plain
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.failure import Failure
-from harness.contract.plain import plain
 from harness.records.writing import RecordWriter
 from harness.workflows.engine.agent_tasks import is_spend_partial, total_spend
-from harness.workflows.flows.execution import Ending, Execution, Halted
+from harness.workflows.flows.execution import Conclusion, Execution, Halted
 from harness.workflows.flows.results import WorkflowResult, blame
 from harness.workflows.flows.tasks import gather
 
 _POLL_SECONDS = 0.05
-_CANCELLED = Ending("cancelled", Failure("cancelled", "the workflow was cancelled"))
+_CANCELLED = Conclusion("cancelled", Failure("cancelled", "the workflow was cancelled"))
 
 
-async def execute(execution: Execution, body: Callable[[], Awaitable[Ending]], cancel: threading.Event | None) -> None:
+async def execute(
+    execution: Execution, body: Callable[[], Awaitable[Conclusion]], cancel: threading.Event | None
+) -> None:
     """When this returns or raises, no step is running."""
 
     async def work() -> None:
@@ -50,7 +52,7 @@ async def execute(execution: Execution, body: Callable[[], Awaitable[Ending]], c
             await execution.drain()
 
 
-async def _unless_refused(body: Callable[[], Awaitable[Ending]]) -> Ending | HarnessError:
+async def _unless_refused(body: Callable[[], Awaitable[Conclusion]]) -> Conclusion | HarnessError:
     try:
         return await body()
     except HarnessError as refusal:
@@ -62,7 +64,7 @@ def conclude(execution: Execution, writer: RecordWriter, seconds: float) -> Work
     try:
         ending = _verdict(execution)
     except HarnessError as refusal:
-        writer.finish(_result(execution, Ending("failed", Failure("launch", refusal.message)), seconds).to_dict())
+        writer.finish(_result(execution, Conclusion("failed", Failure("launch", refusal.message)), seconds).to_dict())
         raise
     result = _result(execution, ending, seconds)
     writer.event(Event("finished", text=result.output, failure=result.failure))
@@ -70,9 +72,9 @@ def conclude(execution: Execution, writer: RecordWriter, seconds: float) -> Work
     return replace(result, warnings=(*result.warnings, *writer.warnings))
 
 
-def _verdict(execution: Execution) -> Ending:
+def _verdict(execution: Execution) -> Conclusion:
     ending, journal = execution.ending, execution.journal
-    if not isinstance(ending, Ending):
+    if not isinstance(ending, Conclusion):
         assert ending is not None
         raise ending
     if ending.status == "completed":
@@ -84,11 +86,11 @@ def _verdict(execution: Execution) -> Ending:
         result = {"output": ending.output, "data": plain(ending.data)}
         outcome = journal.end(ending.status, result=result, reason=ending.failure.message if ending.failure else None)
         if outcome.status != ending.status:
-            return Ending("blocked", Failure("incomplete", str(outcome.reason)))
+            return Conclusion("blocked", Failure("incomplete", str(outcome.reason)))
     return ending
 
 
-def _result(execution: Execution, ending: Ending, seconds: float) -> WorkflowResult:
+def _result(execution: Execution, ending: Conclusion, seconds: float) -> WorkflowResult:
     history = execution.journal.history
     spend = total_spend(history)
     runs = (run for operation in history.operations.values() for run in operation.runs)

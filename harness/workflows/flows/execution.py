@@ -20,9 +20,9 @@ from harness.contract.result import RunResult
 from harness.contract.script import Step as ScriptStep
 from harness.contract.spec import RunSpec
 from harness.process.subprocesses import SubprocessOptions
-from harness.records.decoding import result_from_data
-from harness.runner.plan import make_plan
-from harness.runner.schema import AnswerSchema
+from harness.records.reading import result_from_data
+from harness.scope.planning import make_plan
+from harness.scope.schema import AnswerSchema
 from harness.workflows.engine.agent_tasks import run_agent_async
 from harness.workflows.engine.commands import CommandResult, run_command_async
 from harness.workflows.engine.history import Operation
@@ -33,15 +33,15 @@ from harness.workflows.flows.budget import Budget, Tally
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepResult, WorkflowStatus, label
-from harness.workflows.flows.tasks import on_daemon_thread, to_its_end
-from harness.workflows.flows.turns import Turns
+from harness.workflows.flows.tasks import on_daemon_thread, run_shielded
+from harness.workflows.flows.workdir_queue import WorkdirQueue
 
 _STDERR_CHARACTERS = 500
 _HEAD_START_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Settings:
+class WorkflowSettings:
     spec: RunSpec
     agent: Agent
     concurrency: int
@@ -51,7 +51,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Conclusion:
     status: WorkflowStatus
     failure: Failure | None = None
     output: str | None = None
@@ -63,27 +63,27 @@ class Halted(BaseException):
 
 
 class Execution:
-    def __init__(self, journal: RunJournal, settings: Settings, on_step: Callable[[StepResult], None]) -> None:
+    def __init__(self, journal: RunJournal, settings: WorkflowSettings, on_step: Callable[[StepResult], None]) -> None:
         self.journal, self.settings = journal, settings
         self.steps: dict[str, StepResult] = {}
         self.warnings: list[str] = []
-        self.ending: Ending | HarnessError | None = None
+        self.ending: Conclusion | HarnessError | None = None
         """The first reason to stop is the one reported."""
         self.has_ended = anyio.Event()
         self._on_step = on_step
         self._budget = Budget(settings.spec, journal.history)
-        self._turns = Turns(settings.concurrency)
+        self._workdir_queue = WorkdirQueue(settings.concurrency)
         self._asking = anyio.Lock()
         self._underway: dict[anyio.CancelScope, anyio.Event] = {}
 
-    def end(self, ending: Ending | HarnessError) -> None:
+    def end(self, ending: Conclusion | HarnessError) -> None:
         """Stop every operation, in whichever task the program began it."""
         self.ending = self.ending or ending
         self.has_ended.set()
         for scope in self._underway:
             scope.cancel()
 
-    def halt(self, ending: Ending | HarnessError) -> NoReturn:
+    def halt(self, ending: Conclusion | HarnessError) -> NoReturn:
         self.end(ending)
         raise Halted
 
@@ -109,7 +109,7 @@ class Execution:
         review: Callable[[RunResult], RunResult] = lambda result: result,
     ) -> StepResult:
         """`request` is what a replay must repeat. With `keep_failure`, a run that failed is replayed, not retried."""
-        plan = make_plan(spec, for_host=False)
+        plan = make_plan(spec)
         schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema).json_schema
         async with self._operation(step, {**request, "output_schema": schema}) as operation:
             if operation.state == "finished":
@@ -119,10 +119,10 @@ class Execution:
                     await anyio.sleep(_HEAD_START_SECONDS)  # For the sibling whose failure stopped it.
                 self._report_run(step, kept, replayed=True)
             else:
-                async with self._turns.take(alone=plan.command.instructions_file is not None):
+                async with self._workdir_queue.take(alone=plan.command.instructions_file is not None):
                     if refusal := self._budget.refusal():
-                        self.halt(Ending("failed", refusal))
-                    await to_its_end(lambda cancel: self._run(step, spec, cancel, review))
+                        self.halt(Conclusion("failed", refusal))
+                    await run_shielded(lambda cancel: self._run(step, spec, cancel, review))
         return self.steps[step.key]
 
     async def command(
@@ -134,7 +134,7 @@ class Execution:
         async with self._operation(step, request) as operation:
             replayed = operation.state == "finished"
             # It shares the workdir, since it must not see, or commit, an agent's leased instructions.
-            async with self._turns.take(alone=False):
+            async with self._workdir_queue.take(alone=False):
                 if operation.state == "requested":
                     self.report(step)
                 try:
@@ -161,8 +161,8 @@ class Execution:
             if not replayed and self.settings.ask:
                 typed = await on_daemon_thread(partial(self.settings.ask, question))
             if (answer := ask_user(self.journal, step.key, question, lambda _: typed)) is None:
-                async with self._turns.take(alone=True):  # What is being paid for may finish.
-                    self.halt(Ending("paused", Failure("incomplete", _open_question(question))))
+                async with self._workdir_queue.take(alone=True):  # What is being paid for may finish.
+                    self.halt(Conclusion("paused", Failure("incomplete", _open_question(question))))
             self.report(step, status="ok", output=answer, replayed=replayed)
         return answer
 
@@ -204,7 +204,7 @@ class Execution:
                 self.journal.note_spend(key, so_far := tally.add(event))
                 self._budget.note(key, so_far)
                 if overspending := self._budget.overspending():
-                    self.end(Ending("failed", overspending))
+                    self.end(Conclusion("failed", overspending))
             if spec.on_event and inspect.isawaitable(reply := spec.on_event(event)):
                 await reply
 

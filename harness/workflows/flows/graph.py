@@ -6,23 +6,22 @@ from functools import partial
 
 import anyio
 
-from harness.agents.loading import naming
-from harness.contract.checks import invalid
+from harness.contract.checks import invalid, naming
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
-from harness.runner.plan import make_plan
 from harness.runner.running import Run
+from harness.scope.planning import make_plan
 from harness.workflows.engine.history import Kind
 from harness.workflows.engine.staging import staged
-from harness.workflows.flows.definition import INPUT, Graph, Step
-from harness.workflows.flows.execution import Ending, Execution, Settings
+from harness.workflows.flows.definition import INPUT, Graph, GraphStep
+from harness.workflows.flows.execution import Conclusion, Execution, WorkflowSettings
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text, fill_command, fill_prompt
 from harness.workflows.flows.results import StepResult, StepStatus, blame
 from harness.workflows.flows.tasks import gather
 
 
-def check_graph(graph: Graph, settings: Settings, args: object) -> None:
+def check_graph(graph: Graph, settings: WorkflowSettings, args: object) -> None:
     """Refuse now whatever would be refused after the first steps had been paid for."""
     for step in graph.steps:
         with naming(f"step {step.name}"):
@@ -31,15 +30,15 @@ def check_graph(graph: Graph, settings: Settings, args: object) -> None:
             if step.command is None:
                 spec = step_spec(settings.spec, settings.agent, step.agent, "Any prompt.", step.options)
                 with staged(spec, settings.rehearse) as spec:
-                    Run(make_plan(spec, for_host=False))
+                    Run(make_plan(spec))
 
 
-async def run_graph(graph: Graph, execution: Execution, args: object) -> Ending:
+async def run_graph(graph: Graph, execution: Execution, args: object) -> Conclusion:
     values = {INPUT: as_text(args)}
     settled = {step.name: anyio.Event() for step in graph.steps}
     execution.steps |= {step.name: _trace(step, step.command or step.text, status="skipped") for step in graph.steps}
 
-    async def do(step: Step) -> None:
+    async def do(step: GraphStep) -> None:
         for name in step.needs - {INPUT}:
             await settled[name].wait()
         if step.needs <= values.keys():
@@ -47,15 +46,15 @@ async def run_graph(graph: Graph, execution: Execution, args: object) -> Ending:
             if result.ok:
                 values[step.name] = result.output or ""
             elif execution.settings.fail_fast:
-                execution.halt(Ending("failed", blame(result)))
+                execution.halt(Conclusion("failed", blame(result)))
         settled[step.name].set()
 
     await gather([partial(do, step) for step in graph.steps])
     last = execution.steps[_last_step(graph).name]
-    return Ending("completed", output=last.output, data=last.data)
+    return Conclusion("completed", output=last.output, data=last.data)
 
 
-async def _perform(step: Step, execution: Execution, values: dict[str, str]) -> StepResult:
+async def _perform(step: GraphStep, execution: Execution, values: dict[str, str]) -> StepResult:
     text = fill_prompt(step.text, values)
     try:
         if step.command is None:
@@ -73,12 +72,12 @@ async def _perform(step: Step, execution: Execution, values: dict[str, str]) -> 
     return execution.steps[step.name]
 
 
-def _trace(step: Step, prompt: str, status: StepStatus = "running") -> StepResult:
+def _trace(step: GraphStep, prompt: str, status: StepStatus = "running") -> StepResult:
     kind: Kind = "agent_task" if step.command is None else "run_command"
     return StepResult(key=step.name, name=step.name, kind=kind, prompt=prompt, status=status)
 
 
-def _last_step(graph: Graph) -> Step:
+def _last_step(graph: Graph) -> GraphStep:
     """The last of those that no other step needs. Its output is the workflow's."""
     needed = frozenset().union(*(step.needs for step in graph.steps))
     return next(step for step in reversed(graph.steps) if step.name not in needed)

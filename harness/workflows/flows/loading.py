@@ -9,12 +9,10 @@ from typing import Any
 
 from harness.agents.definition import Agent
 from harness.agents.files import Tree
-from harness.agents.loading import naming
 from harness.agents.markdown import split_front_matter
-from harness.contract.checks import check_keys, check_value, invalid, suggestion
-from harness.records.documents import parse_yaml
-from harness.records.storage import check_version
-from harness.workflows.flows.definition import INPUT, Graph, Program, Script, Step, Workflow
+from harness.contract.checks import check_keys, check_value, check_version, invalid, naming, suggestion
+from harness.documents.reading import parse_yaml
+from harness.workflows.flows.definition import INPUT, Graph, GraphStep, Program, Script, Workflow
 from harness.workflows.flows.options import MAIN, checked_options, find_agent
 from harness.workflows.flows.placeholders import names_in_command, names_in_prompt
 
@@ -79,7 +77,7 @@ class _Reader:
         path = self._root / rivals[0]
         data = parse_yaml(self._text(rivals[0]), str(path))
         if isinstance(data, dict) and "version" in data:
-            check_version(path, data, VERSION)
+            check_version(path, data.get("version"), VERSION)
         settings = _keys(data, _KEYS, str(path))
         with naming(path):
             for key in ("description", "language", "program_path", *_SCRIPT_KEYS):
@@ -178,7 +176,7 @@ def _listed_steps(steps: object, place: Path) -> list[tuple[str, dict[str, Any]]
     return entries
 
 
-def _step(data: Mapping[str, Any], names: Collection[str], agent: Agent) -> Step:
+def _step(data: Mapping[str, Any], names: Collection[str], agent: Agent) -> GraphStep:
     check_value("prompt", text := data.get("prompt", ""), str)
     check_value("run", run := data.get("run", {}), str | Mapping[str, Any])
     needs = names_in_prompt(text, names) | _dependencies(data.get("depends_on", []), names)
@@ -187,12 +185,12 @@ def _step(data: Mapping[str, Any], names: Collection[str], agent: Agent) -> Step
             invalid("run", "is empty")
         for key in data.keys() & {"agent", "output_schema"}:
             invalid(key, "does not go with a command in `run`")
-        return Step(data["name"], text, MAIN, {}, run, frozenset(needs | names_in_command(run, names)))
+        return GraphStep(data["name"], text, MAIN, {}, run, frozenset(needs | names_in_command(run, names)))
     if not text.strip():
         invalid("prompt", "is empty")
     find_agent(agent, agent_name := data.get("agent", MAIN))
     options = checked_options(run | {key: data[key] for key in data.keys() & {"output_schema"}})
-    return Step(data["name"], text, agent_name, options, None, frozenset(needs))
+    return GraphStep(data["name"], text, agent_name, options, None, frozenset(needs))
 
 
 def _dependencies(given: object, names: Collection[str]) -> set[str]:

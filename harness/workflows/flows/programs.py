@@ -12,13 +12,13 @@ from types import ModuleType
 from typing import Any
 
 from harness.contract.checks import invalid
+from harness.contract.data import plain
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
-from harness.contract.plain import plain
-from harness.workflows.flows import places
+from harness.workflows.flows import step_keys
 from harness.workflows.flows.context import WorkflowContext
 from harness.workflows.flows.definition import Program
-from harness.workflows.flows.execution import Ending, Execution
+from harness.workflows.flows.execution import Conclusion, Execution
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepFailed, StepResult, blame
 
@@ -38,8 +38,8 @@ def import_main(program: Program) -> Main:
     return main if callable(main) else invalid(str(program.path), "must define `async def main(ctx)`")
 
 
-async def run_program(main: Main, execution: Execution, args: object) -> Ending:
-    places.enter("", None)
+async def run_program(main: Main, execution: Execution, args: object) -> Conclusion:
+    step_keys.enter("", None)
     try:
         value = main(WorkflowContext(execution, args))
         ending = _completed(await value if inspect.isawaitable(value) else value)
@@ -48,26 +48,26 @@ async def run_program(main: Main, execution: Execution, args: object) -> Ending:
         return ending
     except StepFailed as error:
         _allow_retries(execution, [error.step.key])
-        return Ending("failed", blame(error.step))
+        return Conclusion("failed", blame(error.step))
     except (Exception, SystemExit) as error:
         file = getattr(getattr(main, "__code__", None), "co_filename", None)
-        return Ending("failed", Failure("callback", f"the program raised {_describe(error, file)}"))
+        return Conclusion("failed", Failure("callback", f"the program raised {_describe(error, file)}"))
 
 
 def _allow_retries(execution: Execution, failed: Iterable[str]) -> None:
     """These steps fail the workflow, so a resume must try them again, whatever the program did after them."""
     operations = execution.journal.history.operations
-    later = (other.key for key in failed for other in places.followers(operations[key], operations.values()))
+    later = (other.key for key in failed for other in step_keys.followers(operations[key], operations.values()))
     execution.journal.loosen(set(later))
 
 
-def _completed(value: object) -> Ending:
+def _completed(value: object) -> Conclusion:
     if isinstance(value, StepResult):
-        return Ending("completed", output=value.output, data=plain(value.data))
+        return Conclusion("completed", output=value.output, data=plain(value.data))
     if isinstance(value, str | None):
-        return Ending("completed", output=value)
+        return Conclusion("completed", output=value)
     data = json.loads(json.dumps(value, default=_as_data, allow_nan=False))
-    return Ending("completed", output=as_text(data), data=data)
+    return Conclusion("completed", output=as_text(data), data=data)
 
 
 def _as_data(value: Any) -> object:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from harness.contract.data import plain_fields
 from harness.contract.failure import Failure
-from harness.contract.plain import plain_fields
 from harness.contract.result import RunResult
 from harness.workflows.engine.history import Kind
 

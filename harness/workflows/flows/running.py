@@ -17,21 +17,21 @@ import anyio
 from harness.adapters._registry import get_adapter
 from harness.agents.definition import Agent
 from harness.contract.checks import check_fields, check_keys, check_value, invalid
+from harness.contract.data import plain
 from harness.contract.events import Event
-from harness.contract.plain import plain
 from harness.contract.script import Step as ScriptStep
 from harness.contract.spec import RunSpec
 from harness.process.launch import check_folder
 from harness.records.reading import Record
 from harness.records.writing import RecordWriter
-from harness.workflows.engine.commands import Remedy, settle_interrupted
+from harness.workflows.engine.commands import Remedy, resolve_interrupted
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
 from harness.workflows.engine.rejections import reject
 from harness.workflows.flows import storing
 from harness.workflows.flows.definition import Graph, Program, Workflow
 from harness.workflows.flows.ending import conclude, execute
-from harness.workflows.flows.execution import Ending, Execution, Settings
+from harness.workflows.flows.execution import Conclusion, Execution, WorkflowSettings
 from harness.workflows.flows.graph import check_graph, run_graph
 from harness.workflows.flows.loading import load_workflow
 from harness.workflows.flows.programs import Main, import_main, run_program
@@ -40,7 +40,7 @@ from harness.workflows.flows.scripts import check_native, run_script
 
 DEFAULT_CONCURRENCY = 4
 
-Body = Callable[[Execution, Any], Awaitable[Ending]]
+Body = Callable[[Execution, Any], Awaitable[Conclusion]]
 
 
 class WorkflowOptions(TypedDict, total=False):
@@ -116,7 +116,7 @@ def _check(spec: RunSpec, options: WorkflowOptions) -> None:
             invalid(name, "is only for a resume")
 
 
-def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -> Settings:
+def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -> WorkflowSettings:
     if spec.agent is None:
         invalid("agent", "a workflow needs one, or its folder")
     agent = spec.agent if isinstance(spec.agent, Agent) else Agent.from_folder(spec.agent)  # type: ignore[arg-type]
@@ -124,7 +124,7 @@ def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -
     if earlier:  # A cap that is not repeated is not lifted.
         caps = {name: getattr(spec, name) or earlier.index["options"][name] for name in ("max_cost_usd", "max_tokens")}
         spec = replace(spec, **caps)
-    return Settings(
+    return WorkflowSettings(
         spec=replace(spec, agent=agent, workdir=os.path.abspath(spec.workdir)),
         agent=agent,
         concurrency=options.get("concurrency", pace["concurrency"]),
@@ -145,7 +145,7 @@ def _input(spec: RunSpec, options: WorkflowOptions, default: object) -> Any:
         invalid("args", f"must be JSON data: {error}")
 
 
-def _body(workflow: Workflow | Main, settings: Settings, args: object) -> Body:
+def _body(workflow: Workflow | Main, settings: WorkflowSettings, args: object) -> Body:
     if not isinstance(workflow, Workflow):
         check_value("workflow", workflow, Callable)
         return partial(run_program, workflow)
@@ -159,7 +159,11 @@ def _body(workflow: Workflow | Main, settings: Settings, args: object) -> Body:
 
 @contextmanager
 def _opened(
-    earlier: Record | None, settings: Settings, source: str, identity: Mapping[str, Any], options: WorkflowOptions
+    earlier: Record | None,
+    settings: WorkflowSettings,
+    source: str,
+    identity: Mapping[str, Any],
+    options: WorkflowOptions,
 ) -> Iterator[tuple[RunJournal, RecordWriter]]:
     if earlier is None:
         with storing.begin_run(settings, source, identity) as opened:
@@ -172,7 +176,7 @@ def _opened(
         if (answer := options.get("answer")) is not None:
             _answer(journal, answer)
         if remedy := options.get("interrupted"):
-            settle_interrupted(journal, remedy)
+            resolve_interrupted(journal, remedy)
         with storing.ReopenedRecord(earlier, settings, identity) as writer:
             yield journal, writer
 

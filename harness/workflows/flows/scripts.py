@@ -23,7 +23,7 @@ from harness.contract.result import RunResult
 from harness.contract.script import CallTool, Say
 from harness.contract.spec import RunSpec
 from harness.workflows.flows.definition import Script, Workflow
-from harness.workflows.flows.execution import Ending, Execution
+from harness.workflows.flows.execution import Conclusion, Execution
 from harness.workflows.flows.options import MAIN
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepResult
@@ -53,7 +53,7 @@ def bundle_script(workflow: Workflow, harness: str) -> Bundle:
     return Bundle(harness, f"workflow.{name}", {f".claude/workflows/{name}.js": file}, ())
 
 
-async def run_script(workflow: Workflow, script: Script, execution: Execution, args: object) -> Ending:
+async def run_script(workflow: Workflow, script: Script, execution: Execution, args: object) -> Conclusion:
     call: dict[str, Any] = {"script": _with_meta(workflow, script.text)} if script.text else {"name": script.saved_as}
     call |= {} if args is None else {"args": args}
     prompt = f"Run this workflow: call the {_TOOL} tool once, with exactly this input, and wait for it to end.\n\n"
@@ -65,8 +65,8 @@ async def run_script(workflow: Workflow, script: Script, execution: Execution, a
     step = StepResult(key=workflow.name, name=workflow.name, kind="agent_task", prompt=spec.prompt)
     result = await execution.agent(step, spec, call, review=watch.review)
     if not result.ok:
-        return Ending("failed", result.failure)
-    return Ending("completed", output=result.output, data=result.data)
+        return Conclusion("failed", result.failure)
+    return Conclusion("completed", output=result.output, data=result.data)
 
 
 class _Watch:

@@ -13,14 +13,15 @@ from typing import Any
 from harness.agents.definition import Agent
 from harness.contract.checks import invalid
 from harness.contract.spec import StrPath
+from harness.process.file_lock import close_locked, try_lock
 from harness.records.layout import EVENTS, INDEX, RESULT
 from harness.records.reading import Record, open_record
-from harness.records.storage import close_locked, open_private, replace_json, take_lock
+from harness.records.storage import open_private, replace_json
 from harness.records.writing import RecordWriter
-from harness.runner.spec_data import spec_to_data
+from harness.scope.spec_data import spec_to_data
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
-from harness.workflows.flows.execution import Settings
+from harness.workflows.flows.execution import WorkflowSettings
 from harness.workflows.flows.options import MAIN
 from harness.workflows.flows.placeholders import as_text
 
@@ -47,7 +48,7 @@ def manifest(sources: Mapping[str, bytes], agent: Agent) -> str:
 
 @contextmanager
 def begin_run(
-    settings: Settings, source: str, identity: Mapping[str, Any]
+    settings: WorkflowSettings, source: str, identity: Mapping[str, Any]
 ) -> Iterator[tuple[RunJournal, RecordWriter]]:
     """`identity` is what a resume may not change."""
     run_id = str(uuid.uuid4())
@@ -83,19 +84,19 @@ def reopen_journal(
 class ReopenedRecord(RecordWriter):
     """A record that is live again. Whoever holds the run's journal is its only writer."""
 
-    def __init__(self, record: Record, settings: Settings, identity: Mapping[str, Any]) -> None:
+    def __init__(self, record: Record, settings: WorkflowSettings, identity: Mapping[str, Any]) -> None:
         about = _about(settings, identity) | {"started_at": record.index["started_at"]}
         super().__init__(record.folder.parent, record.folder.name, kind=KIND, about=about)
 
     def _create(self) -> None:
         self._files[EVENTS] = open_private(self.folder / EVENTS, os.O_WRONLY | os.O_APPEND)
         self._closing.callback(close_locked, self._files[EVENTS])
-        take_lock(self._files[EVENTS])
+        try_lock(self._files[EVENTS])
         replace_json(self.folder / INDEX, self._index)
         (self.folder / RESULT).unlink(missing_ok=True)
 
 
-def _about(settings: Settings, identity: Mapping[str, Any]) -> dict[str, Any]:
+def _about(settings: WorkflowSettings, identity: Mapping[str, Any]) -> dict[str, Any]:
     """What lists of runs show, and the options of the latest invocation. Of `env` it has only the names."""
     options = spec_to_data(spec := settings.spec)
     shown = {"harness": options.pop("harness"), "model": options.pop("model")}

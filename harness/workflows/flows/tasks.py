@@ -36,7 +36,7 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> tuple[T, ...]:
     return tuple(results[position] for position in range(len(jobs)))
 
 
-async def to_its_end(job: Callable[[threading.Event], Awaitable[None]]) -> None:
+async def run_shielded(job: Callable[[threading.Event], Awaitable[None]]) -> None:
     """Cancellation only sets the job's event. A run that is stopped in that way still says what it has spent."""
     cancel, done = threading.Event(), anyio.Event()
 

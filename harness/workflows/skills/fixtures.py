@@ -12,9 +12,9 @@ from typing import Any
 
 from harness.contract.checks import check_keys, invalid
 from harness.contract.errors import HarnessError
+from harness.documents.reading import read_document
 from harness.process.subprocesses import run_subprocess
-from harness.records.documents import read_document
-from harness.workflows.engine.history import Outcome
+from harness.workflows.engine.history import RunEnd
 from harness.workflows.skills.program import describe_failure
 from harness.workflows.skills.runs import Runs
 from harness.workflows.skills.skill import Skill, read_argv, read_settings
@@ -38,7 +38,7 @@ class Trial:
     """It passed if there are no problems."""
 
     run_id: str | None = None
-    outcome: Outcome | None = None
+    outcome: RunEnd | None = None
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -67,7 +67,7 @@ def try_skill(skill: Skill, *, input: Any = None, keep_run: bool = False, log: C
     return trial
 
 
-def _play(run: SkillRun, fixtures: Fixtures) -> Outcome:
+def _play(run: SkillRun, fixtures: Fixtures) -> RunEnd:
     while isinstance(step := run.advance(), Request):
         if step.id not in fixtures.responses:
             invalid("fixtures/responses.json", f"has no response for {step.id!r}")

@@ -18,8 +18,7 @@ from typing import Literal
 from urllib.parse import quote, unquote
 
 from harness.agents.markdown import with_front_matter
-from harness.contract.checks import invalid
-from harness.records.storage import check_version
+from harness.contract.checks import check_version, invalid
 from harness.workflows.skills.agents import SKILL_FOLDERS
 from harness.workflows.skills.skill import GUIDE, MANIFEST, load_skill, read_description
 
@@ -128,7 +127,7 @@ def _source(path: Path, root: Path) -> Path | None:
     """The skill that a file points to, if it is a pointer just as we wrote it."""
     signed = _SIGNED.fullmatch(_text(path)) if path.is_file() and not path.is_symlink() else None
     if signed:
-        check_version(path, {"version": int(signed["version"])}, _VERSION)
+        check_version(path, int(signed["version"]), _VERSION)
     return root / unquote(signed["source"]) if signed and signed["digest"] == _digest(signed["text"]) else None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.contract.result import SubprocOutcome
 from harness.process.subprocesses import run_subprocess
-from harness.workflows.engine.history import Operation, Outcome
+from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.sdk import INPUT_VARIABLE, JOURNAL_VARIABLE
 from harness.workflows.skills.skill import Skill
@@ -57,7 +57,7 @@ class Program:
         if operations:
             recorded, step = Request.of(operations[-1]), self.execute(operations[:-1]).step
             if not recorded.is_same_as(step):
-                instead = "ends" if isinstance(step, Outcome) else f"asks for {step.id!r}, which differs"
+                instead = "ends" if isinstance(step, RunEnd) else f"asks for {step.id!r}, which differs"
                 problem = f"the journal holds {recorded.id!r}, but the program {instead}"
                 reject("diverged", f"at operation {recorded.sequence}, {problem}")
 

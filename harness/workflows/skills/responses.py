@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from harness.runner.schema import AnswerSchema, InvalidAnswer
+from harness.scope.schema import AnswerSchema, InvalidAnswer
 from harness.workflows.engine.history import History
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.wire import Request, Response

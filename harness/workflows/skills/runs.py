@@ -13,7 +13,7 @@ from typing import Any
 
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
-from harness.workflows.engine.history import History, Outcome, read_history
+from harness.workflows.engine.history import History, RunEnd, read_history
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.program import Program
@@ -79,7 +79,7 @@ class Runs:
         ages = {run.run_id: (now - datetime.fromisoformat(run.updated_at)).total_seconds() for run in ended[keep_last:]}
         return [run_id for run_id, age in ages.items() if age >= older_than_seconds]
 
-    def replay(self, history: History) -> Request | Outcome:
+    def replay(self, history: History) -> Request | RunEnd:
         """Check that today's program comes to where the run stands. No command is run, and nothing is changed."""
         program = self._program(history.run_id, history.about["input"])
         operations = list(history.operations.values())

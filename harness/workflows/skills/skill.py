@@ -12,10 +12,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness.contract.checks import check_value, invalid
+from harness.contract.checks import check_value, check_version, invalid
 from harness.contract.spec import StrPath
-from harness.records.documents import read_document, read_text
-from harness.records.storage import check_version
+from harness.documents.reading import read_document, read_text
 from harness.workflows.engine.source import digest_of_source
 
 MANIFEST = "skill.json"
@@ -73,8 +72,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     """A skill's manifest or its hooks, which may leave their `version` out."""
     if not isinstance(settings := read_document(path), dict):
         invalid(str(path), "must hold a JSON object")
-    check_value(f"{path}: version", settings.setdefault("version", _SETTINGS_VERSION), int)
-    check_version(path, settings, _SETTINGS_VERSION)
+    check_version(path, settings.setdefault("version", _SETTINGS_VERSION), _SETTINGS_VERSION)
     return settings
 
 

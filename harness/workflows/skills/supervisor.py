@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.workflows.engine.commands import run_command
-from harness.workflows.engine.history import Operation, Outcome
+from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.program import Program
@@ -47,7 +47,7 @@ class SkillRun:
         self.journal.check_open()
         self._bind(self._acted_on(), accept_new_digest)
 
-    def advance(self, answerer: Answerer | None = None) -> Request | Outcome:
+    def advance(self, answerer: Answerer | None = None) -> Request | RunEnd:
         """Run the program and its commands, until it ends or asks for what `answerer` does not give."""
         while self.history.outcome is None:
             step = self._record(self.program.execute(self._finished()))
@@ -60,12 +60,12 @@ class SkillRun:
                     return step
         return self.history.outcome
 
-    def _record(self, output: Output) -> Request | Outcome:
-        if isinstance(step := output.step, Outcome):
+    def _record(self, output: Output) -> Request | RunEnd:
+        if isinstance(step := output.step, RunEnd):
             self.program.confirm(self._acted_on())
         for each in output.requirements:
             self.journal.require(each.claim, passed=each.passed, evidence_digest=each.evidence_digest)
-        if isinstance(step, Outcome):
+        if isinstance(step, RunEnd):
             return self.journal.end(step.status, result=step.result, reason=step.reason)
         if step.sequence > MAX_OPERATIONS:
             reject("program-failed", f"the program asks for more than the limit of {MAX_OPERATIONS} operations")

@@ -10,7 +10,7 @@ from harness.contract.checks import invalid
 from harness.contract.result import RunResult
 from harness.contract.script import Step
 from harness.contract.spec import RunSpec
-from harness.runner.plan import make_plan
+from harness.scope.planning import make_plan
 from harness.workflows.engine.agent_tasks import run_agent, total_spend
 from harness.workflows.engine.history import History
 from harness.workflows.engine.questions import Asker
@@ -30,7 +30,7 @@ class Unattended:
     on_result: Callable[[RunResult], object]
 
     def __post_init__(self) -> None:
-        make_plan(replace(self.spec, prompt="A task."), for_host=False)  # Refused before any command has run.
+        make_plan(replace(self.spec, prompt="A task."))  # Refused before any command has run.
 
     def __call__(self, run: SkillRun, request: Request) -> None:
         if request.kind == "agent_task":

@@ -9,8 +9,8 @@ from typing import Any, NoReturn, get_args
 
 from harness.contract.checks import check_keys, invalid
 from harness.contract.errors import HarnessError
-from harness.records.documents import parse_json
-from harness.workflows.engine.history import Kind, Operation, Outcome, Requirement
+from harness.documents.reading import parse_json
+from harness.workflows.engine.history import Kind, Operation, Requirement, RunEnd
 from harness.workflows.engine.questions import Question
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.sdk import PROTOCOL
@@ -84,7 +84,7 @@ class Response:
 class Output:
     """What one execution of a program came to."""
 
-    step: Request | Outcome
+    step: Request | RunEnd
     requirements: Sequence[Requirement]
 
 
@@ -116,27 +116,27 @@ def parse_output(text: str, run_id: str) -> Output:
     return _malformed("it is none of request, terminal and diverged")
 
 
-def _output(step: Request | Outcome, data: Mapping[str, Any]) -> Output:
+def _output(step: Request | RunEnd, data: Mapping[str, Any]) -> Output:
     """A requirement that failed ends the run, whatever else the program says."""
     requirements = _requirements(data)
     failed = [requirement.claim for requirement in requirements if not requirement.passed]
     return Output(_unmet(failed[0]) if failed else step, requirements)
 
 
-def _outcome(terminal: Mapping[str, Any]) -> Outcome:
+def _outcome(terminal: Mapping[str, Any]) -> RunEnd:
     reason = str(terminal.get("reason") or "") or None
     match terminal.get("status"):
         case "completed":
-            return Outcome("completed", result=terminal.get("result"))
+            return RunEnd("completed", result=terminal.get("result"))
         case "blocked" | "refused" as status:
-            return Outcome(status, reason=reason)
+            return RunEnd(status, reason=reason)
         case "requirement_failed":
             return _unmet(reason)
     return _malformed(f"{terminal.get('status')!r} is not a terminal status")
 
 
-def _unmet(claim: str | None) -> Outcome:
-    return Outcome("blocked", reason=f"a requirement failed: {claim}")
+def _unmet(claim: str | None) -> RunEnd:
+    return RunEnd("blocked", reason=f"a requirement failed: {claim}")
 
 
 def _requirements(output: Mapping[str, Any]) -> list[Requirement]:

@@ -1,7 +1,7 @@
 """What makes each CLI ask before a shell command, put a question or delegate, and a request that it answers."""
 
 from harness import OmpSdkOptions, RequestPolicy
-from harness.process.places import data_folder, installed_programs
+from harness.process.folders import data_folder, installed_programs
 from harness.rehearsal import CallTool, Say
 
 FILES_THAT_ASK = {"opencode": {"opencode.json": '{"permission": {"bash": "ask"}}'}}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness import HarnessError
-from harness.process.places import installed_programs
+from harness.process.folders import installed_programs
 from harness.rehearsal import Say
 from harness.sessions.options import OpenCodeOptions
 from harness.sessions.reference import Message

@@ -4,7 +4,7 @@ import pytest
 
 from harness import HarnessError
 from harness.workflows.engine.agent_tasks import is_spend_partial, run_agent, run_agent_async, total_spend
-from harness.workflows.engine.commands import run_command, run_command_async, settle_interrupted
+from harness.workflows.engine.commands import resolve_interrupted, run_command, run_command_async
 from harness.workflows.engine.questions import Question, ask_user
 from tests.support.agents import FINISH, START, result, say
 from tests.support.processes import python_program, wait_until
@@ -54,7 +54,7 @@ def test_a_command_in_flight_at_a_kill_waits_for_a_decision(path, reopen, workdi
     with reopen() as journal:
         with pytest.raises(HarnessError, match="interrupted-command"):
             command(journal, text, cwd=workdir)
-        settle_interrupted(journal, remedy)
+        resolve_interrupted(journal, remedy)
         assert command(journal, text, cwd=workdir).exit_code == exit_code
     assert (workdir / "count").read_text() == count
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Agent, HarnessError
-from harness.process.visiting import cancel_run, live_runs
+from harness.process.live_runs import cancel_run, live_runs
 from harness.records.reading import list_records
 from harness.workflows.flows.options import step_spec
 from tests.support.processes import wait_until

@@ -9,7 +9,7 @@ import pytest
 
 from harness import RunSpec, run
 from harness.rehearsal import Say, Shell, allow_shell, rehearse
-from harness.runner.spec_data import spec_to_data
+from harness.scope.spec_data import spec_to_data
 from harness.workflows.skills.agents import VERIFIED
 from tests.workflows.skills.support import REVIEW, SCORE, skill_command, write_json, write_skill
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import HarnessError
 from harness.workflows.engine.agent_tasks import total_spend
-from harness.workflows.engine.history import Outcome
+from harness.workflows.engine.history import RunEnd
 from harness.workflows.skills import supervisor
 from harness.workflows.skills.runs import Runs
 from harness.workflows.skills.skill import load_skill
@@ -37,7 +37,7 @@ def test_a_run_goes_from_response_to_response_and_each_command_runs_once(folder)
     assert (task.id, task.payload["context"]) == ("review", {"check": "clean\n"})
     assert respond(runs, review(run_id)).question.options == {"yes": "Ship it", "no": ""}
     outcome = respond(runs, Response(run_id, 3, "ship", "completed", {"value": "yes"}))
-    assert outcome == runs.replay(runs.read(run_id)) == Outcome("completed", {"score": 7})
+    assert outcome == runs.replay(runs.read(run_id)) == RunEnd("completed", {"score": 7})
     assert (folder / "count").read_text() == "x\n"
     assert [(each.claim, each.passed) for each in runs.read(run_id).requirements] == [("the check passes", True)]
 
@@ -60,14 +60,14 @@ def test_responses_are_rejected_by_name_and_change_nothing(folder):
     respond(runs, good)
     assert {rejection(good), rejection(replace(good, result={"score": 1}))} == {"duplicate-response"}
     assert {rejection(replace(ship, result=result)) for result in ("yes", {"value": "maybe"})} == {"schema-invalid"}
-    assert respond(runs, ship) == Outcome("refused", reason="not approved")
+    assert respond(runs, ship) == RunEnd("refused", reason="not approved")
     assert rejection(replace(ship, sequence=4)) == "run-closed"
 
 
 def test_a_failed_response_blocks_the_run_instead_of_reaching_the_program(folder):
     run_id, _ = start(runs := write_skill(folder))
     outcome = respond(runs, replace(review(run_id), status="failed", result="no access"))
-    assert outcome == Outcome("blocked", reason="'review' failed: \"no access\"")
+    assert outcome == RunEnd("blocked", reason="'review' failed: \"no access\"")
 
 
 def test_changed_source_must_be_accepted_and_must_still_match(folder):
@@ -109,7 +109,7 @@ def test_a_program_that_reads_the_world_diverges(folder):
 
 def test_a_failed_requirement_cannot_be_caught(folder):
     body = 'try:\n    ctx.require(False, "it builds")\nexcept BaseException:\n    return "fine"'
-    assert start(write_skill(folder, body))[1] == Outcome("blocked", reason="a requirement failed: it builds")
+    assert start(write_skill(folder, body))[1] == RunEnd("blocked", reason="a requirement failed: it builds")
 
 
 def test_input_reaches_every_execution_and_prints_go_to_stderr(folder):
@@ -160,7 +160,7 @@ def test_a_journal_of_format_1_can_be_resumed_even_with_a_torn_last_line(folder)
     (journals := folder / ".harness" / "runs").mkdir(parents=True)
     shutil.copy(sample, journal := journals / f"{run_id}.jsonl")
     history = runs.read(run_id)
-    assert history.outcome == runs.replay(history) == Outcome("completed", {"score": 7})
+    assert history.outcome == runs.replay(history) == RunEnd("completed", {"score": 7})
     assert (history.about, total_spend(history).cost_usd) == ({"input": {"branch": "main"}}, 0.5)
     journal.write_bytes(sample.read_bytes()[:-20])
     with runs.open(run_id) as run:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harness import HarnessError
-from harness.workflows.engine.history import Operation, Outcome
+from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.skills.wire import Response, journal_text, parse_output
 
 QUESTION = {"id": "q", "kind": "ask_user", "payload": {"question": "?"}}
@@ -29,7 +29,7 @@ def test_a_request_is_replayed_byte_for_byte():
 @pytest.mark.parametrize("output", [request(), {"type": "terminal", "terminal": {"status": "completed"}}])
 def test_a_failed_requirement_blocks_whatever_the_program_says(output):
     step = parse_output(json.dumps(output | {"requirements": FAILED}), "r").step
-    assert step == Outcome("blocked", reason="a requirement failed: it builds")
+    assert step == RunEnd("blocked", reason="a requirement failed: it builds")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-from harness.agents.explaining import plan
 from harness.cli.commands.agent._arguments import AgentFlags, Folder, Name
 from harness.cli.commands.list import graded
 from harness.cli.exits import FAILED, OK
@@ -7,6 +6,7 @@ from harness.cli.output import STDOUT, print_json
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
+from harness.scope.explaining import plan
 
 
 @with_run_flags(without=("agent", "record", "record_dir"))

@@ -7,7 +7,7 @@ from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDERR, STDOUT, print_json
 from harness.cli.text import Styled
-from harness.contract.plain import plain
+from harness.contract.data import plain
 
 
 def command(

@@ -12,8 +12,8 @@ from harness.cli.output import STDERR, STDOUT, print_json
 from harness.cli.rehearsing import rehearsal_of
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.text import Styled
-from harness.contract.plain import plain_fields
-from harness.workflows.engine.history import History, Outcome
+from harness.contract.data import plain_fields
+from harness.workflows.engine.history import History, RunEnd
 from harness.workflows.skills.runs import Runs
 from harness.workflows.skills.skill import load_skill
 from harness.workflows.skills.supervisor import Answerer, SkillRun
@@ -48,7 +48,7 @@ def drive(run: SkillRun, answerer: Answerer | None, *, as_json: bool) -> int:
         if run.history.operations:
             STDERR.line(Styled(f"The run is saved. To go on: {_command('resume', run)}", "dim"))
         raise
-    if isinstance(step, Outcome):
+    if isinstance(step, RunEnd):
         ok = step.status == "completed"
     elif not (ok := answerer is None):
         remedy = f"{_command('respond', run)} --value ANSWER" if step.kind == "ask_user" else _command("resume", run)
@@ -59,7 +59,7 @@ def drive(run: SkillRun, answerer: Answerer | None, *, as_json: bool) -> int:
     return OK if ok else FAILED
 
 
-def print_step(history: History, name: str, step: Request | Outcome, *, ok: bool, as_json: bool) -> None:
+def print_step(history: History, name: str, step: Request | RunEnd, *, ok: bool, as_json: bool) -> None:
     if isinstance(step, Request):
         envelope = step.envelope(history.run_id, {"name": name, "digest": history.source})
         state = {"status": "waiting", "result": None, "reason": None, "envelope": envelope}

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from harness.cli.files import read_text
-from harness.records.documents import parse_json
+from harness.documents.reading import parse_json
 
 Folder = Annotated[str, typer.Argument(metavar="FOLDER", help="The skill's folder.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID", help="The run_id of a request.")]

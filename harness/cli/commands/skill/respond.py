@@ -9,7 +9,7 @@ from harness.cli.flags import Json
 from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import RunFlags
 from harness.contract.checks import invalid
-from harness.records.documents import parse_json
+from harness.documents.reading import parse_json
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.responses import require_pending
 

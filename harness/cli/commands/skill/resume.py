@@ -9,8 +9,8 @@ from harness.cli.flags import Json
 from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import RunFlags
 from harness.contract.checks import invalid
-from harness.records.documents import parse_json
-from harness.workflows.engine.commands import Remedy, settle_interrupted
+from harness.documents.reading import parse_json
+from harness.workflows.engine.commands import Remedy, resolve_interrupted
 from harness.workflows.skills.wire import Response
 
 
@@ -41,7 +41,7 @@ def command(
         else:
             run.prepare_to_resume(accept_new_digest=accept_new_digest)
         if interrupted:
-            settle_interrupted(run.journal, cast(Remedy, interrupted))
+            resolve_interrupted(run.journal, cast(Remedy, interrupted))
         return drive(run, answerer, as_json=as_json)
 
 

@@ -7,7 +7,7 @@ from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDERR, STDOUT, print_json
 from harness.cli.text import Styled
-from harness.contract.plain import plain_fields
+from harness.contract.data import plain_fields
 from harness.workflows.skills.fixtures import try_skill
 from harness.workflows.skills.skill import load_skill
 

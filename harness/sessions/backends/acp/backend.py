@@ -16,9 +16,9 @@ from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
 from harness.contract.spec import RunSpec
 from harness.parsers import ParseContext, classify
-from harness.parsers._fields import Record, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.process.launch import Launch
-from harness.runner.launching import make_launch
+from harness.scope.launching import make_launch
 from harness.sessions.backend import Backend, vary
 from harness.sessions.backends._common import amend_json, as_text, first_at, insist, refuse_fields
 from harness.sessions.backends.acp.dialects import DIALECTS
@@ -135,7 +135,7 @@ class AcpClient(Backend):
 
         await insist(self, cancel)
 
-    async def request(self, method: str, params: Mapping[str, Any]) -> Record:
+    async def request(self, method: str, params: Mapping[str, Any]) -> JsonObject:
         return await self._rpc.call(method, params)
 
     async def rename(self, title: str) -> None:
@@ -145,12 +145,14 @@ class AcpClient(Backend):
         return models_of(self._offer)
 
     async def list_sessions(self) -> list[StoredSession]:
-        sessions: list[Record] = []
+        sessions: list[JsonObject] = []
         seen: set[str | None] = {None}
         here, cursor = str(self.plan.command.cwd), None
         while True:
             page = await self.request("session/list", {"cwd": here, **({"cursor": cursor} if cursor else {})})
-            sessions += (each for each in tables(page.get("sessions")) if _is_same(text(each.get("cwd")) or here, here))
+            sessions += (
+                each for each in dicts_in(page.get("sessions")) if _is_same(text(each.get("cwd")) or here, here)
+            )
             if (cursor := text(page.get("nextCursor")) or None) in seen:
                 break
             seen.add(cursor)
@@ -177,11 +179,11 @@ class AcpClient(Backend):
                 self.supervisor.break_off(self.ending_of(child))
 
         self.supervisor.spawn(end_with_it)
-        self._last_reply: Record = {}
+        self._last_reply: JsonObject = {}
         agent = await self.request("initialize", {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}})
         if (version := agent.get("protocolVersion")) != PROTOCOL_VERSION:
             self.supervisor.protocol_error(f"it speaks version {version!r} of the protocol, not {PROTOCOL_VERSION}")
-        self._can_close = "close" in table(agent, "agentCapabilities", "sessionCapabilities")
+        self._can_close = "close" in get_dict(agent, "agentCapabilities", "sessionCapabilities")
 
     def _launch(self) -> Launch:
         launch = make_launch(self.plan)
@@ -202,11 +204,11 @@ class AcpClient(Backend):
             self.supervisor.protocol_error(f"it could not be restarted after an interrupt: {refusal}")
             self.supervisor.check()
 
-    async def _enter(self, method: str, session_id: str | None = None) -> Record:
+    async def _enter(self, method: str, session_id: str | None = None) -> JsonObject:
         which = {"sessionId": session_id} if session_id else {}
         return await self.request(method, {**which, "cwd": str(self.plan.command.cwd), "mcpServers": []})
 
-    async def _load(self, session_id: str | None) -> tuple[Record, Transcript]:
+    async def _load(self, session_id: str | None) -> tuple[JsonObject, Transcript]:
         """What it offers for a stored session, and the history that it replays before it answers."""
         replay = self._replays[session_id] = Transcript()
         try:
@@ -242,7 +244,7 @@ class AcpClient(Backend):
         if value != option.get("currentValue"):
             self._offer |= await self._tell("session/set_config_option", configId=option.get("id"), value=value)
 
-    async def _tell(self, method: str, **params: object) -> Record:
+    async def _tell(self, method: str, **params: object) -> JsonObject:
         return await self.request(method, {"sessionId": self.reference.session_id, **params})
 
     async def _prompt(self, words: str, *, is_command: bool = False) -> None:
@@ -291,14 +293,17 @@ class AcpClient(Backend):
         spec = replace(self.plan.spec, resume=self.reference.session_id)
         return (self._dialect.ledger or Ledger)(ParseContext(spec, self.plan.command, self.environment))
 
-    def _send(self, frame: Record) -> None:
+    def _send(self, frame: JsonObject) -> None:
         if self._child is not None:
             self._child.send(frame)
 
-    def _on_update(self, notification: Record) -> None:
+    def _on_update(self, notification: JsonObject) -> None:
         if notification.get("method") != "session/update":
             return self.feed(notification)
-        session_id, update = table(notification, "params").get("sessionId"), table(notification, "params", "update")
+        session_id, update = (
+            get_dict(notification, "params").get("sessionId"),
+            get_dict(notification, "params", "update"),
+        )
         if replay := self._replays.get(session_id):
             replay.add_update(update)
         elif session_id == self.parser.session_id and update.get("sessionUpdate") != "user_message_chunk":
@@ -306,12 +311,12 @@ class AcpClient(Backend):
             self.feed(update)
         return None
 
-    def _on_request(self, record: Record) -> None:
+    def _on_request(self, record: JsonObject) -> None:
         if record["method"] != "session/request_permission":
             self._rpc.decline(record)
             return
-        request, work = table(record, "params"), self.work
-        call, questions = self.parser.asked_about(table(request, "toolCall")), questions_in(request)
+        request, work = get_dict(record, "params"), self.work
+        call, questions = self.parser.asked_about(get_dict(request, "toolCall")), questions_in(request)
         if self.spec.permission_policy == "bypass" and not questions and work.is_active:
             self._rpc.reply(record, outcome_of(request, "once"))
             return

@@ -10,7 +10,7 @@ from functools import partial
 from harness.adapters import Draft
 from harness.contract.capabilities import Grade
 from harness.contract.spec import PermissionPolicy
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 from harness.sessions.backends.acp import ledgers
 
 
@@ -33,7 +33,7 @@ class Dialect:
     features: Mapping[str, Grade] = field(default_factory=dict)
     """Beyond what every agent has, and what the fields above imply."""
     notes: tuple[str, ...] = ()
-    rehearsal_settings: tuple[str, Record] | None = None
+    rehearsal_settings: tuple[str, JsonObject] | None = None
     """A file below HOME, and the settings that keep it from calling the model between turns."""
 
 

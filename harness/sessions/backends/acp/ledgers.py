@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from harness.contract.failure import Failure
 from harness.parsers import Parser, classify, copilot, kimi, opencode
-from harness.parsers._fields import Record, count, table, text
+from harness.parsers._fields import JsonObject, count, get_dict, text
 from harness.parsers._sqlite import select
 from harness.parsers.gemini import GeminiParser
 from harness.parsers.hermes import HermesParser
@@ -31,9 +31,9 @@ _OPENCODE_MESSAGES = """
 class Close(NamedTuple):
     """How a turn ended on the wire."""
 
-    reply: Record
+    reply: JsonObject
     """Empty after an error."""
-    earlier_reply: Record
+    earlier_reply: JsonObject
     """The same process's last reply before it."""
     last_chunk: str
     announced_tokens: int
@@ -53,12 +53,12 @@ class Ledger(Parser):
 class CopilotLedger(Ledger, copilot.CopilotParser):
     def follow(self) -> None:
         for record in self._log.new_records():
-            data = table(record, "data")
+            data = get_dict(record, "data")
             match record.get("type"):
                 case "session.usage_record":
-                    self._count(table(data, "usage"))
+                    self._count(get_dict(data, "usage"))
                 case "session.compaction_complete":
-                    self._count(table(data, "compactionTokensUsed"))
+                    self._count(get_dict(data, "compactionTokensUsed"))
                 case "session.error" if "agentId" not in record:
                     self.failure = copilot._failure_of(data)
                 case "assistant.message" if "agentId" not in record:
@@ -66,7 +66,7 @@ class CopilotLedger(Ledger, copilot.CopilotParser):
 
     def has_caught_up(self, close: Close) -> bool:
         """Its replies give the total of the process, less any compaction."""
-        now, before = (count(table(reply, "usage").get("totalTokens")) or 0 for reply in close[:2])
+        now, before = (count(get_dict(reply, "usage").get("totalTokens")) or 0 for reply in close[:2])
         awaits_error = close.last_chunk.startswith("Error: ") and self.failure is None
         least = 1 if close.last_chunk.startswith("Compacted ") and close.is_command else now - before
         return self.meter.total().tokens >= least and not awaits_error
@@ -92,10 +92,10 @@ class KimiLedger(Ledger, kimi.KimiParser):
     def has_caught_up(self, close: Close) -> bool:
         return self.completed
 
-    def _new_records(self) -> Iterator[Record]:
+    def _new_records(self) -> Iterator[JsonObject]:
         for record in super()._new_records():
             if record.get("type") == "turn.ended" and record.get("agentId") == "main":
-                error = table(record, "error")
+                error = get_dict(record, "error")
                 self.failure = kimi._failure_of(f"{error.get('code')}: {error.get('message')}") if error else None
                 self.completed = True
             yield record

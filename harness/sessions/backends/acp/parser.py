@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 
 from harness.parsers import ParseContext, Parser
-from harness.parsers._fields import Record, count, table, text
+from harness.parsers._fields import JsonObject, count, get_dict, text
 from harness.parsers.acp import AcpParser, _output_of
 
 _FINAL = ("completed", "failed")
@@ -23,7 +23,7 @@ class TurnParser(AcpParser):
         self.last_chunk = ""
         self.announced_tokens = 0
         self._ledger: Parser | None = None
-        self._calls: dict[object, Record] = {}
+        self._calls: dict[object, JsonObject] = {}
         self._reported: set[object] = set()
         self._message_id: object = None
 
@@ -34,15 +34,15 @@ class TurnParser(AcpParser):
         ledger.events = []
         self._ledger = ledger
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         subagent = _subagent_of(record)
         match record.get("sessionUpdate"):
             case "tool_call" | "tool_call_update":
                 self._on_tool(record)
             case "agent_message_chunk" if subagent:
-                self.said(table(record, "content").get("text"), delta=True, subagent=subagent)
+                self.said(get_dict(record, "content").get("text"), delta=True, subagent=subagent)
             case "agent_thought_chunk" if subagent:
-                self.thought(table(record, "content").get("text"), delta=True, subagent=subagent)
+                self.thought(get_dict(record, "content").get("text"), delta=True, subagent=subagent)
             case "agent_message_chunk":
                 self._on_chunk(record)
             case _:
@@ -64,11 +64,11 @@ class TurnParser(AcpParser):
         if ledger.retrying and ledger.retrying != self.retrying and not self.completed:
             self.is_retrying(ledger.retrying)
 
-    def tool_name(self, call: Record) -> str:
-        meta = table(call, "_meta")
+    def tool_name(self, call: JsonObject) -> str:
+        meta = get_dict(call, "_meta")
         return text(meta.get("toolName")) or text(meta.get("tool_name")) or text(call.get("kind")) or "other"
 
-    def asked_about(self, request: Record) -> Record:
+    def asked_about(self, request: JsonObject) -> JsonObject:
         """All that is known of the call in a request for permission, which may hold no more than its id."""
         if request.get("toolCallId") not in self._calls:
             return {**request, "rawInput": _input_of(request)}
@@ -76,25 +76,25 @@ class TurnParser(AcpParser):
         self._report(call)
         return {**call, "rawInput": _input_of(call)}
 
-    def _on_chunk(self, update: Record) -> None:
+    def _on_chunk(self, update: JsonObject) -> None:
         if update.get("messageId") not in (None, self._message_id):
             self._message_id = update["messageId"]
             self.began_message()
-        self.announced_tokens += count(table(update, "_meta", "usage").get("totalTokens")) or 0
-        self.last_chunk = text(table(update, "content").get("text")) or ""
+        self.announced_tokens += count(get_dict(update, "_meta", "usage").get("totalTokens")) or 0
+        self.last_chunk = text(get_dict(update, "content").get("text")) or ""
         self.on_update(update)
 
-    def _on_tool(self, update: Record) -> None:
+    def _on_tool(self, update: JsonObject) -> None:
         call = self._merge(update)
         has_begun = update.get("sessionUpdate") == "tool_call" and update.get("status") != "pending"
-        if has_begun or table(call, "rawInput").keys() - {"cwd"} or call.get("status") in _FINAL:
+        if has_begun or get_dict(call, "rawInput").keys() - {"cwd"} or call.get("status") in _FINAL:
             self._report(call)
         if update.get("status") in _FINAL:
             failed, output = update["status"] == "failed", _output_of(update)
             self.tool_returned(call.get("toolCallId"), output, is_error=failed, subagent=_subagent_of(call))
             del self._calls[call.get("toolCallId")]
 
-    def _merge(self, update: Record) -> Record:
+    def _merge(self, update: JsonObject) -> JsonObject:
         call = self._calls.setdefault(update.get("toolCallId"), {})
         call |= {name: value for name, value in update.items() if value is not None}
         if update.get("status") == "in_progress" and not call.get("rawInput"):
@@ -102,16 +102,16 @@ class TurnParser(AcpParser):
                 call["rawInput"] = orjson.loads(_output_of(update) or "")
         return call
 
-    def _report(self, call: Record) -> None:
+    def _report(self, call: JsonObject) -> None:
         if (call_id := call.get("toolCallId")) not in self._reported:
             self._reported.add(call_id)
             self.called_tool(call_id, self.tool_name(call), _input_of(call), subagent=_subagent_of(call))
 
 
-def _input_of(call: Record) -> Record:
+def _input_of(call: JsonObject) -> JsonObject:
     """Some agents give only a description for people."""
-    return table(call, "rawInput") or {name: call[name] for name in ("title", "locations") if call.get(name)}
+    return get_dict(call, "rawInput") or {name: call[name] for name in ("title", "locations") if call.get(name)}
 
 
-def _subagent_of(update: Record) -> str | None:
-    return text(table(update, "_meta").get("parentToolCallId"))
+def _subagent_of(update: JsonObject) -> str | None:
+    return text(get_dict(update, "_meta").get("parentToolCallId"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.sessions.backends._common import NOT_A_COMMAND
 from harness.sessions.reference import Message
 
@@ -21,9 +21,9 @@ class Transcript:
         self._messages.append(("user", [prompt]))
         self._open = None
 
-    def add_update(self, update: Record) -> None:
-        kind, words = update.get("sessionUpdate"), text(table(update, "content").get("text"))
-        if "parentToolCallId" in table(update, "_meta"):
+    def add_update(self, update: JsonObject) -> None:
+        kind, words = update.get("sessionUpdate"), text(get_dict(update, "content").get("text"))
+        if "parentToolCallId" in get_dict(update, "_meta"):
             return
         if kind == "tool_call":
             self._open = None

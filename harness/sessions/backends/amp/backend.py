@@ -14,8 +14,8 @@ from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult
-from harness.parsers._fields import Record, text
-from harness.runner.plan import Plan
+from harness.parsers._fields import JsonObject, text
+from harness.scope.planning import Plan
 from harness.sessions.backend import Backend, vary
 from harness.sessions.backends._common import absolute, package_entry, refuse_fields
 from harness.sessions.child import Child
@@ -110,13 +110,13 @@ class AmpSdk(Backend):
     async def interrupt(self) -> None:
         """`take_turn` ends the tree itself, since the interrupt may come before there is one."""
 
-    async def _start(self, operation: Record) -> Child:
+    async def _start(self, operation: JsonObject) -> Child:
         child = await self.start_child(self._receive, may_exit=True)
         child.send({"entry": self._entry, **operation})
         child.end_input()
         return child
 
-    def _receive(self, record: Record) -> None:
+    def _receive(self, record: JsonObject) -> None:
         wanted, seen = self.reference.session_id, text(record.get("session_id"))
         if record.get("type") == "thread":
             self.parser.started(seen)

@@ -13,7 +13,7 @@ from harness.adapters import Adapter, Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
-from harness.parsers._fields import Record, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.backend import Backend, vary
 from harness.sessions.backends._common import labelled_questions
 from harness.sessions.backends.claude import transcripts
@@ -56,7 +56,7 @@ class ClaudeControl(Backend):
         self._options = spec.claude or ClaudeSessionOptions()
         super().__init__(spec)
         self._replies = Replies(self.supervisor)
-        self._usage_so_far: Record = {}
+        self._usage_so_far: JsonObject = {}
         self._asked: Work | None = None
         """The turn whose prompt Claude Code has."""
         self._is_busy = self._is_unasked = self._is_interrupted = False
@@ -88,7 +88,7 @@ class ClaudeControl(Backend):
 
     async def open(self) -> None:
         self._child = await self.start_child(self._receive)
-        hooks: dict[str, list[Record]] = {}
+        hooks: dict[str, list[JsonObject]] = {}
         for number, hook in enumerate(self._options.hooks):
             hooks.setdefault(hook.event, []).append({"matcher": hook.matcher, "hookCallbackIds": [str(number)]})
         await self.request("initialize", {"hooks": hooks} if hooks else {})
@@ -96,13 +96,13 @@ class ClaudeControl(Backend):
             await self._check_hook_events()
         resumed = self.spec.resume
         if resumed:
-            self._usage_so_far = table(await self.request("get_usage", {}), "session", "model_usage")
+            self._usage_so_far = get_dict(await self.request("get_usage", {}), "session", "model_usage")
         self.identify(resumed.session_id if resumed and not self.spec.fork else self.plan.command.run_id)
         self._find_session_file()
 
     async def _check_hook_events(self) -> None:
         """It takes a hook for any event, so a misspelt guard would never be called."""
-        catalog = tables((await self.request("get_hooks_listing", {})).get("eventCatalog"))
+        catalog = dicts_in((await self.request("get_hooks_listing", {})).get("eventCatalog"))
         known = [str(entry.get("name")) for entry in catalog]
         for hook in self._options.hooks:
             if hook.event not in known:
@@ -124,7 +124,7 @@ class ClaudeControl(Backend):
         self._is_interrupted = True
         self.supervisor.notify()
 
-    async def request(self, method: str, params: Mapping[str, Any]) -> Record:
+    async def request(self, method: str, params: Mapping[str, Any]) -> JsonObject:
         def send(number: int) -> None:
             request = {**params, "subtype": method}
             self._child.send({"type": "control_request", "request_id": str(number), "request": request})
@@ -132,13 +132,13 @@ class ClaudeControl(Backend):
         reply = await self._replies.to(method, send)
         if reply.get("subtype") != "success":
             raise Refused(method, text(reply.get("error")) or "no reason was given")
-        return table(reply, "response")
+        return get_dict(reply, "response")
 
     async def rename(self, title: str) -> None:
         await self.request("rename_session", {"title": title})
 
     async def list_models(self) -> list[str]:
-        models = tables((await self.request("list_models", {})).get("models"))
+        models = dicts_in((await self.request("list_models", {})).get("models"))
         return [name for model in models if (name := text(model.get("value")))]
 
     async def list_sessions(self) -> list[StoredSession]:
@@ -181,7 +181,7 @@ class ClaudeControl(Backend):
             self._child.send({"type": "user", "message": {"role": "user", "content": words}})
         # No result follows an interrupt that finds only subagents at work.
         await self.supervisor.until(lambda: not self._is_busy and (work.parser.completed or self._is_interrupted))
-        self._usage_so_far = table(self.parser.closing_record, "modelUsage") or self._usage_so_far
+        self._usage_so_far = get_dict(self.parser.closing_record, "modelUsage") or self._usage_so_far
         self._find_session_file()
 
     def _find_session_file(self) -> None:
@@ -189,22 +189,22 @@ class ClaudeControl(Backend):
             stored = self._config_home.glob(f"projects/*/{glob.escape(str(self.reference.session_id))}.jsonl")
             self.identify(self.reference.session_id, file=next(map(str, stored), None))
 
-    def _receive(self, record: Record) -> None:
-        match record.get("type"), table(record, "request").get("subtype"):
+    def _receive(self, record: JsonObject) -> None:
+        match record.get("type"), get_dict(record, "request").get("subtype"):
             case "control_response", _:
-                self._replies.deliver(table(record, "response").get("request_id"), table(record, "response"))
+                self._replies.deliver(get_dict(record, "response").get("request_id"), get_dict(record, "response"))
             case "control_cancel_request", _:
                 self.approvals.withdraw(str(record.get("request_id")))
             case "control_request", "can_use_tool":
-                self._ask_permission(record, table(record, "request"))
+                self._ask_permission(record, get_dict(record, "request"))
             case "control_request", "hook_callback":
-                self.supervisor.spawn(lambda: self._call_hook(record, table(record, "request")))
+                self.supervisor.spawn(lambda: self._call_hook(record, get_dict(record, "request")))
             case "control_request", _:
                 self._reply(record, "error", error="harness does not offer this")
             case _:
                 self._follow(record)
 
-    def _follow(self, record: Record) -> None:
+    def _follow(self, record: JsonObject) -> None:
         """When a background command ends, Claude Code begins a turn by itself. If none is active, that is ended."""
         if record.get("type") == "system" and record.get("subtype") == "init" and not self._is_busy:
             self._is_busy, self._is_unasked = True, not (self._asked and self._asked.is_active)
@@ -215,8 +215,8 @@ class ClaudeControl(Backend):
         if record.get("type") == "result":
             self._is_busy = self._is_unasked = False
 
-    def _ask_permission(self, record: Record, request: Record) -> None:
-        tool, arguments = text(request.get("tool_name")) or "unknown", table(request, "input")
+    def _ask_permission(self, record: JsonObject, request: JsonObject) -> None:
+        tool, arguments = text(request.get("tool_name")) or "unknown", get_dict(request, "input")
 
         def reply(decision: Decision) -> None:
             if decision == "reject":
@@ -237,16 +237,16 @@ class ClaudeControl(Backend):
             reason=request.get("description"),
         )
 
-    async def _call_hook(self, record: Record, request: Record) -> None:
+    async def _call_hook(self, record: JsonObject, request: JsonObject) -> None:
         hook = self._options.hooks[int(request["callback_id"])]
         try:
-            output = hook.callback(table(request, "input"))
+            output = hook.callback(get_dict(request, "input"))
             self._reply(record, response=dict((await output if isinstance(output, Awaitable) else output) or {}))
         except Exception as error:  # Claude Code goes ahead after a hook's error, which a guard must not let it.
             why = f"{type(error).__name__}: {error}"
             self.work.stop(Ending("interrupted", Failure("callback", why)))
             self._reply(record, response={"continue": False, "decision": "block", "reason": "A hook failed."})
 
-    def _reply(self, record: Record, subtype: str = "success", **fields: object) -> None:
+    def _reply(self, record: JsonObject, subtype: str = "success", **fields: object) -> None:
         response = {"subtype": subtype, "request_id": record.get("request_id"), **fields}
         self._child.send({"type": "control_response", "response": response})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import orjson
 
-from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers._framer import decode
 from harness.sessions.reference import Message
 
@@ -29,13 +29,13 @@ def transcripts_of(config_home: Path, workdir: Path) -> list[Path]:
 
 def title_and_tag(transcript: Path) -> tuple[str | None, str | None]:
     latest = {record.get("type"): record for record in _records(transcript) if text(record.get("type"))}
-    title = table(latest, "custom-title").get("customTitle") or table(latest, "ai-title").get("aiTitle")
-    return text(title), text(table(latest, "tag").get("tag")) or None
+    title = get_dict(latest, "custom-title").get("customTitle") or get_dict(latest, "ai-title").get("aiTitle")
+    return text(title), text(get_dict(latest, "tag").get("tag")) or None
 
 
 def messages_in(transcript: Path) -> list[Message]:
     spoken = (
-        Message(record["type"], content_text(table(record, "message").get("content")))
+        Message(record["type"], content_text(get_dict(record, "message").get("content")))
         for record in _records(transcript)
         if record.get("type") in ("user", "assistant") and not (record.get("isMeta") or record.get("isSidechain"))
     )
@@ -54,6 +54,6 @@ def _began_in(transcript: Path, workdir: Path) -> bool:
     return first is not None and Path(first).resolve() == workdir.resolve()
 
 
-def _records(transcript: Path) -> Iterator[Record]:
+def _records(transcript: Path) -> Iterator[JsonObject]:
     with transcript.open("rb") as lines:
         yield from filter(None, map(decode, lines))

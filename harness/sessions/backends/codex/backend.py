@@ -15,8 +15,8 @@ from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.goal import Goal
 from harness.contract.spec import RunSpec
-from harness.parsers._fields import Record, content_text, count, table, tables, text
-from harness.runner.plan import Plan
+from harness.parsers._fields import JsonObject, content_text, count, dicts_in, get_dict, text
+from harness.scope.planning import Plan
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.backends.codex.parser import TurnParser
 from harness.sessions.backends.codex.planning import as_app_server, drop_sandbox_flag, thread_settings
@@ -61,9 +61,9 @@ class CodexAppServer(Backend):
         super().__init__(spec)
         self._threads = Threads()
         self._is_goal_active = self._is_pursuing = False
-        self._login: Record | None = None
+        self._login: JsonObject | None = None
         """The reply that began the latest login."""
-        self._ended_logins: dict[str | None, Record] = {}
+        self._ended_logins: dict[str | None, JsonObject] = {}
         """By id, which that of an API key lacks. One that a later login replaces ends too."""
 
     def run_spec(self) -> RunSpec:
@@ -92,16 +92,16 @@ class CodexAppServer(Backend):
         await self.request("initialize", {"clientInfo": client, "capabilities": capabilities})
         self._rpc.notify("initialized", {})
         opened = await self._open_thread()
-        thread = table(opened, "thread")
+        thread = get_dict(opened, "thread")
         self.identify(thread.get("id"), file=thread.get("path"))
         self._threads.models[self.reference.session_id] = opened.get("model")
         if self.spec.resume:
             await self._repeat_instructions()
 
-    async def _open_thread(self) -> Record:
+    async def _open_thread(self) -> JsonObject:
         if self.spec.resume is None:
             return await self.request("thread/start", self._settings)
-        stored: Record = {"threadId": self.spec.resume.session_id, "cwd": str(self.reference.workdir)}
+        stored: JsonObject = {"threadId": self.spec.resume.session_id, "cwd": str(self.reference.workdir)}
         # What a copy has spent so far is told only along with its turns. An ephemeral one cannot have those.
         stored["excludeTurns"] = self.spec.ephemeral or not self.spec.fork
         return await self.request("thread/fork" if self.spec.fork else "thread/resume", stored | self._settings)
@@ -115,7 +115,10 @@ class CodexAppServer(Backend):
             )
 
     async def take_turn(self, prompt: str) -> None:
-        params: Record = {"input": [{"type": "text", "text": prompt}], "outputSchema": _native_schema(self.work.plan)}
+        params: JsonObject = {
+            "input": [{"type": "text", "text": prompt}],
+            "outputSchema": _native_schema(self.work.plan),
+        }
         if mode := self._options.collaboration_mode:
             settings = {"model": self._model, "reasoning_effort": self.spec.effort}
             params["collaborationMode"] = {"mode": mode, "settings": settings}
@@ -135,7 +138,7 @@ class CodexAppServer(Backend):
         """Make a request that sets Codex working, and wait until its subagents are done too."""
         parser = self.parser
         parser.started(self.reference.session_id, self._model)
-        goal = table(await self._on_thread(method, **params), "goal")
+        goal = get_dict(await self._on_thread(method, **params), "goal")
         if goal.get("status", "active") != "active":
             raise Refused(method, f"the goal is {goal['status']}")
 
@@ -164,7 +167,7 @@ class CodexAppServer(Backend):
         with suppress(Refused):  # It has just been cleared.
             await self._on_thread("thread/goal/set", status="paused")
 
-    async def request(self, method: str, params: Mapping[str, Any]) -> Record:
+    async def request(self, method: str, params: Mapping[str, Any]) -> JsonObject:
         return await self._rpc.call(method, params)
 
     async def rename(self, title: str) -> None:
@@ -174,7 +177,7 @@ class CodexAppServer(Backend):
         return [name for model in await self._all_pages("model/list") if (name := text(model.get("model")))]
 
     async def list_sessions(self) -> list[StoredSession]:
-        def stored(thread: Record) -> StoredSession:
+        def stored(thread: JsonObject) -> StoredSession:
             found = replace(self.reference, session_id=text(thread.get("id")), session_file=text(thread.get("path")))
             return StoredSession(found, text(thread.get("name")))
 
@@ -188,7 +191,7 @@ class CodexAppServer(Backend):
             if not (self.spec.resume or self._threads.used):  # It is stored from its first turn on.
                 return []
         entries = await self._all_pages("thread/items/list", threadId=reference.session_id, sortDirection="asc")
-        return [message for entry in entries if (message := _message_in(table(entry, "item")))]
+        return [message for entry in entries if (message := _message_in(get_dict(entry, "item")))]
 
     async def set_goal(self, goal: Goal | None) -> None:
         """It is set paused, since an active goal starts turn after turn."""
@@ -202,7 +205,7 @@ class CodexAppServer(Backend):
             )
 
     async def get_goal(self) -> GoalState | None:
-        if not (found := table(await self._on_thread("thread/goal/get"), "goal")):
+        if not (found := get_dict(await self._on_thread("thread/goal/get"), "goal")):
             return None
         goal = Goal(text(found.get("objective")) or "", count(found.get("tokenBudget")))
         return GoalState(goal, text(found.get("status")), count(found.get("tokensUsed")))
@@ -226,19 +229,19 @@ class CodexAppServer(Backend):
     def _model(self) -> object:
         return self._threads.models.get(self.reference.session_id)
 
-    async def _on_thread(self, method: str, **params: object) -> Record:
+    async def _on_thread(self, method: str, **params: object) -> JsonObject:
         return await self.request(method, {"threadId": self.reference.session_id, **params})
 
-    async def _all_pages(self, method: str, **params: object) -> list[Record]:
+    async def _all_pages(self, method: str, **params: object) -> list[JsonObject]:
         page = await self.request(method, params)
-        entries = tables(page.get("data"))
+        entries = dicts_in(page.get("data"))
         while cursor := page.get("nextCursor"):
             page = await self.request(method, {**params, "cursor": cursor})
-            entries += tables(page.get("data"))
+            entries += dicts_in(page.get("data"))
         return entries
 
-    def _on_notification(self, record: Record) -> None:
-        method, params = record.get("method"), table(record, "params")
+    def _on_notification(self, record: JsonObject) -> None:
+        method, params = record.get("method"), get_dict(record, "params")
         thread = text(params.get("threadId"))
         self._threads.note(method, params)
         match method:
@@ -251,7 +254,7 @@ class CodexAppServer(Backend):
                 turn = self._threads.running[thread]
                 self.supervisor.spawn(lambda: self._interrupt_thread(thread, turn))
             case "thread/goal/updated" | "thread/goal/cleared" if thread == self.reference.session_id:
-                status = table(params, "goal").get("status")
+                status = get_dict(params, "goal").get("status")
                 self._is_goal_active, self.has_met_goal = status == "active", status == "complete"
                 if self._is_goal_active and not self._is_pursuing:  # The agent set it, or a lost session left it so.
                     self.supervisor.spawn(self._pause_goal)
@@ -261,9 +264,9 @@ class CodexAppServer(Backend):
                 self._ended_logins[text(params.get("loginId"))] = params
         return self.feed(record)
 
-    def _on_request(self, record: Record) -> None:
+    def _on_request(self, record: JsonObject) -> None:
         assert isinstance(self.parser, TurnParser)
-        params = table(record, "params")
+        params = get_dict(record, "params")
         ask = translate(record["method"], params, self.parser.inputs.get(text(params.get("itemId")), {}))
         if ask is None:
             self._rpc.decline(record)
@@ -280,11 +283,11 @@ class CodexAppServer(Backend):
         )
 
 
-def _native_schema(turn: Plan) -> Record | None:
+def _native_schema(turn: Plan) -> JsonObject | None:
     return strict_schema(turn.schema.json_schema) if turn.schema else None
 
 
-def _message_in(item: Record) -> Message | None:
+def _message_in(item: JsonObject) -> Message | None:
     if item.get("type") == "userMessage":
         return Message("user", content_text(item.get("content")))
     return Message("assistant", text(item.get("text")) or "") if item.get("type") == "agentMessage" else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers import ParseContext, Parser, spend
-from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers.codex import _failure_of
 
 # For each kind of item that is a tool call: its name in a one-shot run, and the fields that make up its input.
@@ -26,12 +26,12 @@ class TurnParser(Parser):
 
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
-        self.inputs: dict[str | None, Record] = {}
+        self.inputs: dict[str | None, JsonObject] = {}
         """Of the tool calls that are open."""
         self._streamed: set[str | None] = set()
 
-    def on_record(self, record: Record) -> None:
-        params = table(record, "params")
+    def on_record(self, record: JsonObject) -> None:
+        params = get_dict(record, "params")
         thread = text(params.get("threadId"))
         subagent = None if thread == self.session_id else thread
         match record.get("method"):
@@ -43,47 +43,47 @@ class TurnParser(Parser):
             case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta":
                 self.thought(params.get("delta"), delta=True, subagent=subagent)
             case "item/started":
-                self._open_tool(table(params, "item"), subagent)
+                self._open_tool(get_dict(params, "item"), subagent)
             case "item/completed":
-                self._on_item(table(params, "item"), subagent)
+                self._on_item(get_dict(params, "item"), subagent)
             case "warning":
                 self.warned(params.get("message"))
             case "error" if params.get("willRetry"):
-                self.is_retrying(_failure_in(table(params, "error")))
+                self.is_retrying(_failure_in(get_dict(params, "error")))
             case "turn/completed" if subagent is None:
-                self._on_turn_completed(table(params, "turn"))
+                self._on_turn_completed(get_dict(params, "turn"))
 
-    def _on_turn_completed(self, turn: Record) -> None:
+    def _on_turn_completed(self, turn: JsonObject) -> None:
         if turn.get("status") == "interrupted":
             self.failure = self.failure or Failure("cancelled", "codex interrupted the turn")
         elif turn.get("status") != "completed":
-            self.failed(_failure_in(table(turn, "error")))
+            self.failed(_failure_in(get_dict(turn, "error")))
         self.finished()
 
-    def _on_item(self, item: Record, subagent: str | None) -> None:
+    def _on_item(self, item: JsonObject, subagent: str | None) -> None:
         if item.get("type") in ("agentMessage", "plan") and text(item.get("id")) not in self._streamed:
             self.said(item.get("text"), subagent=subagent)
         elif self._open_tool(item, subagent):  # Some items are reported only when they are over.
             del self.inputs[text(item.get("id"))]
             output = (
                 text(item.get("aggregatedOutput"))
-                or text(table(item, "error").get("message"))
-                or content_text(table(item, "result").get("content"))
+                or text(get_dict(item, "error").get("message"))
+                or content_text(get_dict(item, "result").get("content"))
             )
             failed, declined = item.get("status") == "failed", item.get("status") == "declined"
             self.tool_returned(item.get("id"), output, is_error=failed, denied=declined, subagent=subagent)
 
-    def _open_tool(self, item: Record, subagent: str | None) -> bool:
+    def _open_tool(self, item: JsonObject, subagent: str | None) -> bool:
         """Whether the item is a tool call."""
         kind, item_id = text(item.get("type")), text(item.get("id"))
         if kind in _TOOLS and item_id not in self.inputs:
             name, fields = _TOOLS[kind]
-            self.inputs[item_id] = {field: item.get(field) for field in fields} or table(item, "arguments")
+            self.inputs[item_id] = {field: item.get(field) for field in fields} or get_dict(item, "arguments")
             self.called_tool(item_id, text(item.get("tool")) or name, self.inputs[item_id], subagent=subagent)
         return kind in _TOOLS
 
 
-def spend_of(usage: Record) -> Spend:
+def spend_of(usage: JsonObject) -> Spend:
     return spend(
         input_with_cache=usage.get("inputTokens"),
         cache_read=usage.get("cachedInputTokens"),
@@ -93,6 +93,6 @@ def spend_of(usage: Record) -> Spend:
     )
 
 
-def _failure_in(error: Record) -> Failure:
+def _failure_in(error: JsonObject) -> Failure:
     parts = filter(None, (text(error.get("message")), text(error.get("additionalDetails"))))
     return _failure_of(" ".join(parts) or "the turn failed")

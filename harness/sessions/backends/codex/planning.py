@@ -7,7 +7,7 @@ from collections.abc import Callable
 from harness.adapters import Adapter, Draft
 from harness.adapters.codex import CodexOptions
 from harness.contract.checks import invalid
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 from harness.sessions.backend import vary
 from harness.sessions.backends.codex.parser import TurnParser
 from harness.sessions.checks import check_json
@@ -34,7 +34,7 @@ def drop_sandbox_flag(draft: Draft) -> None:
         del draft.args[at : at + 2]
 
 
-def thread_settings(spec: SessionSpec, options: CodexSessionOptions, draft: Draft) -> Record:
+def thread_settings(spec: SessionSpec, options: CodexSessionOptions, draft: Draft) -> JsonObject:
     of_runs = spec.native_options.sandbox if isinstance(spec.native_options, CodexOptions) else None
     sandboxes = {_SANDBOX_OF_POLICY.get(spec.permission_policy), of_runs, options.sandbox} - {None}
     if len(sandboxes) > 1:

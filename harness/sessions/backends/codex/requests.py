@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.parsers._fields import Record
+from harness.parsers._fields import JsonObject
 from harness.sessions.backends._common import labelled_questions
 from harness.sessions.policy import QUESTION, Decision, ToolKind
 
@@ -13,11 +13,11 @@ from harness.sessions.policy import QUESTION, Decision, ToolKind
 class Ask(NamedTuple):
     tool: str
     kind: ToolKind | None
-    input: Record
-    result_of: Callable[[Decision], Record]
+    input: JsonObject
+    result_of: Callable[[Decision], JsonObject]
 
 
-def translate(method: object, params: Record, item_input: Record) -> Ask | None:
+def translate(method: object, params: JsonObject, item_input: JsonObject) -> Ask | None:
     """None for a request that harness does not take. `item_input` is that of the tool call concerned."""
     match method:
         case "item/commandExecution/requestApproval":
@@ -35,18 +35,18 @@ def translate(method: object, params: Record, item_input: Record) -> Ask | None:
     return None
 
 
-def _pick(params: Record, *names: str) -> Record:
+def _pick(params: JsonObject, *names: str) -> JsonObject:
     return {name: params[name] for name in names if params.get(name) is not None}
 
 
-def _decision(decision: Decision) -> Record:
+def _decision(decision: Decision) -> JsonObject:
     return {"decision": "accept" if decision == "once" else "decline"}
 
 
-def _action(decision: Decision) -> Record:
+def _action(decision: Decision) -> JsonObject:
     return {"action": "accept", "content": {}} if decision == "once" else {"action": "decline"}
 
 
-def _answers(decision: Decision) -> Record:
+def _answers(decision: Decision) -> JsonObject:
     answered = {} if isinstance(decision, str) else decision
     return {"answers": {question: {"answers": [answer]} for question, answer in answered.items()}}

@@ -18,7 +18,7 @@ from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
-from harness.parsers._fields import Record, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.backend import Backend, vary
 from harness.sessions.backends._common import first_at, insist, question, refuse_fields
 from harness.sessions.backends.opencode.client import USERNAME, Client, check_server
@@ -94,7 +94,7 @@ class OpencodeServer(Backend):
             "agent": spec.permission_policy in ("read-only", "edit") and f"harness-{spec.permission_policy}",
             "system": spec.opencode and spec.instructions,  # A server of our own has them in its settings.
         }
-        self._choices: Record = {name: choice for name, choice in choices.items() if choice}
+        self._choices: JsonObject = {name: choice for name, choice in choices.items() if choice}
 
     async def open(self) -> None:
         async with first_at(None if self.spec.opencode else self.parser.shared_database()):
@@ -113,7 +113,7 @@ class OpencodeServer(Backend):
         await self._work_on("message", {**self._choices, "parts": [{"type": "text", "text": prompt}]})
 
     async def compact(self) -> None:
-        last = table(await self._call("GET", self._route()), "model")
+        last = get_dict(await self._call("GET", self._route()), "model")
         model = self._choices.get("model") or {"providerID": last.get("providerID"), "modelID": last.get("id")}
         await self._work_on("summarize", model)
 
@@ -135,29 +135,29 @@ class OpencodeServer(Backend):
                 await self._client.close()
 
     async def list_sessions(self) -> list[StoredSession]:
-        def stored(session: Record) -> StoredSession:
+        def stored(session: JsonObject) -> StoredSession:
             reference = replace(self.reference, session_id=text(session.get("id")))
-            return StoredSession(reference, text(session.get("title")), text(table(session, "metadata").get(_TAG)))
+            return StoredSession(reference, text(session.get("title")), text(get_dict(session, "metadata").get(_TAG)))
 
         sessions = await self._call("GET", "/session", {"roots": True, "limit": 2**31})
-        return [stored(session) for session in tables(sessions)]
+        return [stored(session) for session in dicts_in(sessions)]
 
     async def history(self, reference: SessionReference) -> list[Message]:
         session = await self._stored_session("reference", reference)
-        messages = tables(await self._call("GET", f"/session/{session['id']}/message"))
+        messages = dicts_in(await self._call("GET", f"/session/{session['id']}/message"))
         return [Message(message["info"]["role"], words) for message in messages if (words := _words_in(message))]
 
     async def rename(self, title: str) -> None:
         await self._call("PATCH", self._route(), {"title": title})
 
     async def tag(self, tag: str | None) -> None:
-        metadata = table(await self._call("GET", self._route()), "metadata")
+        metadata = get_dict(await self._call("GET", self._route()), "metadata")
         await self._call("PATCH", self._route(), {"metadata": metadata | {_TAG: tag}})
 
     async def list_models(self) -> list[str]:
         """The reply holds API keys too, so nothing else may leave it."""
-        providers = tables(table(await self._call("GET", "/config/providers")).get("providers"))
-        return [f"{provider.get('id')}/{model}" for provider in providers for model in table(provider, "models")]
+        providers = dicts_in(get_dict(await self._call("GET", "/config/providers")).get("providers"))
+        return [f"{provider.get('id')}/{model}" for provider in providers for model in get_dict(provider, "models")]
 
     async def request(self, method: str, params: Mapping[str, Any]) -> Any:
         """Other routes give away API keys, or change a server that may not be ours."""
@@ -177,20 +177,20 @@ class OpencodeServer(Backend):
             await self.supervisor.until(lambda: urls)
         return OpenCodeOptions(urls[0], "basic", USERNAME, self._password)
 
-    async def _choose_session(self) -> Record:
+    async def _choose_session(self) -> JsonObject:
         if self.spec.resume is None:  # Without a title it asks a model for one, and does not report that call.
-            return table(await self._call("POST", "/session", {"title": "harness"}))
+            return get_dict(await self._call("POST", "/session", {"title": "harness"}))
         session = await self._stored_session("resume", self.spec.resume)
-        return table(await self._call("POST", f"/session/{session['id']}/fork")) if self.spec.fork else session
+        return get_dict(await self._call("POST", f"/session/{session['id']}/fork")) if self.spec.fork else session
 
-    async def _stored_session(self, name: str, reference: SessionReference) -> Record:
-        session = table(await self._call("GET", f"/session/{quote(reference.session_id or '', safe='')}"))
-        here = table(await self._call("GET", "/path")).get("directory")
+    async def _stored_session(self, name: str, reference: SessionReference) -> JsonObject:
+        session = get_dict(await self._call("GET", f"/session/{quote(reference.session_id or '', safe='')}"))
+        here = get_dict(await self._call("GET", "/path")).get("directory")
         if session.get("directory") != here:
             invalid(name, f"is a session in {session.get('directory')}, not in {here}")
         return session
 
-    async def _work_on(self, action: str, body: Record) -> None:
+    async def _work_on(self, action: str, body: JsonObject) -> None:
         """The reply comes when the agent is done, but may overtake the last events."""
         parser = self.parser
         parser.started(self.reference.session_id)
@@ -209,12 +209,12 @@ class OpencodeServer(Backend):
                 parser.failed(parser.error)
             parser.finished()
 
-    def _on_event(self, event: Record) -> None:
-        details = table(event, "properties")
+    def _on_event(self, event: JsonObject) -> None:
+        details = get_dict(event, "properties")
         self._is_connected = True
         # A subagent that an earlier process began, and that is taken up again, is only `updated`.
         is_news = event.get("type") in ("session.created", "session.updated")
-        if is_news and table(details, "info").get("parentID") in self._family:
+        if is_news and get_dict(details, "info").get("parentID") in self._family:
             self._family.add(details["info"].get("id"))
         if details.get("sessionID") not in self._family:
             return
@@ -233,7 +233,7 @@ class OpencodeServer(Backend):
         """Between our turns, another client of the caller's server may be using the session."""
         return not self.spec.opencode or self.parser.session_id is not None
 
-    def _ask_permission(self, event: Record, request: Record) -> None:
+    def _ask_permission(self, event: JsonObject, request: JsonObject) -> None:
         def reply(decision: Decision) -> Awaitable[None]:
             # Without a message, a rejection ends the turn.
             reason = {"message": "The request was not approved."} if decision == "reject" else {}
@@ -243,14 +243,14 @@ class OpencodeServer(Backend):
             self.supervisor.spawn(lambda: reply("once"))
             return
         tool = text(request.get("permission")) or "unknown"
-        arguments = {**table(request, "metadata"), "patterns": request.get("patterns")}
-        kind, call_id = _KIND_OF_PERMISSION.get(tool), table(request, "tool").get("callID")
+        arguments = {**get_dict(request, "metadata"), "patterns": request.get("patterns")}
+        kind, call_id = _KIND_OF_PERMISSION.get(tool), get_dict(request, "tool").get("callID")
         self.ask(event, request.get("id"), reply, tool=tool, input=arguments, kind=kind, call_id=call_id)
 
-    def _ask_questions(self, event: Record, request: Record) -> None:
+    def _ask_questions(self, event: JsonObject, request: JsonObject) -> None:
         questions = [
-            question(number, asked.get("question"), (option.get("label") for option in tables(asked.get("options"))))
-            for number, asked in enumerate(tables(request.get("questions")))
+            question(number, asked.get("question"), (option.get("label") for option in dicts_in(asked.get("options"))))
+            for number, asked in enumerate(dicts_in(request.get("questions")))
         ]
 
         def reply(decision: Decision) -> Awaitable[None]:
@@ -259,10 +259,10 @@ class OpencodeServer(Backend):
             answers = [[decision[asked["id"]]] for asked in questions]
             return self._answer(f"/question/{request.get('id')}/reply", {"answers": answers})
 
-        call_id = table(request, "tool").get("callID")
+        call_id = get_dict(request, "tool").get("callID")
         self.ask(event, request.get("id"), reply, tool=QUESTION, input={"questions": questions}, call_id=call_id)
 
-    async def _answer(self, path: str, body: Record) -> None:
+    async def _answer(self, path: str, body: JsonObject) -> None:
         with suppress(Refused):  # An abort, or the rejection of another request, has closed this one.
             await self._call("POST", path, body)
 
@@ -297,6 +297,8 @@ def _endpoint_of(server: OpenCodeOptions) -> str:
     return server.endpoint.rstrip("/")
 
 
-def _words_in(message: Record) -> str:
-    parts = (part for part in tables(message.get("parts")) if part.get("type") == "text" and not part.get("synthetic"))
+def _words_in(message: JsonObject) -> str:
+    parts = (
+        part for part in dicts_in(message.get("parts")) if part.get("type") == "text" and not part.get("synthetic")
+    )
     return "".join(text(part.get("text")) or "" for part in parts)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import orjson
 
 from harness.contract.checks import invalid
-from harness.parsers._fields import Record, table, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, decode
 from harness.sessions.options import OpenCodeOptions
 from harness.sessions.supervisor import Refused, Supervisor
@@ -54,7 +54,7 @@ class Client:
         except orjson.JSONDecodeError:
             raise Refused(f"{verb} {path}", "the reply is not JSON") from None
 
-    async def listen(self, on_event: Callable[[Record], object]) -> None:
+    async def listen(self, on_event: Callable[[JsonObject], object]) -> None:
         """Pass on the server's events until it hangs up."""
         supervisor = self._supervisor
         framer = LineFramer(lambda: supervisor.protocol_error(f"an event is over {MAX_RECORD_BYTES >> 20} MiB"))
@@ -115,4 +115,4 @@ def _complaint(status: int, content: bytes) -> str:
     if status == 401:
         return "the server wants another username or password"
     error = decode(content) or {}
-    return text(table(error, "data").get("message")) or text(error.get("message")) or f"the server answered {status}"
+    return text(get_dict(error, "data").get("message")) or text(error.get("message")) or f"the server answered {status}"

@@ -11,7 +11,7 @@ from typing import ClassVar
 from harness.adapters import Adapter, Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
-from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers.omp import OmpParser
 from harness.parsers.pi import PiParser
 from harness.sessions.backend import vary
@@ -28,27 +28,27 @@ class OmpTurnParser(OmpParser):
 
     _is_closing = PiParser._is_closing
 
-    def on_record(self, record: Record) -> None:
+    def on_record(self, record: JsonObject) -> None:
         if record.get("type") == "subagent_event":
-            self._on_subagent(table(record, "event"), text(record.get("id")) or "subagent")
+            self._on_subagent(get_dict(record, "event"), text(record.get("id")) or "subagent")
         else:
             self.partial |= record.get("type") == "auto_compaction_end"
             super().on_record(record)
 
-    def _on_tool_end(self, record: Record) -> None:
+    def _on_tool_end(self, record: JsonObject) -> None:
         """The result of `task` repeats usage that is counted already."""
         PiParser._on_tool_end(self, record)
 
-    def _on_subagent(self, event: Record, subagent: str) -> None:
-        call_id, message = event.get("toolCallId"), table(event, "message")
+    def _on_subagent(self, event: JsonObject, subagent: str) -> None:
+        call_id, message = event.get("toolCallId"), get_dict(event, "message")
         match event.get("type"):
             case "message_end" if message.get("role") == "assistant":
                 self.said(content_text(message.get("content")), subagent=subagent)
-                self._count(table(message, "usage"), message.get("model"))
+                self._count(get_dict(message, "usage"), message.get("model"))
             case "tool_execution_start":
                 self.called_tool(call_id, event.get("toolName"), event.get("args"), subagent=subagent)
             case "tool_execution_end":
-                output = content_text(table(event, "result").get("content"))
+                output = content_text(get_dict(event, "result").get("content"))
                 self.tool_returned(call_id, output, is_error=event.get("isError") is True, subagent=subagent)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from harness.contract.checks import invalid
-from harness.parsers._fields import Record, table, tables, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.parsers._framer import decode
 from harness.sessions.backend import Backend
 from harness.sessions.backends._common import as_text, insist, question
@@ -73,20 +73,20 @@ class PiProtocol(Backend):
     async def interrupt(self) -> None:
         await insist(self, lambda: self.request("abort", {}))
 
-    async def request(self, method: str, params: Mapping[str, Any], *, bounded: bool = True) -> Record:
+    async def request(self, method: str, params: Mapping[str, Any], *, bounded: bool = True) -> JsonObject:
         def send(number: int) -> None:
             self._child.send({**params, "type": method, "id": str(number)})
 
         reply = await self._replies.to(method, send, bounded=bounded)
         if reply.get("success") is not True:
             raise Refused(method, text(reply.get("error")) or "no reason was given")
-        return table(reply, "data")
+        return get_dict(reply, "data")
 
     async def rename(self, title: str) -> None:
         await self.request("set_session_name", {"name": title})
 
     async def list_models(self) -> list[str]:
-        models = tables((await self.request("get_available_models", {})).get("models"))
+        models = dicts_in((await self.request("get_available_models", {})).get("models"))
         return [f"{model.get('provider')}/{model.get('id')}" for model in models]
 
     async def list_sessions(self) -> list[StoredSession]:
@@ -104,9 +104,9 @@ class PiProtocol(Backend):
                 return await run_sync(stored.messages_in, Path(session.reference.session_file))
         if reference.session_id != self.reference.session_id:
             invalid("reference", f"{self.spec.harness} has stored no session {reference.session_id!r}")
-        return stored.spoken(tables((await self.request("get_messages", {})).get("messages")))
+        return stored.spoken(dicts_in((await self.request("get_messages", {})).get("messages")))
 
-    def _receive(self, record: Record) -> None:
+    def _receive(self, record: JsonObject) -> None:
         match record.get("type"), record.get("method"):
             case "response", _:
                 self._replies.deliver(record.get("id"), record)
@@ -117,7 +117,7 @@ class PiProtocol(Backend):
             case _:
                 self.feed(record)
 
-    def _ask_to_confirm(self, dialog: Record) -> None:
+    def _ask_to_confirm(self, dialog: JsonObject) -> None:
         def reply(decision: Decision) -> None:
             self._close_dialog(dialog, confirmed=decision == "once")
 
@@ -130,7 +130,7 @@ class PiProtocol(Backend):
         kind, call_id = _KIND_OF_TOOL.get(tool), call.get("toolCallId")
         self.ask(dialog, dialog.get("id"), reply, tool=tool, input=call.get("input"), kind=kind, call_id=call_id)
 
-    def _ask_for_value(self, dialog: Record) -> None:
+    def _ask_for_value(self, dialog: JsonObject) -> None:
         def reply(decision: Decision) -> None:
             if isinstance(decision, Mapping):
                 self._close_dialog(dialog, value=decision["0"])
@@ -140,5 +140,5 @@ class PiProtocol(Backend):
         asked = question(0, dialog.get("title"), dialog.get("options") or ())
         self.ask(dialog, dialog.get("id"), reply, tool=QUESTION, input={"questions": [asked]})
 
-    def _close_dialog(self, dialog: Record, **answer: object) -> None:
+    def _close_dialog(self, dialog: JsonObject, **answer: object) -> None:
         self._child.send({"type": "extension_ui_response", "id": dialog.get("id"), **answer})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from harness.parsers._fields import Record, content_text, table, text
+from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers._framer import decode
 from harness.sessions.backends._common import NOT_A_COMMAND
 from harness.sessions.reference import Message
@@ -16,9 +16,9 @@ def sessions_beside(file: Path, workdir: Path) -> list[tuple[Path, str, str | No
     found = []
     for other in sorted(file.parent.glob("*.jsonl"), key=lambda other: other.stat().st_mtime, reverse=True):
         latest = {entry["type"]: entry for entry in _entries(other) if text(entry.get("type"))}
-        session_id, folder = (text(table(latest, "session").get(key)) for key in ("id", "cwd"))
+        session_id, folder = (text(get_dict(latest, "session").get(key)) for key in ("id", "cwd"))
         if session_id and folder and Path(folder).resolve() == workdir.resolve():
-            title = table(latest, "session_info").get("name") or table(latest, "title").get("title")
+            title = get_dict(latest, "session_info").get("name") or get_dict(latest, "title").get("title")
             found.append((other, session_id, text(title) or None))
     return found
 
@@ -27,12 +27,12 @@ def messages_in(file: Path) -> list[Message]:
     tree = {entry["id"]: entry for entry in _entries(file) if "parentId" in entry and text(entry.get("id"))}
     branch, entry_id = [], next(reversed(tree), None)
     while entry := tree.pop(entry_id, None):
-        branch.append(table(entry, "message"))
+        branch.append(get_dict(entry, "message"))
         entry_id = text(entry["parentId"])
     return spoken(reversed(branch))
 
 
-def spoken(messages: Iterable[Record]) -> list[Message]:
+def spoken(messages: Iterable[JsonObject]) -> list[Message]:
     return [
         Message(message["role"], words.removeprefix(NOT_A_COMMAND))
         for message in messages
@@ -40,6 +40,6 @@ def spoken(messages: Iterable[Record]) -> list[Message]:
     ]
 
 
-def _entries(file: Path) -> Iterator[Record]:
+def _entries(file: Path) -> Iterator[JsonObject]:
     with file.open("rb") as lines:
         yield from filter(None, map(decode, lines))

@@ -1,0 +1,1 @@
+"""Money and tokens: what usage costs, and the caps on it. Nothing here does I/O."""

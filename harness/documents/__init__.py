@@ -1,0 +1,1 @@
+"""Reading the YAML, TOML and JSON files that users write."""

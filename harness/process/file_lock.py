@@ -1,0 +1,54 @@
+"""Locking a file or folder with `flock`. The kernel drops the lock when its holder dies, so it also means "alive"."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_RETRY_SECONDS = 0.01
+# `is_locked` holds the lock for a moment itself, which must not look like another owner.
+_PROBE_SECONDS = 0.2
+
+
+def try_lock(fd: int, seconds: float = _PROBE_SECONDS) -> bool:
+    """Take the lock, or return False if someone else still holds it after `seconds`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+        time.sleep(_RETRY_SECONDS)
+
+
+def close_locked(fd: int) -> None:
+    fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave the lock with any forked copy of this process.
+    os.close(fd)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for the lock of a private file, which is made if need be, and hold it for the block."""
+    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        close_locked(fd)
+
+
+def is_locked(path: Path, *, even_shared: bool = False) -> bool:
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, (fcntl.LOCK_EX if even_shared else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

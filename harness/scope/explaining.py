@@ -1,0 +1,78 @@
+"""What a run would do with each thing that it asks for. Nothing is launched or written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from harness.adapters._registry import get_adapter
+from harness.agents.applying import IN_INSTRUCTIONS, Application, Part
+from harness.agents.definition import Agent
+from harness.contract.agent import goal_section
+from harness.contract.capabilities import FEATURES, Capabilities
+from harness.contract.command import Command
+from harness.contract.data import plain_fields
+from harness.contract.errors import HarnessError
+from harness.contract.goal import Goal
+from harness.contract.spec import RunSpec
+from harness.scope.planning import features_needed, make_plan, resolve_spec, start_draft
+
+
+@dataclass(frozen=True)
+class Explanation:
+    harness: str
+    parts: tuple[Part, ...]
+    refusal: str | None
+    """Why `run` would refuse the spec, if it would."""
+
+    @property
+    def ok(self) -> bool:
+        return self.refusal is None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **plain_fields(self)}
+
+
+def plan(spec: RunSpec) -> Explanation:
+    """Each feature that `spec` uses, with its grade and its way. A malformed spec or agent raises."""
+    settled = resolve_spec(spec)
+    adapter = get_adapter(spec.harness)
+    command = refusal = None
+    try:
+        command = make_plan(spec).command
+    except HarnessError as error:
+        refusal = error.message
+    parts = [_unless_refused(part, refusal) for part in _run_parts(settled, adapter.capabilities(), command)]
+    if isinstance(settled.agent, Agent):
+        draft = start_draft(settled, adapter, "run")
+        parts += Application(settled.agent, draft, adapter).parts
+    return Explanation(spec.harness, tuple(parts), refusal)
+
+
+def _unless_refused(part: Part, refusal: str | None) -> Part:
+    """A CLI may have a feature and still not take this value of it."""
+    option, _, reason = (refusal or "").partition(": ")
+    return Part(option, "unsupported", reason) if option == part.feature else part
+
+
+def _run_parts(spec: RunSpec, capabilities: Capabilities, command: Command | None) -> Iterator[Part]:
+    if spec.agent or spec.instructions or goal_section(spec.goal):
+        yield _instructions(capabilities, command)
+    if goal_section(spec.goal):
+        has_budget = isinstance(spec.goal, Goal) and spec.goal.token_budget
+        yield Part("goal", "emulated", IN_INSTRUCTIONS + ("; its token_budget is not enforced" if has_budget else ""))
+    for option, feature in features_needed(spec):
+        is_short = option in ("model", "effort", "permission_policy")
+        how = str(getattr(spec, option)) if is_short else FEATURES[feature]
+        yield Part(
+            option, capabilities.features[feature], how if capabilities.supports(feature) else f"has no {feature}"
+        )
+
+
+def _instructions(capabilities: Capabilities, command: Command | None) -> Part:
+    if command and command.instructions_file:
+        return Part("instructions", "emulated", "put in front of the workdir's instruction file while it runs")
+    if capabilities.features["instructions"] == "native":
+        return Part("instructions", "native", "the CLI's own option")
+    return Part("instructions", "emulated", "put in front of an instruction file, or of the prompt")

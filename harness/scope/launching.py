@@ -1,0 +1,66 @@
+"""Plan -> Launch: the part of planning that looks at this machine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from harness.contract.checks import invalid
+from harness.contract.command import Command
+from harness.process.environment import child_environment, find_executable, search_path
+from harness.process.folders import installed_programs
+from harness.process.launch import Launch, check_folder
+from harness.scope.planning import Plan
+
+
+def make_launch(plan: Plan) -> Launch:
+    spec, command = plan.spec, plan.command
+    check_folder("workdir", command.cwd)
+    if spec.config_file is not None and not os.path.isfile(spec.config_file):
+        invalid("config_file", f"{os.fspath(spec.config_file)} is not a file")
+    environment = run_environment(plan)
+    executable, path_addition = locate(command.cmd, environment)
+    return Launch(
+        argv=[executable, *command.args],
+        cwd=command.cwd,
+        env=environment | path_addition,
+        stdin=command.stdin,
+        stdin_is_file=command.stdin_is_file,
+        if_missing="" if spec.executable else plan.adapter.how_to_install(),
+        graceful_signal=command.graceful_signal,
+        grace_seconds=spec.grace_seconds,
+        timeout_seconds=spec.timeout_seconds,
+        inactivity_timeout_seconds=spec.inactivity_timeout_seconds,
+        max_memory_bytes=spec.max_memory_bytes,
+        max_processes=spec.max_processes,
+        leases_cwd=True,
+        files=command.files,
+        scratch=command.scratch,
+        run_id=command.run_id,
+        harness=spec.harness,
+        cancel=spec.cancel,
+        on_output=spec.on_output,
+        max_output_bytes=spec.max_output_bytes,
+    )
+
+
+def run_environment(plan: Plan) -> dict[str, str]:
+    return command_environment(plan.command, inherit=plan.spec.inherit_env)
+
+
+def command_environment(command: Command, *, inherit: bool = True) -> dict[str, str]:
+    return child_environment(command.env, inherit=inherit, without=command.unset_env)
+
+
+def locate(name: str, environment: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """Look on PATH, then among the programs that `harness install` fetched.
+
+    Returns the executable (still `name` if there is none), and the PATH to set if its companions need one.
+    """
+    path = search_path(environment)
+    if found := find_executable(name, path):
+        return found, {}
+    installed = str(installed_programs())
+    if found := find_executable(name, installed):
+        return found, {"PATH": f"{path}{os.pathsep}{installed}"}
+    return name, {}

@@ -1,0 +1,257 @@
+"""RunSpec -> Command: refusing what cannot be honoured, and planning the rest.
+
+No file is touched or checked, but an agent that is given as a folder is read.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from harness.adapters import Adapter, Draft
+from harness.adapters._registry import get_adapter
+from harness.contract.agent import goal_section
+from harness.contract.capabilities import Capabilities
+from harness.contract.checks import check_fields, check_instance, invalid, suggestion
+from harness.contract.command import Command
+from harness.contract.errors import HarnessError
+from harness.contract.spec import RunSpec
+from harness.process.environment import check_environment
+from harness.process.folders import scratch_folder
+from harness.scope.modes import EXTERNAL, INTERACTIVE, Mode
+from harness.scope.schema import AnswerSchema
+
+MAX_TEXT_CHARACTERS = 32 << 20
+
+_PATH_FIELDS = ("workdir", "agent", "executable", "config_home", "config_file", "record")
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: RunSpec
+    adapter: Adapter
+    capabilities: Capabilities
+    command: Command
+    schema: AnswerSchema | None
+    prompt: str
+    """The spec's prompt, with whatever is emulated by asking for it."""
+
+
+def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
+    """The command that `spec` stands for, for a host that will execute it itself.
+
+    With `interactive` it is the CLI's terminal interface, and the prompt may be empty.
+    """
+    return make_plan(spec, "external-terminal" if interactive else "external").command
+
+
+def make_plan(spec: RunSpec, mode: Mode = "run") -> Plan:
+    """Raises `HarnessError` if the spec is malformed, or asks for what its harness cannot do."""
+    check_instance("spec", spec, RunSpec)
+    if mode not in INTERACTIVE and isinstance(spec.prompt, str) and not spec.prompt.strip():
+        invalid("prompt", "is empty")
+    return plan_options(spec, mode)
+
+
+def plan_options(spec: RunSpec, mode: Mode = "run", *, live: Adapter | None = None) -> Plan:
+    """`make_plan` for a job whose prompts come later. `live` is the harness's adapter as varied for a session."""
+    spec, interactive = resolve_spec(spec), mode in INTERACTIVE
+    adapter = live or get_adapter(spec.harness)
+    capabilities = adapter.capabilities()
+    _check_support(spec, adapter, capabilities)
+    if interactive:
+        _check_interactive(spec, adapter)
+    schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema)
+    draft = start_draft(spec, adapter, mode)
+    _apply_declarations(draft, adapter)
+    _apply_agent_and_goal(draft, adapter)
+    _place_instructions(draft, capabilities)
+    if schema and capabilities.features["output_schema"] == "native":
+        draft.schema = schema.json_schema
+    elif schema:
+        draft.prompt += schema.request()
+    try:
+        adapter.configure(draft)
+        adapter.plan_interactive(draft) if interactive else adapter.plan(draft)
+    except HarnessError:
+        raise
+    except Exception as error:
+        raise HarnessError("adapter-error", f"the adapter of {spec.harness} failed: {error!r}") from error
+    return Plan(spec, adapter, capabilities, _to_command(draft, adapter), schema, draft.prompt)
+
+
+def resolve_spec(spec: RunSpec) -> RunSpec:
+    """`spec`, checked, with its agent loaded and that agent's defaults and limits in place."""
+    _check_spec(spec)
+    spec = _expand_homes(spec)
+    if spec.agent is not None:
+        from harness.agents.applying import apply_defaults
+
+        _check_spec(spec := apply_defaults(spec))
+    return spec
+
+
+def _check_spec(spec: RunSpec) -> None:
+    check_instance("spec", spec, RunSpec)
+    check_fields(spec)
+    check_environment("env", spec.env)
+    if spec.backend != "cli":
+        message = f"backend: a run takes only 'cli', got {spec.backend!r}. The others belong to sessions."
+        raise HarnessError("unsupported-backend", message)
+    for name in ("prompt", "instructions"):
+        if len(getattr(spec, name) or "") > MAX_TEXT_CHARACTERS:
+            invalid(name, f"is longer than {MAX_TEXT_CHARACTERS} characters")
+    for name in (*_PATH_FIELDS, "effort", "resume"):
+        if isinstance(value := getattr(spec, name), str | os.PathLike) and not os.fspath(value).strip():
+            invalid(name, "is empty")
+    for name in ("model", "effort", "resume"):
+        if (getattr(spec, name) or "").strip().startswith("-"):
+            invalid(name, f"{getattr(spec, name)!r} would be taken for a flag")
+
+
+def _expand_homes(spec: RunSpec) -> RunSpec:
+    """No shell has seen a spec that came as data, and nobody means a folder named `~`."""
+    expanded: dict[str, Any] = {
+        name: os.path.expanduser(path)
+        for name in _PATH_FIELDS
+        if isinstance(path := getattr(spec, name), str | os.PathLike) and os.fspath(path).startswith("~")
+    }
+    return replace(spec, **expanded) if expanded else spec
+
+
+def _check_support(spec: RunSpec, adapter: Adapter, capabilities: Capabilities) -> None:
+    for option, feature in features_needed(spec):
+        if not capabilities.supports(feature):
+            message = f"{option}: {spec.harness} does not support {feature!r}. See `harness list {spec.harness}`."
+            raise HarnessError("unsupported-capability", message)
+    if spec.effort and adapter.efforts and spec.effort not in adapter.efforts:
+        invalid("effort", f"{spec.harness} has no level {spec.effort!r}. {suggestion(spec.effort, adapter.efforts)}")
+    if spec.native_options is not None and type(spec.native_options) is not adapter.options:
+        takes = adapter.options.__name__ if adapter.options else "none"
+        invalid("native_options", f"{spec.harness} takes {takes}, got {type(spec.native_options).__name__}")
+
+
+def _check_interactive(spec: RunSpec, adapter: Adapter) -> None:
+    if adapter.interactive_args is None:
+        raise HarnessError("unsupported-capability", f"interactive: {spec.harness} has no interactive mode")
+    for option, feature in features_needed(spec):
+        if feature in ("stdin", "output_schema", "budget", *adapter.headless_only):
+            raise HarnessError("unsupported-capability", f"{option}: {spec.harness} takes it only in a headless run")
+
+
+def features_needed(spec: RunSpec) -> Iterator[tuple[str, str]]:
+    """Each option that is set, with the feature that it needs."""
+    for option in ("effort", "resume", "config_home", "config_file", "stdin", "output_schema"):
+        if getattr(spec, option) is not None:
+            yield option, option
+    for option in ("max_tokens", "max_cost_usd"):
+        if getattr(spec, option) is not None:
+            yield option, "budget"
+    if requested_model(spec):
+        yield "model", "model"
+    if spec.permission_policy != "upstream":
+        yield "permission_policy", spec.permission_policy
+    if (spec.instructions or spec.agent or spec.goal) and spec.instructions_via == "file":
+        yield "instructions_via", "instructions_file"
+
+
+def requested_model(spec: RunSpec) -> str | None:
+    return (spec.model or "").strip() or None
+
+
+def start_draft(spec: RunSpec, adapter: Adapter, mode: Mode) -> Draft:
+    model, run_id = requested_model(spec), _new_uuid()
+    return Draft(
+        spec=spec,
+        run_id=run_id,
+        workdir=Path(os.path.abspath(spec.workdir)),
+        for_host=mode in (*EXTERNAL, *INTERACTIVE),
+        interactive=mode in INTERACTIVE,
+        prompt=spec.prompt,
+        model=adapter.resolve_model(model) if model and not spec.model_no_resolve else model,
+        instructions=None,
+        schema=None,
+        instruction_files=adapter.instruction_files,
+        new_instruction_file=adapter.new_instruction_file,
+        scratch=scratch_folder(run_id),
+        stdin=spec.stdin,
+    )
+
+
+def _new_uuid() -> str:
+    """A version 4 UUID. The `uuid` module takes longer to import than the rest of planning takes to run."""
+    digits = os.urandom(15).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
+
+
+def _apply_agent_and_goal(draft: Draft, adapter: Adapter) -> None:
+    """The agent's instructions come first, then the run's own, then the goal."""
+    spec, of_agent = draft.spec, None
+    if spec.agent:
+        from harness.agents.applying import lower
+
+        of_agent = lower(draft, adapter)
+    if spec.agent or spec.goal:
+        sections = (of_agent, spec.instructions, goal_section(spec.goal))
+        draft.spec = replace(spec, instructions="\n\n".join(filter(None, sections)))
+
+
+def _place_instructions(draft: Draft, capabilities: Capabilities) -> None:
+    instructions = draft.spec.instructions
+    if not instructions:
+        return
+    if capabilities.features["instructions"] == "native" and draft.spec.instructions_via == "auto":
+        draft.instructions = instructions
+    elif draft.instruction_files:
+        draft.lease_instructions(instructions)
+    else:
+        draft.prompt = f"{instructions}\n\n{draft.prompt}"
+
+
+def _apply_declarations(draft: Draft, adapter: Adapter) -> None:
+    spec = draft.spec
+    draft.args += (adapter.interactive_args or ()) if draft.interactive else adapter.headless_args
+    draft.args += adapter.permissions.get(spec.permission_policy, ())
+    if draft.trusted:
+        draft.args += adapter.trust_args
+    values = {
+        "model": draft.model,
+        "effort": spec.effort,
+        "config_home": spec.config_home and os.path.abspath(spec.config_home),
+        "config_file": spec.config_file and os.path.abspath(spec.config_file),
+        "resume": spec.resume,
+    }
+    for option, value in values.items():
+        if value:
+            draft.args += (part.replace("{}", value) for part in adapter.flags.get(option, ()))
+            if variable := adapter.variables.get(option):
+                _set_variable(draft, option, variable, value)
+
+
+def _set_variable(draft: Draft, option: str, variable: str, value: str) -> None:
+    if (draft.spec.env or {}).get(variable, value) != value:
+        invalid(option, f"conflicts with {variable} in env")
+    draft.env[variable] = value
+
+
+def _to_command(draft: Draft, adapter: Adapter) -> Command:
+    spec = draft.spec
+    executable = os.fspath(spec.executable or adapter.executable)
+    env = {"PWD": str(draft.workdir), **draft.env, **(spec.env or {}), **draft.merged_env}
+    return Command(
+        cmd=os.path.abspath(executable) if os.sep in executable else executable,
+        args=[*draft.args, *spec.extra_args, *draft.last_args],
+        cwd=draft.workdir,
+        env=env,
+        unset_env=tuple(marker for marker in adapter.session_markers if marker not in env),
+        stdin=draft.stdin,
+        stdin_is_file=adapter.stdin_is_file,
+        graceful_signal=adapter.graceful_signal,
+        instructions_file=next((file.path for file in draft.files if file.projected), None),
+        files=tuple(draft.files),
+        scratch=draft.scratch if draft.uses_scratch else None,
+        run_id=draft.run_id,
+    )

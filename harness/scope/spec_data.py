@@ -1,0 +1,64 @@
+"""A RunSpec as the plain data that JSON and YAML hold. Its values are checked, like any spec's, when it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from harness.adapters._registry import get_adapter
+from harness.contract.agent import AgentDefinition
+from harness.contract.checks import invalid, naming
+from harness.contract.data import as_object, from_data, plain, plain_fields
+from harness.contract.script import script_from_data, script_to_data
+from harness.contract.spec import NativeOptions, RunSpec
+
+_PYTHON_ONLY = ("cancel", "on_output", "on_event")
+_FIELDS = sorted(fields(RunSpec), key=lambda field: field.kw_only is True)  # The required ones first.
+DATA_FIELDS = tuple(field.name for field in _FIELDS if field.name not in _PYTHON_ONLY)
+
+
+def spec_from_data(data: Mapping[str, Any]) -> RunSpec:
+    """The spec that `data` describes. An unknown or missing key is refused by name."""
+    return from_data("spec", RunSpec, decode_options(data, python_only=_PYTHON_ONLY), prefix="")
+
+
+def decode_options(data: Mapping[str, Any], *, python_only: Sequence[str]) -> dict[str, Any]:
+    """A spec's data, with those options decoded whose annotation does not say how."""
+    values = as_object("spec", data)
+    for name in python_only:
+        if name in values:
+            invalid(name, "can only be given from Python, not as data")
+    if values.get("native_options") is not None and "harness" in values:
+        values["native_options"] = _native_options(values["harness"], values["native_options"])
+    if isinstance(values.get("rehearse"), list | Mapping):
+        with naming("rehearse"):
+            values["rehearse"] = script_from_data(values["rehearse"])
+    return values
+
+
+def spec_to_data(spec: RunSpec) -> dict[str, Any]:
+    """What `spec_from_data` reads. Callbacks are left out, and so is `env`, which may hold secrets.
+
+    An agent is given by its folder, so one that has none is left out too.
+    """
+    data = plain_fields(spec, without={*_PYTHON_ONLY, "env", "output_schema", "agent"})
+    if not isinstance(spec.rehearse, bool):
+        data["rehearse"] = script_to_data(spec.rehearse)
+    data["agent"] = plain(spec.agent.folder if isinstance(spec.agent, AgentDefinition) else spec.agent)
+    if spec.native_options is not None:
+        data["native_options"] = {"kind": spec.native_options.kind, **data["native_options"]}
+    schema: Any = spec.output_schema
+    return data | {"output_schema": schema.model_json_schema() if isinstance(schema, type) else plain(schema)}  # type: ignore[attr-defined]
+
+
+def options_class(harness: str) -> type[NativeOptions]:
+    """The class of a harness's native options. Refused if it has none."""
+    return get_adapter(harness).options or invalid("native_options", f"{harness} takes none")
+
+
+def _native_options(harness: str, data: object) -> NativeOptions:
+    values, options = as_object("native_options", data), options_class(harness)
+    if (kind := values.pop("kind", options.kind)) != options.kind:
+        invalid("native_options.kind", f"is {kind!r}, but the harness is {harness!r}")
+    return from_data("native_options", options, values)

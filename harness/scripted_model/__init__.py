@@ -1,0 +1,7 @@
+"""A model on loopback that follows a script, in the Anthropic, OpenAI and Gemini APIs."""
+
+from harness.scripted_model.exchange import Request
+from harness.scripted_model.ledger import LedgerEntry
+from harness.scripted_model.scripted_model import ScriptedModel
+
+__all__ = ["LedgerEntry", "Request", "ScriptedModel"]

@@ -1,0 +1,63 @@
+"""The scripted model as its users hold it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from harness.contract.script import Step
+from harness.contract.usage import Spend
+from harness.scripted_model.exchange import Request
+from harness.scripted_model.ledger import LedgerEntry
+from harness.scripted_model.playback import Playback
+from harness.scripted_model.server import Server
+
+
+class ScriptedModel:
+    """A model on a loopback port of its own, serving from now until `close()`. Any API key is accepted.
+
+    Each request takes the next step of `script`. After the end, a last `Say` or `HttpError` repeats;
+    any other last step is followed by a short closing `Say`.
+
+    A side call, which a CLI makes for a title or a summary, takes no step. It gets a short answer, or the
+    error if the next step is an `HttpError`. Unless `is_side_call` decides, it is any request that offers
+    no tools when the script has a `CallTool` or an earlier request offered some.
+    """
+
+    def __init__(self, script: Sequence[Step], *, is_side_call: Callable[[Request], bool] | None = None) -> None:
+        self._playback = Playback(script, is_side_call)
+        self._server = Server(self._playback)
+
+    @property
+    def url(self) -> str:
+        """`http://127.0.0.1:PORT`. Clients may add `/v1` or `/v1beta`, or not."""
+        return self._server.url
+
+    @property
+    def requests(self) -> list[Request]:
+        """The model calls received so far, refused ones included. Token counts and probes are not calls."""
+        return self._playback.requests
+
+    @property
+    def ledger(self) -> list[LedgerEntry]:
+        """The replies served so far. Each is entered before its first byte is sent."""
+        return self._playback.ledger
+
+    @property
+    def total(self) -> Spend:
+        """The tokens of the whole ledger, side calls included."""
+        return sum((entry.spend for entry in self.ledger), Spend(0, 0, 0, 0, 0))
+
+    def extend(self, steps: Sequence[Step]) -> None:
+        """Add steps to the end of the script, for a later turn."""
+        self._playback.extend(steps)
+
+    def close(self) -> None:
+        """Hang up on every client, even in a stall. The requests and the ledger stay readable."""
+        self._server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()

@@ -111,7 +111,7 @@ class Parser:
         """Read what is new in the CLI's own logs. Called often under a budget, and always once at the end."""
 
     def on_exit(self, exit_code: int) -> None:
-        """The tree has ended (-1: by harness). Read any usage file, and settle `completed` and `failure`."""
+        """The tree has ended (-1: by harness). Read any usage file, and set `completed` and `failure`."""
 
     def explain_exit(self, exit_code: int) -> Failure:
         """Why the CLI exited non-zero, when it reported no failure of its own."""

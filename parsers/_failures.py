@@ -14,6 +14,19 @@ _STATUS = r"""(?mx)
       | ^\W{0,3} (?= 401 | 403 | 429 | \d+\ (?:[{A-Z]|status) )
     ) ([45]\d\d) \b (?! [.,:/-]\d )
 """
+# Several CLIs reach their models through litellm, whose messages name an exception and seldom its HTTP status.
+_LITELLM_STATUSES = {
+    "AuthenticationError": 401,
+    "PermissionDeniedError": 403,
+    "NotFoundError": 404,
+    "Timeout": 408,
+    "RateLimitError": 429,
+    "InternalServerError": 500,
+    "APIConnectionError": 502,
+    "BadGatewayError": 502,
+    "ServiceUnavailableError": 503,
+    "BadRequestError": 400,
+}
 _WORDINGS: tuple[tuple[FailureKind, str], ...] = (
     (
         "auth",
@@ -29,12 +42,18 @@ _WORDINGS: tuple[tuple[FailureKind, str], ...] = (
 )
 
 
-def classify(message: str, *, status: object = None, otherwise: FailureKind = "agent") -> Failure:
-    """The failure that an error describes: by its HTTP status if that is known, else by its wording.
+def classify(
+    message: str, *, status: object = None, kind: FailureKind | None = None, otherwise: FailureKind = "agent"
+) -> Failure:
+    """The failure that an error describes: of `kind` if the CLI says so, else by its HTTP status or its wording.
 
     Pass only what the CLI itself reports as an error, never the agent's text or a tool's output.
     """
+    exceptions = re.findall(r"\blitellm\.(\w+):", message)
     message = message.strip()[:MAX_MESSAGE_CHARACTERS]
+    if kind := "limit" if "ContextWindowExceededError" in exceptions else kind:
+        return Failure(kind, message, retryable=kind == "rate-limit")
+    status = status or (_LITELLM_STATUSES.get(exceptions[0]) if exceptions else None)
     if type(status) is not int or status < 400:
         found = re.search(_STATUS, message)
         status = int(found[1]) if found else None

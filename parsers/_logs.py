@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -35,6 +36,11 @@ class LogFollower:
             while chunk := log.read(_READ_BYTES):
                 self._offset += len(chunk)
                 yield from filter(None, map(decode, self._framer.feed(chunk)))
+
+
+def skip(records: Iterator[JsonObject]) -> None:
+    """Read past what a resumed session's log holds already, which is not this run's."""
+    deque(records, maxlen=0)
 
 
 def read_json(path: Path) -> JsonObject:

@@ -46,7 +46,7 @@ class Meter:
         self._totals = totals
 
     def total(self) -> Spend:
-        return sum((charge.spend for charge in self.charges()), Spend())
+        return _sum(self.charges())
 
     def charges(self) -> list[Charge]:
         """Everything spent, once, in the finest detail known."""

@@ -8,9 +8,9 @@ from typing import Any
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
+from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, amount, count, get_dict, spend
 from harness.parsers._logs import LogFollower
-from harness.parsers.litellm_errors import litellm_failure
 
 ANALYTICS_LOG = "analytics.jsonl"
 CHAT_LOG = "chat.md"
@@ -32,15 +32,15 @@ class AiderParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._analytics = LogFollower(lambda: context.private_path(ANALYTICS_LOG))
-        self._has_greeted = False
+        self._has_printed_banner = False
         self._calls = 0
         self._awaits_reply = False
         self._has_exited = False
         self._crash: str | None = None
 
     def on_line(self, line: str) -> None:
-        self._has_greeted |= line.startswith("Aider v")
-        if not self._has_greeted and line.startswith("OpenRouter provides free and paid access"):
+        self._has_printed_banner |= line.startswith("Aider v")
+        if not self._has_printed_banner and line.startswith("OpenRouter provides free and paid access"):
             self.failed(Failure("auth", "it has no API key, and began a login in the browser"))
             self.fatal = True
 
@@ -76,9 +76,9 @@ class AiderParser(Parser):
 
     def _last_error(self) -> Failure | None:
         if self._crash is not None:
-            return litellm_failure(self._crash)
+            return classify(self._crash)
         if self._awaits_reply and (errors := self._notices(_ERROR, after=_TOKENS)):
-            return litellm_failure(errors[-1])
+            return classify(errors[-1])
         return None
 
     def _count(self, call: JsonObject) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any, get_args
 
+from harness.contract.checks import annotations_of
 from harness.contract.failure import Failure, FailureKind
+from harness.contract.usage import Spend
 from harness.parsers._base import Parser
-from harness.parsers._fields import JsonObject, get_dict, spend, text
+from harness.parsers._fields import JsonObject, count, get_dict, text
 
 
 class BuiltinParser(Parser):
@@ -35,13 +37,7 @@ class BuiltinParser(Parser):
                 self.finished(record.get("text"))
 
     def _count(self, counts: JsonObject, model: object) -> None:
-        call = spend(
-            input_with_cache=counts.get("tokens_in"),
-            output_with_reasoning=counts.get("tokens_out"),
-            cache_read=counts.get("cache_read"),
-            cache_write=counts.get("cache_write"),
-            reasoning=counts.get("reasoning"),
-        )
+        call = Spend(**{name: count(counts.get(name)) for name in annotations_of(Spend)})
         self.partial |= call.tokens_in is None or call.tokens_out is None
         self.spent(call, model=model)
 

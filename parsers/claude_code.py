@@ -17,7 +17,7 @@ class ClaudeCodeParser(ClaudeParser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
         self._transcripts: dict[str, LogFollower] = {}
-        self._unsettled: set[str | None] = set()
+        self._awaiting_usage: set[str | None] = set()
         """Subagents' messages. The stream has only a placeholder for their output, until the turn's totals."""
 
     def on_system(self, record: JsonObject) -> None:
@@ -28,7 +28,7 @@ class ClaudeCodeParser(ClaudeParser):
     def on_assistant(self, message: JsonObject, subagent: str | None) -> None:
         super().on_assistant(message, subagent)
         if subagent is not None:
-            self._unsettled.add(text(message.get("id")))
+            self._awaiting_usage.add(text(message.get("id")))
 
     def on_stderr(self, line: str) -> None:
         if line.startswith("--dangerously-skip-permissions cannot be used with root"):
@@ -38,8 +38,8 @@ class ClaudeCodeParser(ClaudeParser):
         for transcript in self._transcripts.values():
             for record in transcript.new_records():
                 message = get_dict(record, "message")
-                if message.get("stop_reason") and (message_id := text(message.get("id"))) in self._unsettled:
-                    self._unsettled.remove(message_id)
+                if message.get("stop_reason") and (message_id := text(message.get("id"))) in self._awaiting_usage:
+                    self._awaiting_usage.remove(message_id)
                     self.count_call(message, call_spend(get_dict(message, "usage")))
 
     def _find_transcript(self, task: str) -> Path | None:

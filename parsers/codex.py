@@ -11,7 +11,7 @@ from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
-from harness.parsers._logs import LogFollower
+from harness.parsers._logs import LogFollower, skip
 
 # For each kind of item that is a tool call, the fields that make up its input.
 _TOOL_INPUTS = {
@@ -35,8 +35,7 @@ class CodexParser(Parser):
 
     def before_launch(self) -> None:
         if thread := self.context.spec.resume:
-            for _ in self._calls_in(thread):
-                pass
+            skip(self._calls_in(thread))
             self._at_own_calls = True
 
     def on_record(self, record: JsonObject) -> None:

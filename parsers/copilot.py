@@ -9,7 +9,7 @@ from harness.contract.failure import Failure, FailureKind
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, count, get_dict, spend, text
-from harness.parsers._logs import LogFollower
+from harness.parsers._logs import LogFollower, skip
 
 _ERROR_KINDS: dict[str | None, FailureKind] = {
     "authentication": "auth",
@@ -33,8 +33,7 @@ class CopilotParser(Parser):
         self._error: Failure | None = None
 
     def before_launch(self) -> None:
-        for _earlier in self._log.new_records():
-            pass
+        skip(self._log.new_records())
         self._log_is_ours = True
 
     def on_record(self, record: JsonObject) -> None:
@@ -125,5 +124,4 @@ class CopilotParser(Parser):
 def _failure_of(error: JsonObject) -> Failure:
     kind = _ERROR_KINDS.get(text(error.get("errorType")))
     message = text(error.get("message")) or "it reported an error"
-    failure = classify(message, status=error.get("statusCode"))
-    return Failure(kind, failure.message, retryable=kind == "rate-limit") if kind else failure
+    return classify(message, status=error.get("statusCode"), kind=kind)

@@ -11,6 +11,7 @@ from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 from harness.parsers._logs import read_json
+from harness.parsers.claude import call_spend
 
 _ENDED_EARLY = "Exec ended early: insufficient permission"
 _NOT_PERMITTED = "is not permitted in this exec session"
@@ -63,14 +64,7 @@ class DroidParser(Parser):
         )
 
     def _on_completion(self, record: JsonObject) -> None:
-        usage = get_dict(record, "usage")
-        total = spend(
-            input_without_cache=usage.get("input_tokens"),
-            cache_read=usage.get("cache_read_input_tokens"),
-            cache_write=usage.get("cache_creation_input_tokens"),
-            output_with_reasoning=usage.get("output_tokens"),
-        )
-        self._count(total)
+        self._count(call_spend(get_dict(record, "usage")))
         self.finished(record.get("finalText"))
 
     def _count(self, total: Spend) -> None:
@@ -84,5 +78,4 @@ class DroidParser(Parser):
 
 
 def _failure_of(message: str) -> Failure:
-    failure = classify(message)
-    return Failure("permission", failure.message) if _ENDED_EARLY in message else failure
+    return classify(message, kind="permission" if _ENDED_EARLY in message else None)

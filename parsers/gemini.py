@@ -93,8 +93,8 @@ class GeminiParser(Parser):
         if exit_code == _UNTRUSTED_EXIT:
             return Failure("permission", "gemini refuses a folder that it does not trust unless trust_workdir is set")
         # After an HTTP error it exits with the status, of which one byte survives.
-        failure = classify(message, status=exit_code + 256 if 400 <= exit_code + 256 < 512 else self._status)
-        return Failure(_EXIT_KINDS[exit_code], failure.message) if exit_code in _EXIT_KINDS else failure
+        status = exit_code + 256 if 400 <= exit_code + 256 < 512 else self._status
+        return classify(message, status=status, kind=_EXIT_KINDS.get(exit_code))
 
     def _log_paths(self) -> list[Path]:
         """The session's log, which is named by the start of its id, and its subagents'."""

@@ -51,8 +51,7 @@ class GooseParser(Parser):
             self.partial = self._session_total is not None and self._session_total.tokens > stored.tokens
 
     def explain_exit(self, exit_code: int) -> Failure:
-        failure = super().explain_exit(exit_code)
-        return _failure_of(failure.message)
+        return _failure_of(super().explain_exit(exit_code).message)
 
     def _on_block(self, role: object, block: JsonObject) -> None:
         match role, block.get("type"):

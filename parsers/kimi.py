@@ -12,7 +12,7 @@ from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
-from harness.parsers._logs import LogFollower, read_json
+from harness.parsers._logs import LogFollower, read_json, skip
 
 _ERROR_PREFIX = "error: failed to run prompt: "
 
@@ -35,8 +35,7 @@ class KimiParser(Parser):
     def before_launch(self) -> None:
         self._sessions_at_launch = self._sessions()
         if self.context.spec.resume:
-            for _earlier in self._new_records():
-                pass
+            skip(self._new_records())
 
     def on_record(self, record: JsonObject) -> None:
         match record.get("role"), record.get("type"):
@@ -91,7 +90,7 @@ class KimiParser(Parser):
     def _new_records(self) -> Iterator[JsonObject]:
         self._session = self._session or self._find_session()
         for path in sorted(self._session.glob("agents/*/wire.jsonl")) if self._session else ():
-            yield from self._logs.setdefault(path, _follower(path)).new_records()
+            yield from self._logs.setdefault(path, LogFollower(path.absolute)).new_records()
 
     def _sessions(self) -> set[Path]:
         return set(self._home.glob("sessions/*/session_*"))
@@ -112,7 +111,7 @@ class KimiParser(Parser):
         """It bears this run's id, or, where the run has no agent file to carry that, its workdir and prompt."""
         command = self.context.command
         is_marked = any(profile_name(command.run_id) in file.content for file in command.files)
-        for record in _follower(session / "agents/main/wire.jsonl").new_records():
+        for record in LogFollower((session / "agents/main/wire.jsonl").absolute).new_records():
             if record.get("type") == "profile.bind" and is_marked:
                 return record.get("profileName") == profile_name(command.run_id)
             if record.get("type") == "turn.prompt":
@@ -121,16 +120,12 @@ class KimiParser(Parser):
         return False
 
 
-def _follower(path: Path) -> LogFollower:
-    return LogFollower(lambda: path)
-
-
 def _failure_of(error: str) -> Failure:
     """An error is often `CODE: MESSAGE`, where a provider's message starts with its HTTP status."""
     code, _, message = error.partition(": ")
     if code.startswith("auth.") or re.match("no (default )?model configured", error, re.IGNORECASE):
-        return Failure("auth", classify(error).message)
+        return classify(error, kind="auth")
     if code in ("loop.max_steps_exceeded", "context.overflow"):
-        return Failure("limit", classify(error).message)
+        return classify(error, kind="limit")
     status = int(message[:3]) if message[:3].isdecimal() else None
     return classify(error, status=status, otherwise="provider" if code.startswith("provider.") else "agent")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from harness.contract.failure import Failure
+from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
+from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, amount, content_text, dicts_in, get_dict, spend, text
 from harness.parsers._logs import read_json
-from harness.parsers.litellm_errors import litellm_failure
 
 TRAJECTORY = "trajectory.json"
 
@@ -30,7 +31,7 @@ class MiniSweAgentParser(Parser):
 
     def on_stderr(self, line: str) -> None:
         if retry := re.match(r"Retrying .* as it raised \w+: (.*)", line):
-            self._retried = litellm_failure(retry[1])
+            self._retried = classify(retry[1])
             self.is_retrying(self._retried)
 
     def follow(self) -> None:
@@ -64,7 +65,7 @@ class MiniSweAgentParser(Parser):
         if not traceback:
             return super().explain_exit(exit_code)
         cause = cause.replace("\n", " ")
-        return Failure("auth", cause) if "No default model set" in cause else litellm_failure(cause)
+        return Failure("auth", cause) if "No default model set" in cause else classify(cause)
 
     def _on_message(self, message: JsonObject, extra: JsonObject) -> None:
         match message.get("role"):
@@ -80,19 +81,7 @@ class MiniSweAgentParser(Parser):
                 self._ending = extra
         # A reply without a command is stored with the complaint about it, whose role is "user".
         if usage := get_dict(extra, "response", "usage"):
-            self._count(usage, amount(extra.get("cost")) or None)
-
-    def _count(self, usage: JsonObject, cost_usd: float | None) -> None:
-        self.spent(
-            spend(
-                input_with_cache=usage.get("prompt_tokens"),
-                output_with_reasoning=usage.get("completion_tokens"),
-                cache_read=get_dict(usage, "prompt_tokens_details").get("cached_tokens"),
-                cache_write=usage.get("cache_creation_input_tokens"),
-                reasoning=get_dict(usage, "completion_tokens_details").get("reasoning_tokens"),
-                cost_usd=cost_usd,
-            )
-        )
+            self.spent(_spend_of(usage, amount(extra.get("cost")) or None))
 
     def _failure_of(self, ending: JsonObject) -> Failure:
         status, message = text(ending.get("exit_status")), text(ending.get("exception_str")) or ""
@@ -104,4 +93,15 @@ class MiniSweAgentParser(Parser):
             self.denied("bash")
             return Failure("permission", 'it asked before running a command; permission_policy="bypass" approves all')
         self.partial |= message.startswith("Error calculating cost")  # That call was billed, and not saved.
-        return litellm_failure(message or status or "it gave no reason for ending")
+        return classify(message or status or "it gave no reason for ending")
+
+
+def _spend_of(usage: JsonObject, cost_usd: float | None) -> Spend:
+    return spend(
+        input_with_cache=usage.get("prompt_tokens"),
+        output_with_reasoning=usage.get("completion_tokens"),
+        cache_read=get_dict(usage, "prompt_tokens_details").get("cached_tokens"),
+        cache_write=usage.get("cache_creation_input_tokens"),
+        reasoning=get_dict(usage, "completion_tokens_details").get("reasoning_tokens"),
+        cost_usd=cost_usd,
+    )

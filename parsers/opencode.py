@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import ClassVar
 
-from harness.contract.failure import Failure
+from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
@@ -16,6 +16,11 @@ from harness.parsers._sqlite import select
 
 _REJECTED = "The user rejected permission"
 _FORBIDDEN = ("The user has specified a rule which prevents", "Model tried to call unavailable tool")
+_ERROR_KINDS: dict[str | None, FailureKind] = {
+    "ProviderAuthError": "auth",
+    "ContextOverflowError": "limit",
+    "MessageOutputLengthError": "limit",
+}
 _STREAM_ERROR = r'message="stream error".* error\.error="(.*)"'
 
 _MESSAGE = "SELECT data FROM message WHERE id = ?"
@@ -121,12 +126,8 @@ def _failure_of(error: object) -> Failure:
     if isinstance(error, str):
         return _rejection(error) if "permission" in error else classify(error)
     name, data = text(get_dict(error).get("name")), get_dict(error, "data")
-    failure = classify(text(data.get("message")) or name or "it reported an error", status=data.get("statusCode"))
-    if name == "ProviderAuthError":
-        return Failure("auth", failure.message)
-    if name in ("ContextOverflowError", "MessageOutputLengthError"):
-        return Failure("limit", failure.message)
-    return failure
+    message = text(data.get("message")) or name or "it reported an error"
+    return classify(message, status=data.get("statusCode"), kind=_ERROR_KINDS.get(name))
 
 
 def _rejection(detail: str) -> Failure:

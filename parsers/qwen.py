@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-from collections import deque
 from pathlib import Path
 
 from harness.contract.failure import Failure
@@ -11,7 +10,7 @@ from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, content_text, count, dicts_in, get_dict, spend, text
-from harness.parsers._logs import LogFollower
+from harness.parsers._logs import LogFollower, skip
 
 _LIMIT_EXIT_CODES = (53, 55)  # Turns; tool calls or time.
 
@@ -26,7 +25,7 @@ class QwenParser(Parser):
 
     def before_launch(self) -> None:
         self._log = LogFollower(self._find_log)
-        deque(self._log.new_records(), maxlen=0)  # What a resumed session holds already is not this run's.
+        skip(self._log.new_records())
 
     def on_record(self, record: JsonObject) -> None:
         subagent = text(record.get("parent_tool_use_id"))
@@ -55,7 +54,7 @@ class QwenParser(Parser):
                     self._count_logged_call(event)
                 case "qwen-code.api_error":
                     error = classify(text(event.get("error_message")) or "", status=event.get("status_code"))
-        if self._logged and self._logged_tokens() > self.meter.total().tokens:
+        if sum(self._logged.values(), Spend()).tokens > self.meter.total().tokens:
             self.spent_in_total(dict(self._logged))
         if error and not self.completed:
             self.is_retrying(error)
@@ -76,9 +75,6 @@ class QwenParser(Parser):
         model = text(event.get("model"))
         names = ("input_token_count", "output_token_count", "cached_content_token_count", "total_token_count")
         self._logged[model] = self._logged.get(model, Spend()) + _spend_of(*map(event.get, names))
-
-    def _logged_tokens(self) -> int:
-        return sum(total.tokens for total in self._logged.values())
 
     def _on_assistant(self, message: JsonObject, subagent: str | None) -> None:
         call = _streamed_spend(message)

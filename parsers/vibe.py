@@ -12,7 +12,7 @@ from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, amount, content_text, count, dicts_in, get_dict, spend, text
-from harness.parsers._logs import LogFollower, read_json
+from harness.parsers._logs import LogFollower, read_json, skip
 
 OUTPUT_FOLDER = "output"
 
@@ -32,8 +32,7 @@ class VibeParser(Parser):
 
     def before_launch(self) -> None:
         if resumed := self.context.spec.resume:
-            for _ in self._new_in_journal(resumed):
-                pass
+            skip(self._new_in_journal(resumed))
 
     def on_record(self, record: JsonObject) -> None:
         if self.session_id is None and (session := text(record.get("sessionId"))):
@@ -52,10 +51,8 @@ class VibeParser(Parser):
             return
         self.model = self.model or self._model_of(self.session_id)
         for entry in self._new_in_journal(self.session_id):
-            if entry.get("type") == "action_result" and (
-                usage := get_dict(entry, "payload", "result", "result", "usage")
-            ):
-                self.spent(_spend_of(usage))
+            if entry.get("type") == "action_result":
+                self.spent(_spend_of(get_dict(entry, "payload", "result", "result", "usage")))
 
     def on_exit(self, exit_code: int) -> None:
         if exit_code == -1:

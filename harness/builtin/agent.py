@@ -54,7 +54,7 @@ class Agent:
     def __init__(self, settings: AgentSettings, model: Model, toolbox: Toolbox, report: Report) -> None:
         self._settings, self._model, self._toolbox, self._report = settings, model, toolbox, report
         self._history = History(settings.context_tokens)
-        self._instructions = "\n\n".join(filter(None, [_ROLE, self._house_rules(), settings.instructions]))
+        self._instructions = "\n\n".join(filter(None, [_ROLE, self._repository_instructions(), settings.instructions]))
 
     def answer(self, prompt: str) -> Answer:
         """Raises `AgentError` if there is no answer. The conversation can go on after that."""
@@ -65,15 +65,15 @@ class Agent:
             if history.is_full():
                 history.summarise(self._model, settings.summary_model or settings.model)
                 self._report(Event("warning", text="the context was full, so older turns were summarised"))
-            reply = self._model.converse(
+            reply = self._model.next_reply(
                 settings.model, self._instructions, history.items(), tool_definitions(), settings.effort
             )
-            history.add_step(reply, [self._perform(call, number) for number, call in enumerate(reply.calls, 1)])
+            history.add_step(reply, [self._run_tool(call, number) for number, call in enumerate(reply.calls, 1)])
             if not reply.calls:
                 return Answer(reply.text, sorted(self._toolbox.files_read))
         raise AgentError("limit", f"there was no answer after {settings.max_steps} steps")
 
-    def _perform(self, call: Call, number: int) -> Item:
+    def _run_tool(self, call: Call, number: int) -> Item:
         """Whatever becomes of a call, it gets exactly one result."""
         self._report(Event("tool_call", call_id=call.id, tool=call.name, input=call.input))
         failed = denied = False
@@ -88,7 +88,7 @@ class Agent:
         )
         return {"type": "function_call_output", "call_id": call.id, "output": output}
 
-    def _house_rules(self) -> str:
+    def _repository_instructions(self) -> str:
         workspace = self._toolbox.workspace
         try:
             return workspace.read(INSTRUCTIONS_FILE).text if workspace.has(INSTRUCTIONS_FILE) else ""

@@ -1,4 +1,4 @@
-"""Asking a person about a patch: showing all of it, and hearing a yes."""
+"""Asking a person about a patch: showing all of it, and reading the answer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from rich.cells import chop_cells
 
 from harness.builtin.patches import Patch
 
-PATIENCE_SECONDS = 120
+APPROVAL_TIMEOUT_SECONDS = 120
 _LONGEST_REPLY_BYTES = 4096
 # Python calls these printable, but they show as nothing: fillers, variation selectors and the blank braille cell.
 _BLANK = re.compile(
@@ -35,12 +35,12 @@ def diff_rows(patch: Patch, width: int) -> Iterator[str]:
             yield "\\ no line end"
 
 
-def hears_yes(terminal: int, ask: Callable[[], None]) -> bool:
+def confirm(terminal: int, ask: Callable[[], None]) -> bool:
     """Only `y` or `yes` and Enter, typed after the question. Silence, EOF and all else are no."""
     try:
         termios.tcflush(terminal, termios.TCIFLUSH)
         ask()
-        has_reply = select.select([terminal], [], [], PATIENCE_SECONDS)[0]
+        has_reply = select.select([terminal], [], [], APPROVAL_TIMEOUT_SECONDS)[0]
         reply = os.read(terminal, _LONGEST_REPLY_BYTES) if has_reply else b""
         termios.tcflush(terminal, termios.TCIFLUSH)  # Half a reply must not become the start of the next prompt.
     except (termios.error, OSError):

@@ -54,7 +54,7 @@ class History:
     def summarise(self, model: Model, name: str) -> None:
         """Replace all but the current prompt and the latest turn. If that fails, nothing is lost."""
         record = [item for turn in self._turns[:-1] for item in turn if item["type"] != "reasoning"]
-        written = model.fill_in(name, _SUMMARISE, orjson.dumps(record).decode(), Summary.model_json_schema())
+        written = model.ask_for_json(name, _SUMMARISE, orjson.dumps(record).decode(), Summary.model_json_schema())
         try:
             summary = Summary.model_validate_json(written)
         except ValidationError:

@@ -10,7 +10,7 @@ import httpx
 from harness.builtin.client import CONNECTION_FAULTS, new_client
 from harness.builtin.credentials import Endpoint, find_endpoint
 from harness.builtin.errors import AgentError
-from harness.builtin.reply import Item, Reply, events_in, object_in, spend_in, understand
+from harness.builtin.reply import Item, Reply, events_in, object_in, parse_reply, spend_in
 from harness.contract.events import Event
 from harness.parsers._failures import classify
 from harness.parsers._fields import get_dict, text
@@ -40,55 +40,57 @@ class Model:
         if self._http:
             self._http.close()
 
-    def converse(self, name: str, instructions: str, items: list[Item], tools: list[Item], effort: str | None) -> Reply:
+    def next_reply(
+        self, name: str, instructions: str, items: list[Item], tools: list[Item], effort: str | None
+    ) -> Reply:
         request: Item = {"model": name, "instructions": instructions, "input": items, "tools": tools}
         if effort:
             request["reasoning"] = {"effort": effort}
         if not name.startswith(("gpt-3", "gpt-4")):  # The server stores nothing, so we carry its reasoning for it.
             request["include"] = ["reasoning.encrypted_content"]
-        return self._ask(request, aloud=True)
+        return self._ask(request, stream_text=True)
 
-    def fill_in(self, name: str, instructions: str, material: str, schema: Item) -> str:
+    def ask_for_json(self, name: str, instructions: str, material: str, schema: Item) -> str:
         """JSON that ought to fit `schema`."""
         form = {"format": {"type": "json_schema", "name": "form", "schema": schema, "strict": True}}
         request = {"model": name, "instructions": instructions, "input": [user_message(material)], "text": form}
-        return self._ask(request, aloud=False).text
+        return self._ask(request, stream_text=False).text
 
-    def _ask(self, request: Item, *, aloud: bool) -> Reply:
+    def _ask(self, request: Item, *, stream_text: bool) -> Reply:
         for pause in RETRY_PAUSES_SECONDS:
             try:
-                return self._attempt(request, aloud)
+                return self._attempt(request, stream_text)
             except AgentError as error:
                 if not error.failure.retryable:
                     raise
                 self._report(Event("warning", text=f"retrying after {error.failure}", failure=error.failure))
                 time.sleep(pause)
-        return self._attempt(request, aloud)
+        return self._attempt(request, stream_text)
 
-    def _attempt(self, request: Item, aloud: bool, rejected: Endpoint | None = None) -> Reply:
+    def _attempt(self, request: Item, stream_text: bool, rejected: Endpoint | None = None) -> Reply:
         endpoint, body = find_endpoint(rejected), request | {"stream": True, "store": False}
         self._http = self._http or new_client(_MAX_SILENCE_SECONDS)
         try:
             with self._http.stream("POST", endpoint.url, json=body, headers=endpoint.headers) as response:
                 if response.is_success:
-                    return self._receive(events_in(_bounded(response)), endpoint, request["model"], aloud)
+                    return self._receive(events_in(_bounded(response)), endpoint, request["model"], stream_text)
                 complaint = b"".join(_bounded(response)).decode(errors="replace")
         except CONNECTION_FAULTS as error:
             raise AgentError("provider", f"the connection to {endpoint.url.host} failed: {error}", True) from None
         if response.status_code == 401 and endpoint.is_renewable and rejected is None:
-            return self._attempt(request, aloud, rejected=endpoint)
+            return self._attempt(request, stream_text, rejected=endpoint)
         message = text(get_dict(object_in(complaint), "error").get("message")) or complaint
         raise _refusal(f"HTTP {response.status_code}: {endpoint.redact(message)}", response.status_code)
 
-    def _receive(self, events: Iterable[Item], endpoint: Endpoint, name: str, aloud: bool) -> Reply:
+    def _receive(self, events: Iterable[Item], endpoint: Endpoint, name: str, stream_text: bool) -> Reply:
         items: list[Item] = []
         closing: Item = {}
-        has_spoken = False
+        has_streamed = False
         try:
             for event in events:
-                if event.get("type") == "response.output_text.delta" and aloud:
+                if event.get("type") == "response.output_text.delta" and stream_text:
                     self._report(Event("text", text=text(event.get("delta")), delta=True))
-                    has_spoken = True
+                    has_streamed = True
                 elif event.get("type") == "response.output_item.done":
                     items.append(get_dict(event, "item"))
                 elif event.get("type") in _CLOSING_EVENTS:
@@ -98,10 +100,10 @@ class Model:
             spent = spend_in(get_dict(closing, "response", "usage"))
             self._report(Event("usage", model=name, spend=spent))
         _check_complete(closing, endpoint)
-        reply = understand(items, self._call_ids, spent.tokens)
+        reply = parse_reply(items, self._call_ids, spent.tokens)
         if not (reply.text or reply.calls):
             raise AgentError("provider", "the model's reply was empty", True)
-        if aloud and reply.text and not has_spoken:
+        if stream_text and reply.text and not has_streamed:
             self._report(Event("text", text=reply.text, delta=True))
         return reply
 

@@ -40,7 +40,7 @@ class Reply:
     """The request and the reply together. 0 if the server did not say."""
 
 
-def understand(items: Iterable[Item], used_ids: set[str], tokens: int) -> Reply:
+def parse_reply(items: Iterable[Item], used_ids: set[str], tokens: int) -> Reply:
     """Keep messages, reasoning and calls. Each call is kept once, under an id that no other has had."""
     reply, seen = Reply(tokens=tokens), set[Call]()
     for item in items:

@@ -23,7 +23,7 @@ from harness.parsers._fields import count, get_dict, text
 
 CALLBACK_PORT = 1455
 """The one that the service knows for this client."""
-PATIENCE_SECONDS = 600
+APPROVAL_TIMEOUT_SECONDS = 600
 _CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"  # Codex's. It is public, and no secret goes with it.
 _CALLBACK_PATH = "/auth/callback"
 _ACCOUNT_CLAIM = "https://api.openai.com/auth"
@@ -145,9 +145,9 @@ class _CallbackServer(ThreadingHTTPServer):
 
     def wait_for_code(self) -> str:
         try:
-            reply = self.replies.get(timeout=PATIENCE_SECONDS)
+            reply = self.replies.get(timeout=APPROVAL_TIMEOUT_SECONDS)
         except queue.Empty:
-            raise AgentError("auth", f"nobody signed in within {PATIENCE_SECONDS} seconds") from None
+            raise AgentError("auth", f"nobody signed in within {APPROVAL_TIMEOUT_SECONDS} seconds") from None
         if "code" not in reply:
             reason = reply.get("error_description") or reply.get("error") or "no code came back"
             raise AgentError("auth", f"the sign-in was refused: {reason}")

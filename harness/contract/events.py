@@ -51,20 +51,29 @@ class Event:
     raw: Mapping[str, Any] | None = field(default=None, repr=False)
 
     text: str | None = None
+    """What was said or thought, a tool's output, a warning, or the final answer."""
     delta: bool = False
     """The text continues the previous event's, instead of being a whole message."""
     subagent: str | None = None
     """Names the subagent that did this, when it was not the main agent."""
     session_id: str | None = None
+    """The CLI's id for the conversation, which `resume` takes."""
     model: str | None = None
+    """The model, as the CLI names it."""
     call_id: str | None = None
+    """Pairs a `tool_call` with its `tool_result`."""
     tool: str | None = None
+    """The CLI's own name for the tool."""
     input: Mapping[str, Any] | None = None
+    """The tool's arguments."""
     is_error: bool = False
+    """The tool failed, or was denied."""
     request_id: str | None = None
+    """Names an `approval` when you answer it."""
     spend: Spend | None = None
     """What was spent since the previous `usage` event."""
     failure: Failure | None = None
+    """What went wrong. It is None on the `finished` event of a run that succeeded."""
 
     def to_dict(self) -> dict[str, Any]:
         """The event as JSON data: `kind`, `type`, that kind's fields, and `raw`."""

@@ -24,11 +24,14 @@ FailureKind = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """`retryable` means that the same run, unchanged, may well succeed later."""
+    """Why a run or a turn did not succeed."""
 
     kind: FailureKind
+    """The cause, for a program to act on."""
     message: str
+    """The cause for a person, in the CLI's own words where it gave any."""
     retryable: bool = False
+    """The same run, unchanged, may well succeed later."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

@@ -14,7 +14,7 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from harness.contract.checks import annotations_of, check_version
 from harness.contract.data import plain_fields
@@ -69,10 +69,7 @@ KINDS: Mapping[str, Any] = {"say": Say, "shell": Shell, "tool": CallTool, "error
 _VERSION = 1
 _Rule = tuple[str, Callable[[Any], bool]]
 _TEXT: _Rule = ("a string", lambda value: isinstance(value, str))
-_NOT_BLANK: _Rule = (
-    "a string that is not blank",
-    lambda value: isinstance(value, str) and bool(value.strip()),
-)
+_NOT_BLANK: _Rule = ("a string that is not blank", lambda value: isinstance(value, str) and bool(value.strip()))
 _RULES: dict[str, _Rule] = {
     "say": _TEXT,
     "shell": _NOT_BLANK,
@@ -101,34 +98,32 @@ def script_from_data(document: object) -> list[Step]:
     if isinstance(document, dict):
         check_version("the script", document.get("version", _VERSION), _VERSION)
         if "steps" in document and (unknown := [key for key in document if key not in ("version", "steps")]):
-            raise HarnessError("invalid-options", f"it has the unknown key {unknown[0]!r} beside 'steps'")
+            _refuse(f"it has the unknown key {unknown[0]!r} beside 'steps'")
         document = document.get("steps")
     if not isinstance(document, list):
-        raise HarnessError("invalid-options", 'it must be a list of steps, such as [{"say": "Done."}]')
+        _refuse('it must be a list of steps, such as [{"say": "Done."}]')
     if not document:
-        raise HarnessError("invalid-options", "it has no steps")
+        _refuse("it has no steps")
     return [_step(entry, number) for number, entry in enumerate(document, 1)]
 
 
 def _step(entry: object, number: int) -> Step:
     if not isinstance(entry, dict):
-        raise HarnessError("invalid-options", f'step {number} must be an object, such as {{"say": "Done."}}')
+        _refuse(f'step {number} must be an object, such as {{"say": "Done."}}')
     kinds = [key for key in entry if key in KINDS]
     if len(kinds) != 1:
-        raise HarnessError(
-            "invalid-options", f"step {number} needs exactly one of the keys {list(KINDS)}, and has {list(entry)}"
-        )
+        _refuse(f"step {number} needs exactly one of the keys {list(KINDS)}, and has {list(entry)}")
     [kind] = kinds
     step_class, options = KINDS[kind], option_keys(kind)
     for key, value in entry.items():
         if key not in (kind, *options):
-            raise HarnessError(
-                "invalid-options", f"step {number} has the unknown key {key!r}; it may have {[kind, *options]}"
-            )
+            _refuse(f"step {number} has the unknown key {key!r}; it may have {[kind, *options]}")
         expected, holds = _RULES[key]
         if not holds(value):
-            raise HarnessError(
-                "invalid-options", f"step {number}: {key!r} must be {expected}, not {reprlib.repr(value)}"
-            )
+            _refuse(f"step {number}: {key!r} must be {expected}, not {reprlib.repr(value)}")
     step: Step = step_class(entry[kind], **{key: entry[key] for key in options if key in entry})
     return step
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise HarnessError("invalid-options", problem)

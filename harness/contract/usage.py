@@ -2,46 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-_Number = TypeVar("_Number", int, float)
+from operator import attrgetter
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
 class Spend:
-    """What one model call used, or many added up.
-
-    `tokens_in` is all input, so `cache_read` and `cache_write` are parts of it.
-    `tokens_out` is all output, so `reasoning` is a part of it.
-    """
+    """What one model call used, or many added up. A figure that is unknown is None."""
 
     tokens_in: int | None = None
+    """All input, cached or not."""
     tokens_out: int | None = None
+    """All output, reasoning included."""
     cache_read: int | None = None
+    """The part of `tokens_in` that was read from the provider's cache."""
     cache_write: int | None = None
+    """The part of `tokens_in` that was written to the provider's cache."""
     reasoning: int | None = None
+    """The part of `tokens_out` that was reasoning."""
     cost_usd: float | None = None
+    """The cost in US dollars."""
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
-            _add(self.tokens_in, other.tokens_in),
-            _add(self.tokens_out, other.tokens_out),
-            _add(self.cache_read, other.cache_read),
-            _add(self.cache_write, other.cache_write),
-            _add(self.reasoning, other.reasoning),
-            _add(self.cost_usd, other.cost_usd),
-        )
+        return Spend(*map(_add, _figures(self), _figures(other)))
 
     def __sub__(self, earlier: "Spend") -> "Spend":
         """What was spent since `earlier`, for CLIs that report a whole session's total."""
-        return Spend(
-            _subtract(self.tokens_in, earlier.tokens_in),
-            _subtract(self.tokens_out, earlier.tokens_out),
-            _subtract(self.cache_read, earlier.cache_read),
-            _subtract(self.cache_write, earlier.cache_write),
-            _subtract(self.reasoning, earlier.reasoning),
-            _subtract(self.cost_usd, earlier.cost_usd),
-        )
+        return Spend(*map(_subtract, _figures(self), _figures(earlier)))
 
     @property
     def tokens(self) -> int:
@@ -51,13 +38,18 @@ class Spend:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The detail behind a result's token counts. `partial` means that more may have been spent."""
+    """The detail behind a result's token counts. A run that failed or was cancelled has what was seen until then."""
 
     cache_read: int | None = None
+    """The part of the result's `tokens_in` that was read from the provider's cache."""
     cache_write: int | None = None
+    """The part of the result's `tokens_in` that was written to the provider's cache."""
     reasoning: int | None = None
+    """The part of the result's `tokens_out` that was reasoning."""
     by_model: Mapping[str, Spend] = field(default_factory=dict)
+    """What each model used, subagents' included. A model that the CLI does not name is "unknown"."""
     partial: bool = False
+    """More may have been spent than is counted, as when the run was stopped during a model call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +62,12 @@ class Price:
     cache_write: float | None = None
 
 
-def _add(a: _Number | None, b: _Number | None) -> _Number | None:
+_figures = attrgetter(*Spend.__slots__)
+
+
+def _add(a: Any, b: Any) -> Any:
     return b if a is None else a if b is None else a + b
 
 
-def _subtract(a: _Number | None, b: _Number | None) -> _Number | None:
+def _subtract(a: Any, b: Any) -> Any:
     return a if a is None or b is None else a - min(a, b)

@@ -80,7 +80,7 @@ class Handler(BaseHTTPRequestHandler):
         return path, {name.lower(): value for name, value in self.headers.items()}
 
     def _call_model(self, api: Api, path: str, headers: dict[str, str], body: Json) -> None:
-        request = _understand(api, path, headers, body)
+        request = _parse_request(api, path, headers, body)
         answer = self._playback.answer(api, request, self._stall)
         if isinstance(answer, HttpError):
             self._refuse(api, answer.status, answer.message)
@@ -127,7 +127,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def _understand(api: Api, path: str, headers: dict[str, str], body: Json) -> Request:
+def _parse_request(api: Api, path: str, headers: dict[str, str], body: Json) -> Request:
     model = api.model(path, body)
     if not isinstance(model, str):
         raise BadRequest(400, "The request must name a model.")

@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable
 from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, HttpError, Say, Shell, Stall, Step
 from harness.scripted_model.apis.api import Api
-from harness.scripted_model.exchange import Reply, Request, ToolCall, refusing_malformed
-from harness.scripted_model.ledger import LedgerEntry, Tokens
+from harness.scripted_model.exchange import LedgerEntry, Reply, Request, Tokens, ToolCall, refusing_malformed
 from harness.scripted_model.schemas import example, with_nulls
 
 _Playable = Say | CallTool | HttpError | Stall

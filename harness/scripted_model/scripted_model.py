@@ -1,16 +1,21 @@
-"""The scripted model as its users hold it."""
+"""The scripted model and its server. No thread of it outlives `close()`."""
 
 from __future__ import annotations
 
+import socket
+import socketserver
+import threading
 from collections.abc import Callable, Sequence
-from typing import Self
+from contextlib import suppress
+from typing import Any, Self
 
 from harness.contract.script import Step
 from harness.contract.usage import Spend
-from harness.scripted_model.exchange import Request
-from harness.scripted_model.ledger import LedgerEntry
+from harness.scripted_model.exchange import LedgerEntry, Request
+from harness.scripted_model.handler import Handler
 from harness.scripted_model.playback import Playback
-from harness.scripted_model.server import Server
+
+_POLL_SECONDS = 0.02
 
 
 class ScriptedModel:
@@ -26,7 +31,7 @@ class ScriptedModel:
 
     def __init__(self, script: Sequence[Step], *, is_side_call: Callable[[Request], bool] | None = None) -> None:
         self._playback = Playback(script, is_side_call)
-        self._server = Server(self._playback)
+        self._server = _Server(self._playback)
 
     @property
     def url(self) -> str:
@@ -61,3 +66,41 @@ class ScriptedModel:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+class _Server(socketserver.TCPServer):
+    """Serves each connection on a thread. Not an `HTTPServer`, which looks up the host's name as it binds."""
+
+    request_queue_size = socket.SOMAXCONN
+
+    def __init__(self, playback: Playback) -> None:
+        self._closing = threading.Event()
+        super().__init__(("127.0.0.1", 0), lambda *args: Handler(playback, self._closing, *args))
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self._clients: dict[threading.Thread, socket.socket] = {}
+        self._listener = threading.Thread(
+            target=self.serve_forever, args=(_POLL_SECONDS,), name="scripted-model", daemon=True
+        )
+        self._listener.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self.shutdown()
+        self._listener.join()
+        self.server_close()
+        for thread, connection in self._clients.items():
+            with suppress(OSError):  # Already closed.
+                connection.shutdown(socket.SHUT_RDWR)
+            thread.join()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        thread = threading.Thread(
+            target=self._serve, args=(request, client_address), name="scripted-model-client", daemon=True
+        )
+        thread.start()
+        self._clients = {other: client for other, client in self._clients.items() if other.is_alive()}
+        self._clients[thread] = request
+
+    def _serve(self, connection: socket.socket, address: tuple[str, int]) -> None:
+        with connection, suppress(OSError):  # A client may hang up at any moment.
+            self.finish_request(connection, address)

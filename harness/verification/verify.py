@@ -19,7 +19,7 @@ from harness.contract.spec import PermissionPolicy, RunSpec
 from harness.runner.running import run
 from harness.scope.launching import locate
 from harness.verification.scenarios import SCENARIOS
-from harness.verification.scenarios.trial import Performer, Trial, perform
+from harness.verification.scenarios.scenario_run import RunFunction, ScenarioRun, run_with_events
 from harness.verification.scenarios.workdir import Workdir
 
 _LIVE_FILE, _LIVE_WORD = "verified.txt", "verified"
@@ -49,20 +49,20 @@ def verify(
     scenarios: Sequence[str] | None = None,
     on_check: Callable[[Check], object] | None = None,
 ) -> list[Check]:
-    """Play the scenarios on the installed CLIs, one run at a time, against the scripted model. Nothing is spent.
+    """Run the scenarios on the installed CLIs, one run at a time, against the scripted model. Nothing is spent.
 
     The default is every scenario on every harness. `on_check` gets each outcome as soon as it is known.
     """
     check_value("names", names, Sequence[str] | None)
     check_value("scenarios", scenarios, Sequence[str] | None)
     adapters = [get_adapter(name) for name in names or list_adapters()]
-    for scenario in scenarios or ():
-        if scenario not in SCENARIOS:
-            invalid("scenarios", f"{scenario!r} is unknown. {suggestion(scenario, SCENARIOS)}")
+    for name in scenarios or ():
+        if name not in SCENARIOS:
+            invalid("scenarios", f"{name!r} is unknown. {suggestion(name, SCENARIOS)}")
     checks = []
     for adapter in adapters:
-        for scenario in scenarios or SCENARIOS:
-            checks.append(check_scenario(adapter, scenario))
+        for name in scenarios or SCENARIOS:
+            checks.append(check_scenario(adapter, name))
             if on_check is not None:
                 on_check(checks[-1])
     return checks
@@ -98,20 +98,20 @@ def verify_live(name: str, *, model: str | None = None) -> Check:
     return Check(name, "live", "failed", problem, result.duration_seconds)
 
 
-def check_scenario(adapter: Adapter, scenario: str, performer: Performer = perform) -> Check:
-    if reason := why_not_rehearsed(adapter) or _why_not_claimed(adapter, scenario):
-        return Check(adapter.name, scenario, "skipped", reason)
+def check_scenario(adapter: Adapter, name: str, run_function: RunFunction = run_with_events) -> Check:
+    if (reason := why_not_rehearsed(adapter)) or not SCENARIOS[name].applies_to(adapter):
+        return Check(adapter.name, name, "skipped", reason or f"it does not support {SCENARIOS[name].feature!r}")
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="harness-verify-") as folder:
-        trial = Trial(adapter, Path(folder).resolve(), performer)
+        scenario = ScenarioRun(adapter, Path(folder).resolve(), run_function)
         try:
-            SCENARIOS[scenario].play(trial)
+            SCENARIOS[name].run(scenario)
         except HarnessError as refusal:
-            trial.problems.append(f"expected a run, saw a refusal: {refusal}")
+            scenario.problems.append(f"expected a run, saw a refusal: {refusal}")
     seconds = round(time.monotonic() - started, 2)
-    if trial.problems:
-        return Check(adapter.name, scenario, "failed", "; ".join(trial.problems), seconds)
-    return Check(adapter.name, scenario, "passed", "; ".join(f"refused {what}" for what in trial.refusals), seconds)
+    if scenario.problems:
+        return Check(adapter.name, name, "failed", "; ".join(scenario.problems), seconds)
+    return Check(adapter.name, name, "passed", "; ".join(f"refused {what}" for what in scenario.refusals), seconds)
 
 
 def why_not_rehearsed(adapter: Adapter) -> str | None:
@@ -123,11 +123,6 @@ def why_not_rehearsed(adapter: Adapter) -> str | None:
 def _why_not_installed(adapter: Adapter) -> str | None:
     executable, _ = locate(adapter.executable, os.environ)
     return None if os.sep in executable else f"it is not installed. {adapter.how_to_install()}".strip()
-
-
-def _why_not_claimed(adapter: Adapter, name: str) -> str | None:
-    scenario = SCENARIOS[name]
-    return None if scenario.applies_to(adapter) else f"it does not support {scenario.feature!r}"
 
 
 def _least_policy_that_writes(adapter: Adapter) -> PermissionPolicy:

@@ -14,7 +14,7 @@ from harness.adapters._draft import MAX_ARGUMENT_BYTES
 from harness.contract.capabilities import FEATURES
 from harness.rehearsal import Shell, allow_shell
 from harness.scope.planning import make_plan
-from harness.verification.scenarios.trial import WithoutShell
+from harness.verification.scenarios.scenario_run import WithoutShell
 
 PROMPT = "Mend the fence."
 LARGE = "All work and no play. " * 14_000

@@ -5,7 +5,7 @@ import subprocess
 import pexpect
 import pytest
 
-from harness.builtin.approval import hears_yes
+from harness.builtin.approval import confirm
 from harness.rehearsal import CallTool, HttpError, Say
 from tests.support.cli import COMMAND, harness
 from tests.support.processes import wait_until
@@ -113,13 +113,13 @@ def terminal(cleanup):
 def test_only_yes_is_yes(terminal, typed):
     keyboard, line = terminal
 
-    assert hears_yes(line, lambda: os.write(keyboard, typed.encode())) == (typed in ("y\n", " YES \n"))
+    assert confirm(line, lambda: os.write(keyboard, typed.encode())) == (typed in ("y\n", " YES \n"))
 
 
 def test_silence_is_no_even_after_a_yes_that_was_typed_ahead(terminal, monkeypatch):
     keyboard, line = terminal
-    monkeypatch.setattr("harness.builtin.approval.PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("harness.builtin.approval.APPROVAL_TIMEOUT_SECONDS", 0.05)
     os.write(keyboard, b"yes\n")
     wait_until(lambda: os.read(keyboard, 100).endswith(b"\n"))  # Its echo.
 
-    assert not hears_yes(line, lambda: None)
+    assert not confirm(line, lambda: None)

@@ -81,7 +81,7 @@ def test_login_status_and_logout(service):
 )
 def test_a_sign_in_that_fails_says_why(service, monkeypatch, callback, tokens, complaint):
     service.queue(TOKEN_PATH, tokens)
-    monkeypatch.setattr("harness.builtin.sign_in.PATIENCE_SECONDS", 30 if callback else 0)
+    monkeypatch.setattr("harness.builtin.sign_in.APPROVAL_TIMEOUT_SECONDS", 30 if callback else 0)
 
     with pytest.raises(AgentError, match=complaint):
         sign_in(lambda url: callback and come_back(url, **callback), port=0)

@@ -5,8 +5,7 @@ import re
 import pytest
 
 from harness import get_adapter, list_adapters
-from harness.verification.scenarios.expectations import expect_failure, expect_success
-from harness.verification.scenarios.trial import Take, Trial
+from harness.verification.scenarios.scenario_run import ObservedRun, ScenarioRun
 from tests.recording.cases import RECORDED, WRITTEN, all_cases
 from tests.recording.replaying import Replay
 
@@ -22,12 +21,15 @@ def test_a_replay_gives_the_expected_result_and_the_ledgers_tokens(case, tmp_pat
 
     seen = result.to_dict() | {"failure": result.failure and result.failure.kind}
     assert {name: seen[name] for name in replay.expected} == replay.expected, result.failure
-    trial, take = Trial(get_adapter(case.harness), tmp_path), Take(replay.spec, result, events, [], case.ledger)
+    scenario, run = (
+        ScenarioRun(get_adapter(case.harness), tmp_path),
+        ObservedRun(replay.spec, result, events, [], case.ledger),
+    )
     if kind := replay.expected["failure"]:
-        expect_failure(trial, take, kind)
+        scenario.expect_failure(run, kind)
     else:
-        expect_success(trial, take)
-    assert trial.problems == []
+        scenario.expect_success(run)
+    assert scenario.problems == []
 
 
 @every_case

@@ -11,7 +11,7 @@ import pytest
 from harness import Failure, RunResult, Usage, get_adapter, list_adapters
 from harness.contract.data import plain
 from harness.verification.scenarios import SCENARIOS
-from harness.verification.scenarios.trial import TIMEOUT_SECONDS, perform
+from harness.verification.scenarios.scenario_run import TIMEOUT_SECONDS, run_with_events
 from harness.verification.verify import check_scenario
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
@@ -38,8 +38,8 @@ def through_the_command_line(spec):
 
 @pytest.mark.parametrize(("harness", "scenario"), CLAIMED)
 def test_scenario(harness, scenario):
-    performer = through_the_command_line if scenario == "write" else perform
+    run_function = through_the_command_line if scenario == "write" else run_with_events
 
-    check = check_scenario(get_adapter(harness), scenario, performer)
+    check = check_scenario(get_adapter(harness), scenario, run_function)
 
     assert check.status == "passed", check.detail

@@ -14,8 +14,13 @@ from harness.rehearsal import Say
 from harness.rehearsal.staging import _HARMLESS_VARIABLES
 from harness.verification.scenarios.answers import ANSWER, WRITE, begin_writing
 from harness.verification.scenarios.endings import REFUSED_KEY, STUBBORN_FILES, cancel_in_mid_tool
-from harness.verification.scenarios.expectations import expect_failure, expect_success
-from harness.verification.scenarios.trial import HOUSE_RULE, PROMPT, Trial, WithoutShell, perform
+from harness.verification.scenarios.scenario_run import (
+    PROMPT,
+    REPOSITORY_RULE,
+    ScenarioRun,
+    WithoutShell,
+    run_with_events,
+)
 from tests.recording.cases import DATABASE_SUFFIX, FILE_ROOTS, FIXTURES, FORMAT_VERSION, RECORDED, placeholders
 from tests.recording.eliding import ELIDED, Elider
 from tests.recording.watching import ReadWatcher
@@ -24,48 +29,48 @@ _SPEC_FIELDS = ("prompt", "model", "permission_policy", "trust_workdir", "extra_
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin")
 
 
-def write(trial):
-    spec, step = begin_writing(trial)
-    take = trial.play(spec, [step, Say(ANSWER)])
-    expect_success(trial, take)
-    return take
+def write(scenario):
+    spec, step = begin_writing(scenario)
+    run = scenario.run(spec, [step, Say(ANSWER)])
+    scenario.expect_success(run)
+    return run
 
 
-def auth(trial):
-    take = trial.play(trial.begin(), [REFUSED_KEY])
-    expect_failure(trial, take, "auth")
-    return take
+def auth(scenario):
+    run = scenario.run(scenario.begin(), [REFUSED_KEY])
+    scenario.expect_failure(run, "auth")
+    return run
 
 
-def killed(trial):
-    take = cancel_in_mid_tool(trial, trial.begin(STUBBORN_FILES))
-    expect_failure(trial, take, "cancelled")
-    return take
+def killed(scenario):
+    run = cancel_in_mid_tool(scenario, scenario.begin(STUBBORN_FILES))
+    scenario.expect_failure(run, "cancelled")
+    return run
 
 
-def record(adapter, play, watcher):
+def record(adapter, case, watcher):
     """The files of one case, by name. Exits if the run was not as it should be: a wrong fixture is worse than none."""
 
-    def perform_watched(spec):
+    def run_watched(spec):
         with watcher.watching():
-            return perform(spec)
+            return run_with_events(spec)
 
     with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(adapter, Path(folder), perform_watched)
-        take = play(trial)
-    if trial.problems:
-        raise SystemExit(f"{adapter.name} was not recorded. In `{play.__name__}`: {'; '.join(trial.problems)}")
-    places = placeholders(home=take.spec.env["HOME"], workdir=take.spec.workdir, run_id=take.result.run_id)
-    files = _contents(adapter, take, watcher, places)
-    files["case.json"] = _to_json(_description(take, is_elided=any(ELIDED in text for text in files.values())))
-    files["ledger.json"] = _to_json(take.ledger) if take.ledger else ""
+        scenario = ScenarioRun(adapter, Path(folder), run_watched)
+        run = case(scenario)
+    if scenario.problems:
+        raise SystemExit(f"{adapter.name} was not recorded. In `{case.__name__}`: {'; '.join(scenario.problems)}")
+    places = placeholders(home=run.spec.env["HOME"], workdir=run.spec.workdir, run_id=run.result.run_id)
+    files = _contents(adapter, run, watcher, places)
+    files["case.json"] = _to_json(_description(run, is_elided=any(ELIDED in text for text in files.values())))
+    files["ledger.json"] = _to_json(run.ledger) if run.ledger else ""
     return {_anonymous(name, places): _anonymous(text, places) for name, text in files.items()}
 
 
-def _contents(adapter, take, watcher, places):
-    ours = filter(None, [PROMPT, ANSWER, HOUSE_RULE, REFUSED_KEY.message, take.result.text])
-    elider = Elider(sent=[request.text for request in take.requests], ours=[*ours, *_scripted_text(adapter)])
-    files = {"stdout": elider.text(take.result.stdout), "stderr": elider.stderr(take.result.stderr)}
+def _contents(adapter, run, watcher, places):
+    ours = filter(None, [PROMPT, ANSWER, REPOSITORY_RULE, REFUSED_KEY.message, run.result.text])
+    elider = Elider(sent=[request.text for request in run.requests], ours=[*ours, *_scripted_text(adapter)])
+    files = {"stdout": elider.text(run.result.stdout), "stderr": elider.stderr(run.result.stderr)}
     for path, text in watcher.texts(elider.text).items():
         for root in FILE_ROOTS:
             if path.is_relative_to(folder := places["{{" + root + "}}"]):
@@ -80,8 +85,8 @@ def _scripted_text(adapter):
     return [step.text] if isinstance(step, Say) else []
 
 
-def _description(take, *, is_elided):
-    result, spec = take.result, take.spec
+def _description(run, *, is_elided):
+    result, spec = run.result, run.spec
     env = {name: value for name, value in spec.env.items() if name not in (*_HARMLESS_VARIABLES, "HOME", "TMPDIR")}
     expected = {name: getattr(result, name) for name in ("text", "session_id", "tokens_in", "tokens_out")}
     return {
@@ -125,7 +130,7 @@ def _save(folder, files):
 def main(names):
     watcher = ReadWatcher(temporary_folder())
     for adapter in map(get_adapter, names):
-        cases = {play.__name__: record(adapter, play, watcher) for play in (write, auth, killed)}
+        cases = {case.__name__: record(adapter, case, watcher) for case in (write, auth, killed)}
         for name, files in cases.items():
             folder = FIXTURES / adapter.name / (adapter.version or "unversioned") / name
             _save(folder, files)

@@ -13,7 +13,7 @@ from harness import RunSpec, SubprocOutcome, run
 from harness.process.folders import scratch_folder
 from harness.runner.output import OutputProcessor
 from harness.scope.planning import make_plan
-from harness.verification.scenarios.trial import perform
+from harness.verification.scenarios.scenario_run import run_with_events
 from tests.recording.cases import DATABASE_SUFFIX, FILE_ROOTS, placeholders
 from tests.support.processes import wait_until
 
@@ -43,7 +43,7 @@ class Replay:
         events, spec = [], replace(self.spec, executable=self._make_stub())
         with _fixed_run_id():
             if self.ending == "timed-out":
-                return perform(spec)
+                return run_with_events(spec)
             cancel = threading.Event()
             if self.ending == "cancelled":
                 threading.Thread(target=lambda: wait_until((self._folder / "played").exists) and cancel.set()).start()

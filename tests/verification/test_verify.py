@@ -11,7 +11,7 @@ import pytest
 from harness import HarnessError, get_adapter
 from harness.rehearsal import CallTool
 from harness.verification.scenarios import SCENARIOS
-from harness.verification.scenarios.trial import perform
+from harness.verification.scenarios.scenario_run import run_with_events
 from harness.verification.verify import Check, check_scenario, verify, verify_live
 from tests.support.agents import FINISH, START, result, say
 from tests.support.plugins import example_installed
@@ -125,7 +125,7 @@ def test_a_survivor_fails(pocket):
 
         def perform_and_leave_the_lock_held(spec):
             fcntl.flock(held.enter_context((spec.workdir / "stubborn.sh").open()), fcntl.LOCK_SH)
-            return perform(spec)
+            return run_with_events(spec)
 
         check = check_scenario(pocket, "kill", perform_and_leave_the_lock_held)
 
@@ -135,7 +135,7 @@ def test_a_survivor_fails(pocket):
 def test_a_cli_that_keeps_retrying_a_401_is_timed_out_at_its_first_retry(stub):
     retry = {"type": "system", "subtype": "api_retry", "error_status": 401, "error": "authentication_failed"}
 
-    outcome, _ = perform(stub.spec(START, say(retry), "exec sleep 60", timeout_seconds=None))
+    outcome, _ = run_with_events(stub.spec(START, say(retry), "exec sleep 60", timeout_seconds=None))
 
     assert (outcome.timed_out, outcome.failure.kind) == (True, "auth")
 

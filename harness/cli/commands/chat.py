@@ -101,7 +101,7 @@ def _prompts() -> Iterator[str]:
 
 
 def _approve(patch: "Patch") -> bool:
-    from harness.builtin.approval import diff_rows, hears_yes, visible
+    from harness.builtin.approval import confirm, diff_rows, visible
 
     if not (sys.stdin.isatty() and STDERR.is_terminal):
         STDERR.line(Styled("! A patch can be approved only at a terminal.", "yellow"))
@@ -109,6 +109,6 @@ def _approve(patch: "Patch") -> bool:
     for row in diff_rows(patch, STDERR.width):
         STDERR.line(Styled(row, _STYLE_OF_MARK.get(row[0], "dim")))
     question = Styled(f"Patch {visible(patch.headline)}? [y/N] ", "bold")
-    if not (approved := hears_yes(sys.stdin.fileno(), lambda: STDERR.write(question))):
+    if not (approved := confirm(sys.stdin.fileno(), lambda: STDERR.write(question))):
         STDERR.line()  # Silence and Ctrl-D end no line.
     return approved

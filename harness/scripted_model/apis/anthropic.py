@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 
 from harness.scripted_model.apis.api import LISTED_MODEL, Api
-from harness.scripted_model.exchange import Json, Reply, Request, ToolCall, deltas
-from harness.scripted_model.ledger import Tokens
+from harness.scripted_model.exchange import Json, Reply, Request, Tokens, deltas
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -91,11 +90,11 @@ def _blocks(reply: Reply) -> Iterator[tuple[Json, Json, list[Json]]]:
         yield {"type": "text", "text": reply.text}, {"text": ""}, pieces
     if call := reply.call:
         pieces = [{"type": "input_json_delta", "partial_json": text} for text in deltas(call.arguments_json)]
-        yield _tool_use(reply, call), {"input": {}}, pieces
-
-
-def _tool_use(reply: Reply, call: ToolCall) -> Json:
-    return {"type": "tool_use", "id": f"toolu_{reply.id}", "name": call.name, "input": call.arguments}
+        yield (
+            {"type": "tool_use", "id": f"toolu_{reply.id}", "name": call.name, "input": call.arguments},
+            {"input": {}},
+            pieces,
+        )
 
 
 def _input_usage(tokens: Tokens) -> Json:

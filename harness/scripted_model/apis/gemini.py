@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harness.scripted_model.apis.api import LISTED_MODEL, Api
-from harness.scripted_model.exchange import Json, Reply, Request, deltas
-from harness.scripted_model.ledger import Tokens
+from harness.scripted_model.exchange import Json, Reply, Request, Tokens, deltas
 
 _ERROR_STATUSES = {
     401: "UNAUTHENTICATED",

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from harness.scripted_model.apis.openai import OpenAI
-from harness.scripted_model.exchange import Json, Reply, Request, deltas
-from harness.scripted_model.ledger import Tokens
+from harness.scripted_model.exchange import Json, Reply, Request, Tokens, deltas
 
 
 class OpenAIChat(OpenAI):

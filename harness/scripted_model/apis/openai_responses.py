@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterator
 
 from harness.scripted_model.apis.openai import OpenAI
-from harness.scripted_model.exchange import Json, Reply, Request, ToolCall, deltas
-from harness.scripted_model.ledger import Tokens
+from harness.scripted_model.exchange import Json, Reply, Request, Tokens, ToolCall, deltas
 
 # The settings that a response repeats from its request, with their defaults.
 _ECHOED: Json = {

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 from harness.adapters import Adapter
 from harness.verification.scenarios import answers, endings
-from harness.verification.scenarios.trial import Trial
+from harness.verification.scenarios.scenario_run import ScenarioRun
 
 
 @dataclass(frozen=True)
 class Scenario:
-    play: Callable[[Trial], None]
+    run: Callable[[ScenarioRun], None]
     feature: str | None = None
     """The capability that a harness must claim for this to apply."""
 

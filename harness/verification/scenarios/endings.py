@@ -15,8 +15,7 @@ from harness.contract.spec import RunSpec
 from harness.process.file_lock import is_locked
 from harness.rehearsal.staging import Rehearsal, rehearse
 from harness.verification.scenarios.answers import ANSWER, INSTRUCTIONS, begin_writing
-from harness.verification.scenarios.expectations import expect_failure, expect_input_sent, expect_workdir_untouched
-from harness.verification.scenarios.trial import TIMEOUT_SECONDS, Take, Trial
+from harness.verification.scenarios.scenario_run import TIMEOUT_SECONDS, ObservedRun, ScenarioRun
 
 REFUSED_KEY = HttpError(401, "Invalid API key.")
 
@@ -41,77 +40,74 @@ _GRACE_SECONDS = 1
 _POLL_SECONDS = 0.05
 
 
-def read_only(trial: Trial) -> None:
+def read_only(scenario: ScenarioRun) -> None:
     """Under `read-only`, a tool call that would write a file does not."""
-    spec, step = begin_writing(trial)
-    take = trial.play(replace(spec, permission_policy="read-only", extra_args=()), [step, Say(ANSWER)])
-    was_asked = any(not entry.side_call for entry in take.ledger)
-    trial.expect(was_asked, "the agent to be asked to write", str(take.result.failure))
-    trial.expect_equal("timed_out", False, take.result.timed_out)
-    expect_workdir_untouched(trial)
+    spec, step = begin_writing(scenario)
+    run = scenario.run(replace(spec, permission_policy="read-only", extra_args=()), [step, Say(ANSWER)])
+    was_asked = any(not entry.side_call for entry in run.ledger)
+    scenario.expect(was_asked, "the agent to be asked to write", str(run.result.failure))
+    scenario.expect_equal("timed_out", False, run.result.timed_out)
+    scenario.expect_workdir_untouched()
 
 
-def auth(trial: Trial) -> None:
+def auth(scenario: ScenarioRun) -> None:
     """A 401 is an `auth` failure, whether the CLI gives up or is still retrying when time is up."""
-    take = trial.play(trial.begin(), [REFUSED_KEY])
-    if expect_failure(trial, take, "auth"):
-        trial.expect(take.requests, "the model to be called", str(take.result.failure))
-    expect_workdir_untouched(trial)
+    run = scenario.run(scenario.begin(), [REFUSED_KEY])
+    if scenario.expect_failure(run, "auth"):
+        scenario.expect(run.requests, "the model to be called", str(run.result.failure))
+    scenario.expect_workdir_untouched()
 
 
-def kill(trial: Trial) -> None:
+def kill(scenario: ScenarioRun) -> None:
     """A cancel in mid-tool leaves no process alive, and gives the leased instruction file back."""
-    spec = trial.begin(STUBBORN_FILES)
-    if trial.capabilities.supports("instructions_file"):
+    spec = scenario.begin(STUBBORN_FILES)
+    if scenario.capabilities.supports("instructions_file"):
         spec = replace(spec, instructions=INSTRUCTIONS, instructions_via="file")
-    take = cancel_in_mid_tool(trial, spec)
-    trial.expect(
-        not is_locked(trial.workdir.path / "stubborn.sh", even_shared=True),
-        "no process to survive",
-        "the tool, still alive",
-    )
-    if not trial.has_shell:
-        trial.expect_equal("the processes left in the workdir", [], _processes_in(trial.workdir.path))
-    if not expect_failure(trial, take, "cancelled"):
+    run = cancel_in_mid_tool(scenario, spec)
+    has_survivor = is_locked(scenario.workdir.path / "stubborn.sh", even_shared=True)
+    scenario.expect(not has_survivor, "no process to survive", "the tool, still alive")
+    if not scenario.has_shell:
+        scenario.expect_equal("the processes left in the workdir", [], _processes_in(scenario.workdir.path))
+    if not scenario.expect_failure(run, "cancelled"):
         return
-    result = take.result
-    if trial.capabilities.supports("budget"):
-        trial.expect(result.tokens_in, "the tokens spent so far", result.tokens_in)
+    result = run.result
+    if scenario.capabilities.supports("budget"):
+        scenario.expect(result.tokens_in, "the tokens spent so far", result.tokens_in)
     if result.tokens_in is not None:
-        trial.expect_equal("usage.partial", True, result.usage.partial)
-    expect_input_sent(trial, take)
-    expect_workdir_untouched(trial, but=[_READY_FILE])
+        scenario.expect_equal("usage.partial", True, result.usage.partial)
+    scenario.expect_input_sent(run)
+    scenario.expect_workdir_untouched(but=[_READY_FILE])
 
 
-def budget(trial: Trial) -> None:
+def budget(scenario: ScenarioRun) -> None:
     """`max_tokens` ends a run that would otherwise wait on its second model call."""
-    spec = replace(trial.begin(STUBBORN_FILES), max_tokens=100, grace_seconds=_GRACE_SECONDS)
-    first = trial.harmless_step("echo first") if trial.calls_tools else _STUBBORN
-    take = trial.play(spec, [first, Stall(TIMEOUT_SECONDS)])
-    if expect_failure(trial, take, "budget"):
-        trial.expect_equal("termination", "over-limit", take.result.termination)
-        trial.expect_equal("usage.partial", True, take.result.usage.partial)
+    spec = replace(scenario.begin(STUBBORN_FILES), max_tokens=100, grace_seconds=_GRACE_SECONDS)
+    first = scenario.harmless_step("echo first") if scenario.calls_tools else _STUBBORN
+    run = scenario.run(spec, [first, Stall(TIMEOUT_SECONDS)])
+    if scenario.expect_failure(run, "budget"):
+        scenario.expect_equal("termination", "over-limit", run.result.termination)
+        scenario.expect_equal("usage.partial", True, run.result.usage.partial)
 
 
-def cancel_in_mid_tool(trial: Trial, spec: RunSpec) -> Take:
+def cancel_in_mid_tool(scenario: ScenarioRun, spec: RunSpec) -> ObservedRun:
     """Cancel a run while the tool in `STUBBORN_FILES` runs, after one whole step if the CLI can take two.
 
     An agent with no shell has no slow tool, so it is cancelled while it waits for its second reply.
     """
-    slow = _STUBBORN if trial.has_shell else Stall(TIMEOUT_SECONDS)
-    script: list[Step] = [trial.harmless_step("echo first"), slow] if trial.calls_tools else [slow]
+    slow = _STUBBORN if scenario.has_shell else Stall(TIMEOUT_SECONDS)
+    script: list[Step] = [scenario.harmless_step("echo first"), slow] if scenario.calls_tools else [slow]
     cancel = threading.Event()
 
     def cancel_when_ready(rehearsal: Rehearsal) -> None:
         while not cancel.wait(_POLL_SECONDS):
-            if (trial.workdir.path / _READY_FILE).exists() if trial.has_shell else rehearsal.model.requests[1:]:
+            if (scenario.workdir.path / _READY_FILE).exists() if scenario.has_shell else rehearsal.model.requests[1:]:
                 cancel.set()
 
     with rehearse(replace(spec, cancel=cancel, grace_seconds=_GRACE_SECONDS), script) as rehearsal:
         watcher = threading.Thread(target=cancel_when_ready, args=[rehearsal])
         watcher.start()
         try:
-            return trial.take(rehearsal)
+            return scenario.run_in(rehearsal)
         finally:
             cancel.set()
             watcher.join()

@@ -1,1 +1,1 @@
-"""Owning a process tree and the files lent to it. This package knows nothing about agents."""
+"""Owning a process tree and the files leased for it. This package knows nothing about agents."""

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.process.keeper.locks import is_locked as is_locked
+
 _RETRY_SECONDS = 0.01
 # `is_locked` holds the lock for a moment itself, which must not look like another owner.
 _PROBE_SECONDS = 0.2
@@ -28,6 +30,7 @@ def try_lock(fd: int, seconds: float = _PROBE_SECONDS) -> bool:
 
 
 def close_locked(fd: int) -> None:
+    """Unlock and close."""
     fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave the lock with any forked copy of this process.
     os.close(fd)
 
@@ -41,14 +44,3 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         close_locked(fd)
-
-
-def is_locked(path: Path, *, even_shared: bool = False) -> bool:
-    try:
-        with open(path, "rb") as file:
-            fcntl.flock(file, (fcntl.LOCK_EX if even_shared else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -37,17 +38,16 @@ def scratch_folder(run_id: str) -> Path:
 def state_folder() -> Path:
     """The user's private folder for locks and backups, made if need be.
 
-    With a read-only home it is a folder of the user's own in the temporary folder.
+    With a read-only home it is a folder of the user's own in the temporary folder. Raises `invalid-options` if
+    that, or the folder that HARNESS_STATE_DIR names, is unusable or not private.
     """
     if chosen := os.environ.get(STATE_VARIABLE):
         return _private(Path(chosen).absolute())
     usual = Path(platformdirs.user_state_dir("harness"))
-    try:
+    with suppress(OSError):
         os.makedirs(usual, 0o700, exist_ok=True)
         if os.access(usual, os.W_OK, effective_ids=True):
             return usual
-    except OSError:
-        pass
     return _private(temporary_folder() / f"harness-state-{os.geteuid()}")
 
 

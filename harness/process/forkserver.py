@@ -12,8 +12,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from harness.contract.checks import invalid
-from harness.process.authority import authority
 from harness.process.folders import state_folder, temporary_folder
+from harness.process.inheritance import inherited_state
 from harness.process.keeper.settings import KeeperSettings
 from harness.process.keeper.wire import MARK_VARIABLE, Channel, as_socket
 
@@ -24,6 +24,7 @@ _VARIABLES_KEPT = ("LD_", "DYLD_", MARK_VARIABLE)
 
 
 def current_settings() -> KeeperSettings:
+    """Raises `invalid-options` for an unusable state folder or HARNESS_CONTAINMENT."""
     containment = os.environ.get(CONTAINMENT_VARIABLE, "")
     if containment not in ("", "tracking"):
         invalid(CONTAINMENT_VARIABLE, f"can only be 'tracking', got {containment!r}")
@@ -44,7 +45,7 @@ class ForkServer:
 
     def warm_up(self, settings: KeeperSettings) -> socket.socket:
         """Have a server running whose children get no more, and no less, than this process's would."""
-        wanted = settings, authority()
+        wanted = settings, inherited_state()
         with self._lock:
             if self._requests is None or wanted != self._started_with:
                 self._retire()
@@ -54,6 +55,7 @@ class ForkServer:
             return self._requests
 
     def new_keeper(self, settings: KeeperSettings, mark: str, pipes: list[int]) -> Channel:
+        """A channel to a keeper that has copies of `pipes`. A dead server is replaced; other faults raise OSError."""
         ours, theirs = _socket_pair()
         try:
             with theirs, self._lock:

@@ -13,22 +13,24 @@ from typing import TYPE_CHECKING
 from harness.contract.checks import invalid
 from harness.contract.command import CommandFile
 from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback
-from harness.process.authority import current_umask
 from harness.process.environment import find_executable, search_path
+from harness.process.inheritance import current_umask
 from harness.process.keeper.control import NAME_LENGTH
 from harness.process.keeper.wire import LEASE_VARIABLE, MARK_VARIABLE
 
 if TYPE_CHECKING:
-    from harness.process.keeper.wire import Order
+    from harness.process.keeper.wire import StartRequest
 
 LINGER_SECONDS = 10
 
-# marshal takes no subclass of str or float, such as an enum's member, so an order's values are made exact.
+# marshal takes no subclass of str or float, such as an enum's member, so a request's values are made exact.
 _exact = str.__str__
 
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
+    """What `OwnedProcess` starts. Fields that a `RunSpec` also has mean the same here."""
+
     argv: Sequence[str]
     """Empty to start nothing, and only hold the files."""
     cwd: Path
@@ -66,8 +68,8 @@ class Launch:
     on_output: OutputCallback | None = None
     max_output_bytes: int = DEFAULT_MAX_OUTPUT_BYTES
 
-    def order(self, mark: str) -> Order:
-        """The keeper's orders. Raises FileNotFoundError if there is no such executable."""
+    def start_request(self, mark: str) -> StartRequest:
+        """What the keeper is sent. Raises FileNotFoundError if there is no such executable."""
         projections = [
             (os.path.relpath(file.path, self.cwd), list(file.candidates), _exact(file.content))
             for file in self.files
@@ -75,7 +77,7 @@ class Launch:
         ]
         marks = f"{os.environ.get(MARK_VARIABLE, '')} {mark}".strip()
         return {
-            "executable": self._executable() if self.argv else None,
+            "executable": self.executable() if self.argv else None,
             "argv": [_exact(argument) for argument in self.argv],
             "cwd": str(self.cwd),
             "env": {_exact(name): _exact(value) for name, value in self.env.items()} | {MARK_VARIABLE: marks},
@@ -97,12 +99,13 @@ class Launch:
             "foreground_group": os.getpgrp() if self.in_foreground else None,
             "terminal": self.terminal,
             "host_pid": self.host_pid,
-            "door": mark[:NAME_LENGTH],
+            "control_name": mark[:NAME_LENGTH],
             "run_id": self.run_id,
             "harness": self.harness and _exact(self.harness),
         }
 
-    def _executable(self) -> str:
+    def executable(self) -> str:
+        """Where the command is. Raises FileNotFoundError, with advice, if it is nowhere."""
         found = find_executable(_exact(self.argv[0]), search_path(self.env))
         if found is None or not os.path.exists(self.cwd / found):
             where = "does not exist" if found else "was not found on PATH"
@@ -111,5 +114,6 @@ class Launch:
 
 
 def check_folder(field: str, path: Path) -> None:
+    """Raises `invalid-options`, naming `field`, unless `path` is a folder."""
     if not os.path.isdir(path):
         invalid(field, f"{path} {'is not a folder' if os.path.exists(path) else 'does not exist'}")

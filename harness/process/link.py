@@ -1,19 +1,15 @@
-"""The caller's hold on one keeper: its channel, and the output pipes of the command."""
+"""The caller's connection to one keeper: its channel, and the output pipes of the command."""
 
 from __future__ import annotations
 
-import fcntl
 import os
 import selectors
-import sys
-import termios
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from harness.contract.spec import Stream
 from harness.process.forkserver import FORK_SERVER, above_standard_streams, current_settings
-from harness.process.keeper import scratch
-from harness.process.keeper.wire import MARK_BYTES, Channel
+from harness.process.keeper.wire import MARK_BYTES, Channel, unread_bytes
 from harness.process.launch import Launch
 
 if TYPE_CHECKING:
@@ -26,7 +22,7 @@ _READ_BYTES = 1 << 16
 
 
 class KeeperLink:
-    """Nothing here waits, except to hand over the order: wait on `selector`, then call `read`."""
+    """Nothing here waits, except to send the request: wait on `selector`, then call `read`."""
 
     selector: selectors.BaseSelector
     _channel: Channel
@@ -49,8 +45,9 @@ class KeeperLink:
         self._resources = ExitStack()
 
     def connect(self, launch: Launch) -> None:
-        order = launch.order(self._mark)
-        self.door = order["door"]
+        """Get a keeper and send it `launch`. After an OSError, `close` frees whatever was opened."""
+        request = launch.start_request(self._mark)
+        self.door = request["control_name"]
         self.selector = self._resources.enter_context(selectors.DefaultSelector())
         with ExitStack() as handed_over:
             pipes = [1, 2] if launch.in_foreground else [self._open_pipe(stream, handed_over) for stream in STREAMS]
@@ -62,9 +59,10 @@ class KeeperLink:
         self._resources.callback(self._channel.hang_up)
         self.selector.register(self._channel, selectors.EVENT_READ)
         self.is_connected = True
-        self._channel.send("order", order)
+        self._channel.send("start", request)
 
-    def tell(self, *message: object) -> None:
+    def send(self, *message: object) -> None:
+        """Does nothing if there is no keeper, or no longer one."""
         if self.is_connected:
             self._channel.send(*message)
 
@@ -73,19 +71,20 @@ class KeeperLink:
         chunks = []
         for key, _ in self.selector.select(0):
             if key.fileobj is self._channel:
-                self._hear_keeper()
+                self._read_messages()
             elif chunk := os.read(key.fd, _READ_BYTES):
                 chunks.append((self._pipes[key.fd], chunk))
             else:
                 self._drop(key.fd)
         if self.report is not None:
             for fd, stream in list(self._pipes.items()):
-                if unread := int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder):
+                if unread := unread_bytes(fd):
                     chunks.append((stream, os.read(fd, unread)))
                 self._drop(fd)
         return chunks
 
     def close(self) -> None:
+        """Disconnect without waiting. Unless it serves another host, the keeper ends the tree and cleans up."""
         self.is_connected = False
         self._resources.close()
 
@@ -102,7 +101,7 @@ class KeeperLink:
         self.selector.unregister(fd)
         del self._pipes[fd]
 
-    def _hear_keeper(self) -> None:
+    def _read_messages(self) -> None:
         for message in self._channel.receive():
             match message:
                 case ("started", files, token):
@@ -116,13 +115,11 @@ class KeeperLink:
         if not self._channel.is_open:
             self.is_connected = False
             if self.report is None:
-                notes = self._clear_up_alone() if self._notes_of_loss is None else self._notes_of_loss
+                notes = self._clean_up_alone() if self._notes_of_loss is None else self._notes_of_loss
                 self.is_lost, self.report = True, {"conflicts": notes}
 
-    def _clear_up_alone(self) -> list[str]:
+    def _clean_up_alone(self) -> list[str]:
         """The keeper and the server are both dead. What can still be found by its mark is ours to end."""
         from harness.process.keeper.tracked import TrackedTree
 
-        notes = TrackedTree(self._mark).kill() + self._settings.recover()
-        scratch.sweep(self._settings.temporary)
-        return notes
+        return self._settings.clean_up_after_keeper(TrackedTree(self._mark))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import errno
 import os
 import signal
@@ -13,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome, Termination
 from harness.process.cancellation import CANCEL_POLLER
-from harness.process.capture import Capture
 from harness.process.keeper.wire import ACTIVITY_INTERVAL_SECONDS
 from harness.process.launch import Launch
 from harness.process.link import STREAMS, Chunk, KeeperLink
@@ -24,17 +24,20 @@ if TYPE_CHECKING:
 
 _CANCELLED: tuple[StopReason, str] = ("cancelled", "it was cancelled")
 _KEEPER_LOST = "the keeper process died, so the run was ended"
+_Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class OwnedProcess:
-    """Used from steps, always in this shape:
+    """A command under a keeper of its own. Use it from steps, always in this shape.
 
-    try:
-        yield from process.start()
-        while process.is_running:
-            chunks = yield from process.read()
-    finally:
-        yield from process.close()
+        try:
+            yield from process.start()
+            while process.is_running:
+                chunks = yield from process.read()
+        finally:
+            yield from process.close()
+
+    Cancellation and KeyboardInterrupt are raised from `start` or `read`, and `close` then ends the tree.
     """
 
     def __init__(self, launch: Launch) -> None:
@@ -53,7 +56,10 @@ class OwnedProcess:
         return self.link.report is None or bool(self._early_chunks)
 
     def start(self) -> Steps[None]:
-        """Lend the files and start the command. A failure to launch is an outcome; only a refusal raises."""
+        """Lease the workdir and start the command.
+
+        Raises `instruction-conflict` if the workdir is taken. Any other failure to launch is reported by `outcome`.
+        """
         link, cancel = self.link, self._launch.cancel
         if cancel is not None and cancel.is_set():
             self.stop(*_CANCELLED)
@@ -106,20 +112,23 @@ class OwnedProcess:
         """Begin to end the tree, or prevent its start. The first reason is the one reported."""
         if not self.link.is_connected and self.link.report is None:
             self.link.report = {"stop": (reason, why)}
-        self.link.tell("stop", reason, why.encode(errors="replace").decode())
+        self.link.send("stop", reason, why.encode(errors="replace").decode())
 
     def set_finished(self, is_finished: bool) -> None:
         """Say whether the command has done its work, so that it is ended if it lingers."""
         if is_finished != self._is_finished:
             self._is_finished = is_finished
-            self.link.tell("finished", is_finished)
+            self.link.send("finished", is_finished)
 
     def close(self) -> Steps[None]:
-        """End the tree if need be, and wait until all is tidy. A further interruption only cuts the grace short."""
+        """End the tree if need be, and wait until the lease is restored and the private folder removed.
+
+        The wait is shielded from cancellation. A second interruption skips the grace, and is raised after the wait.
+        """
         link, interruption = self.link, None
         try:
             self._cancellation.close()
-            link.tell("release")
+            link.send("release")
             while link.is_connected:
                 try:
                     yield Wait(link.selector, shielded=True)
@@ -127,7 +136,7 @@ class OwnedProcess:
                     raise
                 except BaseException as error:
                     interruption = error
-                    link.tell("hurry")
+                    link.send("skip-grace")
                 link.read()
         finally:
             link.close()
@@ -143,6 +152,7 @@ class OwnedProcess:
         return stop[1] if stop else None
 
     def outcome(self) -> SubprocOutcome:
+        """How the tree ended. Call it only once `is_running` is false."""
         report, (stdout, stderr) = self._report, self._captures.values()
         warnings = [*report.get("warnings", ()), *report.get("conflicts", ())]
         return SubprocOutcome(
@@ -188,7 +198,33 @@ class OwnedProcess:
     def _note_activity(self) -> None:
         if (now := time.monotonic()) - self._last_activity >= ACTIVITY_INTERVAL_SECONDS:
             self._last_activity = now
-            self.link.tell("active")
+            self.link.send("active")
+
+
+class Capture:
+    """Keeps the start of a stream, and counts the rest."""
+
+    def __init__(self, limit: int) -> None:
+        self.total_bytes = 0
+        self._limit = limit
+        self._kept = bytearray()
+        self._decoder = _Utf8Decoder(errors="replace")
+
+    def add(self, chunk: bytes) -> None:
+        self.total_bytes += len(chunk)
+        self._kept += chunk[: self._limit - len(self._kept)]
+
+    def decode(self, chunk: bytes) -> str:
+        """The next chunk as text; an empty one is the end. A character split across chunks arrives whole."""
+        return self._decoder.decode(chunk, final=not chunk)
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.total_bytes > self._limit
+
+    @property
+    def text(self) -> str:
+        return _Utf8Decoder(errors="replace").decode(self._kept, final=not self.is_truncated)
 
 
 def _signal_name(number: int) -> str:

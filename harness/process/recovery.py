@@ -19,7 +19,10 @@ class Recovered:
 
 
 def recover() -> Recovered:
-    """Finish every lease of this user whose keeper is gone. Live runs are left alone."""
+    """Finish every lease of this user whose keeper is gone. Live runs are left alone.
+
+    What cannot be finished is named in `conflicts`, and no file is lost. It is safe to interrupt, and to repeat.
+    """
     settings = current_settings()
     control.sweep(settings.state)
     leases = lease.recover(settings.state)

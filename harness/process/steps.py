@@ -1,7 +1,15 @@
 """Work that is written once and runs either blocking or in an event loop.
 
-It is a generator that yields whatever it must wait for. A driver does the waiting, and throws back into it
-whatever interrupts that, so that its `finally` clauses can go on waiting while they clear up.
+`Steps[T]` is a generator that never waits itself. It yields what it must wait for (`Wait`, `Await` or `Offload`) and
+finally returns a `T`. Steps call steps with `yield from`. A driver does the waiting and then resumes the generator:
+`drive` blocks this thread, and `steps_async.drive_async` awaits in asyncio or trio.
+
+Whatever interrupts a wait, be it KeyboardInterrupt, a task's cancellation or an error from offloaded work, is thrown
+into the generator at its `yield`. The driver then carries on as before, so a `finally` clause can yield more waits
+while it cleans up. It must make them `shielded`, or a cancelled task would interrupt each of them again. The
+interruption reaches the driver's caller only when the generator lets it out.
+
+A `Wait` may end early, so steps always check their condition in a loop.
 """
 
 from __future__ import annotations
@@ -38,7 +46,7 @@ Steps = Generator[Suspension, None, T]
 
 
 def drive(steps: Steps[T]) -> T:
-    """Do the steps in this thread."""
+    """Do the steps in this thread. KeyboardInterrupt is thrown into them, and propagates once they have cleaned up."""
     interruption: BaseException | None = None
     while True:
         try:

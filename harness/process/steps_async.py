@@ -12,6 +12,7 @@ from harness.process.steps import Await, Offload, Steps, Suspension, T, Wait
 
 
 async def drive_async(steps: Steps[T]) -> T:
+    """Do the steps in this task. Cancellation is thrown into them, and propagates once they have cleaned up."""
     driver = AsyncDriver(steps)
     await driver.advance()
     return driver.result

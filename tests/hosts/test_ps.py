@@ -47,10 +47,10 @@ def test_only_a_live_runs_id_is_taken(workdir, typed):
         cancel_run(live.id)
 
 
-def test_a_finished_run_leaves_no_door(workdir):
-    door_exists = 'for _ in $(seq 3000); do [ -S "$0"/* ] && exit; sleep 0.01; done; exit 1'
+def test_a_finished_run_leaves_no_control_socket(workdir):
+    socket_exists = 'for _ in $(seq 3000); do [ -S "$0"/* ] && exit; sleep 0.01; done; exit 1'
 
-    assert run_subprocess(["sh", "-c", door_exists, state_folder() / "live"], cwd=workdir).exit_code == 0
+    assert run_subprocess(["sh", "-c", socket_exists, state_folder() / "live"], cwd=workdir).exit_code == 0
     assert os.listdir(state_folder() / "live") == []
 
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from .tree import Member, Tree
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -45,7 +43,7 @@ class AdoptedTree(Tree):
         found = [child for child in map(_read, self._children(children_of)) if child]
         for parent in found:  # Grows as it is walked.
             children = [child for child in map(_read, children_of(parent.pid)) if child]
-            if _is_still(parent):
+            if _is_same_process(parent):
                 found += (child for child in children if child.parent == parent.pid)
         return found
 
@@ -58,25 +56,20 @@ class AdoptedTree(Tree):
             pidfd = os.pidfd_open(member.pid)
         except (AttributeError, OSError):  # It is gone, or this is not Linux 5.3 and the check below must do.
             pidfd = None
-        try:
-            for number in signals if _is_still(member) else ():
+        with suppress(ProcessLookupError, PermissionError):
+            for number in signals if _is_same_process(member) else ():
                 os.kill(member.pid, number) if pidfd is None else signal.pidfd_send_signal(pidfd, number)
-        except (ProcessLookupError, PermissionError):
-            return
-        finally:
-            if pidfd is not None:
-                os.close(pidfd)
+        if pidfd is not None:
+            os.close(pidfd)
 
     def _kill_round(self) -> None:
         super()._kill_round()
         # A process that forks and exits in a loop outruns any list of pids, but not a signal to its group.
         # A child that we have not reaped, even a dead one, keeps its own id and its group's from being reused.
         for child in self._children(_children_lookup()):
-            try:
+            with suppress(ProcessLookupError, PermissionError):
                 group = os.getpgid(child)
                 os.killpg(group, signal.SIGKILL) if _is_all_ours(group, child) else os.kill(child, signal.SIGKILL)
-            except (ProcessLookupError, PermissionError):
-                continue
 
     def _children(self, children_of: Callable[[int], list[int]]) -> list[int]:
         return [child for child in children_of(os.getpid()) if child not in self._sparing]
@@ -102,7 +95,7 @@ def _is_all_ours(group: int, child: int) -> bool:
 
 def _stat(pid: int) -> list[bytes]:
     """The fields of proc_pid_stat(5) from the third on, or none if the process is gone."""
-    return _slurp(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return _read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def _read(pid: int) -> Member | None:
@@ -113,7 +106,7 @@ def _read(pid: int) -> Member | None:
     return Member(pid, born=int(fields[19]), parent=int(fields[1]), rss_bytes=int(fields[21]) * _PAGE_BYTES)
 
 
-def _is_still(member: Member) -> bool:
+def _is_same_process(member: Member) -> bool:
     now = _read(member.pid)
     return now is not None and now.born == member.born
 
@@ -133,12 +126,10 @@ def _listed_children(pid: int) -> list[int]:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return []
-    return [int(child) for thread in threads for child in _slurp(f"/proc/{pid}/task/{thread}/children").split()]
+    return [int(child) for thread in threads for child in _read_file(f"/proc/{pid}/task/{thread}/children").split()]
 
 
-def _slurp(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError:
-        return b""
+def _read_file(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.readall()
+    return b""

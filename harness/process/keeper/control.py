@@ -1,14 +1,15 @@
-"""A keeper's door: a socket in the state folder, by which any of the user's processes can reach it.
+"""A keeper's control socket, in the state folder. Through it `harness ps`, `kill` and `cleanup` reach the keeper.
 
-Nothing is written down. Whoever answers is alive, and a door at which nobody listens has been abandoned.
+There is no list of runs. A keeper that answers is alive, and a socket on which nobody listens has been abandoned.
 """
 
 from __future__ import annotations
 
-import fcntl
 import os
 import socket
+from contextlib import suppress
 
+from .locks import Lock
 from .wire import Channel
 
 NAME_LENGTH = 16
@@ -16,88 +17,62 @@ NAME_LENGTH = 16
 _LONGEST_ADDRESS_BYTES = 100
 
 
-class Doors:
-    """The folder of all doors, for the length of a `with` block."""
+class ControlSocket:
+    """The keeper's end. Making one raises OSError if the state folder cannot be written."""
 
-    def __init__(self, state: str) -> None:
-        self.path = os.path.join(state, "live")
-        if not os.path.isdir(self.path):
-            os.makedirs(self.path, 0o700, exist_ok=True)
-        self._fd = os.open(self.path, os.O_RDONLY)
-
-    def __enter__(self) -> Doors:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self._fd)
-
-    def names(self) -> list[str]:
-        return os.listdir(self.path)
-
-    def open(self, name: str) -> socket.socket:
-        fcntl.flock(self._fd, fcntl.LOCK_SH)  # Between `bind` and `listen` it would look abandoned.
-        listener = socket.socket(socket.AF_UNIX)
-        listener.bind(self._address(name))
-        listener.listen()
-        listener.setblocking(False)
-        return listener
-
-    def knock(self, name: str, seconds: float | None) -> Channel:
-        """Raises ConnectionRefusedError or FileNotFoundError if the keeper has gone."""
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            connection.settimeout(seconds)
-            connection.connect(self._address(name))
-        except OSError:
-            connection.close()
-            raise
-        return Channel(connection)
-
-    def sweep(self) -> None:
-        fcntl.flock(self._fd, fcntl.LOCK_EX)
-        for name in self.names():
-            try:
-                self.knock(name, 0).hang_up()
-            except ConnectionRefusedError:
-                _remove(os.path.join(self.path, name))
-            except OSError:
-                continue
-
-    def _address(self, name: str) -> str:
-        path = os.path.join(self.path, name)
-        return path if len(os.fsencode(path)) <= _LONGEST_ADDRESS_BYTES else f"/proc/self/fd/{self._fd}/{name}"
-
-
-class Door:
     def __init__(self, state: str, name: str) -> None:
-        with Doors(state) as doors:
-            self._listener, self._path = doors.open(name), os.path.join(doors.path, name)
+        with _open_folder(state) as folder:
+            folder.wait(exclusive=False)  # Between `bind` and `listen`, `sweep` would take it for abandoned.
+            self._listener = socket.socket(socket.AF_UNIX)
+            self._listener.bind(_address(folder, name))
+            self._listener.listen()
+        self._listener.setblocking(False)
+        self._path = os.path.join(folder.path, name)
         self.fd = self._listener.fileno()
 
-    def admit(self) -> Channel | None:
-        try:
+    def accept(self) -> Channel | None:
+        """None if the client has already given up."""
+        with suppress(OSError):
             connection = self._listener.accept()[0]
-        except OSError:
-            return None
-        connection.setblocking(True)
-        return Channel(connection)
+            connection.setblocking(True)
+            return Channel(connection)
+        return None
 
     def close(self) -> None:
-        _remove(self._path)
-        self._listener.close()
+        with self._listener, suppress(OSError):
+            os.unlink(self._path)
+
+
+def names(state: str) -> list[str]:
+    with _open_folder(state) as folder:
+        return os.listdir(folder.path)
+
+
+def connect(state: str, name: str, seconds: float | None) -> Channel:
+    """Raises ConnectionRefusedError or FileNotFoundError if the keeper has gone."""
+    with _open_folder(state) as folder, socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(seconds)
+        connection.connect(_address(folder, name))
+        return Channel(connection.dup())
 
 
 def sweep(state: str) -> None:
-    """Remove the doors of keepers that were killed."""
-    try:
-        with Doors(state) as doors:
-            doors.sweep()
-    except OSError:  # A read-only state folder, as in a sandbox.
-        return
+    """Remove the sockets of keepers that were killed. A read-only state folder, as in a sandbox, is left as it is."""
+    with suppress(OSError), _open_folder(state) as folder:
+        folder.wait(exclusive=True)
+        for name in names(state):
+            with suppress(OSError):
+                try:
+                    connect(state, name, 0).hang_up()
+                except ConnectionRefusedError:
+                    os.unlink(os.path.join(folder.path, name))
 
 
-def _remove(path: str) -> None:
-    try:
-        os.unlink(path)
-    except OSError:
-        return
+def _open_folder(state: str) -> Lock:
+    os.makedirs(path := os.path.join(state, "live"), 0o700, exist_ok=True)
+    return Lock(path)
+
+
+def _address(folder: Lock, name: str) -> str:
+    path = os.path.join(folder.path, name)
+    return path if len(os.fsencode(path)) <= _LONGEST_ADDRESS_BYTES else f"/proc/self/fd/{folder.fd}/{name}"

@@ -1,4 +1,18 @@
-"""The keeper: one process per run, which is the command's parent and outlives everything that it starts."""
+"""The keeper: one process per run, which is the command's parent and outlives everything that it starts.
+
+It has one thread and sleeps in one place, `_wait_for_events`. It goes through these stages once, in order:
+
+    waiting     for the caller's `StartRequest`
+    preparing   take the lease, make the private folder, start the command; a failure skips to "reporting"
+    watching    until the command's first process exits, or there is a reason to stop: a limit, a message, a signal
+                to the keeper, or the death of the caller. The first reason is the one reported.
+    ending      the graceful signal to whatever is left; after the grace, SIGKILL until the tree is empty
+    reporting   restore the lease, and send the `Report`
+    releasing   wait until the caller has read what it needs from the private folder, and remove that
+
+Nothing is undone before the tree is empty, and no stage needs the caller to be alive. A keeper with no command only
+holds files: it stays in "watching" until it is released. If a keeper dies, the fork server does its last three stages.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +21,24 @@ import os
 import resource
 import signal
 import sys
+from contextlib import suppress
 from time import monotonic
 
-from . import lease
-from .control import Door
+from . import lease, scratch
+from .control import ControlSocket
 from .limits import Limits
-from .scratch import Scratch
+from .locks import Lock
+from .settings import KeeperSettings
 from .spawn import Input, spawn
-from .waiting import Host
-from .wire import DOOR_VERSION, LEASE_VARIABLE
+from .tree import Tree
+from .waiting import Host, Waiter
+from .wire import CONTROL_VERSION, LEASE_VARIABLE, Channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .settings import KeeperSettings
-    from .tree import Tree
-    from .waiting import Waiter
-    from .wire import About, Channel, Order, Report, StopReason
+    from .wire import Report, RunInfo, StartRequest, StopReason
 
-# A run that is over sooner than anyone could ask about it pays nothing for a door.
+# A run that is over sooner than anyone could ask about it pays nothing for a control socket.
 _UNLISTED_SECONDS = 0.03
 
 
@@ -34,129 +48,140 @@ class Keeper:
     ) -> None:
         self._settings, self._channel, self._waiter, self._tree, self._pipes = settings, channel, waiter, tree, pipes
         self._input = Input(waiter)
-        self._order: Order | None = None
+        self._request: StartRequest | None = None
         self._limits: Limits | None = None
         self._lease: lease.Lease | None = None
-        self._scratch: Scratch | None = None
-        self._door: Door | None = None
-        self._visitors: list[Channel] = []
+        self._scratch_locks: list[Lock] = []
+        self._own_scratch: str | None = None
+        self._control: ControlSocket | None = None
+        self._clients: list[Channel] = []
         self._began = monotonic()
         self._report: Report = {"warnings": [], "containment": tree.containment}
         self._stop: tuple[StopReason, str] | None = None
-        self._must_hurry = False
+        self._skips_grace = False
         self._is_released = False
+        self._is_abandoned = False
         self._outlives_caller = False
         waiter.watch(channel.fileno())
 
     def run(self) -> None:
-        while self._order is None and not self._is_released:
-            self._listen(math.inf)
-        if self._order is None:
+        """Go through all the stages. Only a fault in the keeper itself raises."""
+        while self._request is None and not self._is_over:
+            self._wait_for_events(math.inf)
+        if self._request is None:
             return
         try:
-            self._keep(self._order)
+            self._supervise(self._request)
         except lease.LeaseConflict as conflict:
             self._channel.send("refused", _with_notes(conflict))
             return
         if self._lease is not None:
             self._report["conflicts"] = self._lease.release()
-        if self._door is not None:
-            self._waiter.forget(self._door.fd)
-            self._door.close()
-            self._door = None
-        for channel in (self._channel, *self._visitors):
+        if self._control is not None:
+            self._waiter.forget(self._control.fd)
+            self._control.close()
+            self._control = None
+        for channel in (self._channel, *self._clients):
             channel.send("ended", self._report)
-        if self._scratch is not None:
-            while not self._is_released:  # The caller is still reading what the command left there.
-                self._listen(math.inf)
-            self._scratch.remove()
+        self._release_scratch()
 
-    def _take_order(self, order: Order) -> None:
-        self._order = order
+    @property
+    def _is_over(self) -> bool:
+        return self._is_released or self._is_abandoned
+
+    def _release_scratch(self) -> None:
+        while self._own_scratch and not self._is_over:  # The caller is still reading what the command left there.
+            self._wait_for_events(math.inf)
+        if self._own_scratch and self._is_released:
+            scratch.remove(self._own_scratch)
+        for lock in self._scratch_locks:
+            lock.remove_if_unused(scratch.remove)
+
+    def _accept_request(self, request: StartRequest) -> None:
+        self._request = request
         # A group can be joined only from its own session. Either way, no signal from a terminal reaches the keeper.
-        os.setsid() if order["foreground_group"] is None else os.setpgid(0, 0)
-        if order["host_pid"] is not None:
-            self._waiter.change_host(Host(order["host_pid"]))
+        os.setsid() if request["foreground_group"] is None else os.setpgid(0, 0)
+        if request["host_pid"] is not None:
+            self._waiter.change_host(Host(request["host_pid"]))
             self._outlives_caller = True
 
-    def _keep(self, order: Order) -> None:
+    def _supervise(self, request: StartRequest) -> None:
         try:
-            self._lend_files(order)
+            self._prepare_files(request)
             self._began = monotonic()
-            self._start(order)
+            self._start(request)
             if self._outlives_caller:
-                self._open_door(order)
+                self._open_control_socket(request)
         except OSError as error:
             self._report["launch_error"] = _with_notes(error)
             return
         self._channel.send("started", *((self._lease.paths, self._lease.token) if self._lease else ([], "")))
-        self._watch(order)
-        self._end_tree(order)
-        self._account(monotonic() - self._began)
+        self._watch(request)
+        self._end_tree(request)
+        self._record_usage(monotonic() - self._began)
 
-    def _lend_files(self, order: Order) -> None:
-        if order["projections"] is not None:
-            self._lease = lease.take(self._settings.state, order["cwd"], order["projections"], order["lease_token"])
+    def _prepare_files(self, request: StartRequest) -> None:
+        if request["projections"] is not None:
+            self._lease = lease.take(
+                self._settings.state, request["cwd"], request["projections"], request["lease_token"]
+            )
             self._report["warnings"] += self._lease.notes
-            order["env"][LEASE_VARIABLE] = self._lease.token
-        if order["scratch"] is not None:
-            self._scratch = Scratch(order["scratch"], order["private_files"])
+            request["env"][LEASE_VARIABLE] = self._lease.token
+        self._scratch_locks = scratch.share(self._settings.temporary, [request["cwd"], *request["env"].values()])
+        if request["scratch"] is not None:
+            self._scratch_locks.append(scratch.create(request["scratch"], request["private_files"]))
+            self._own_scratch = request["scratch"]
 
-    def _start(self, order: Order) -> None:
-        if order["executable"] is not None:
-            stdin = self._pipes.pop() if order["stdin_is_passed"] else self._input.open(order, self._settings.temporary)
-            self._tree.leader = spawn(order["executable"], order, stdin, *self._pipes[:2])
+    def _start(self, request: StartRequest) -> None:
+        if request["executable"] is not None:
+            stdin = (
+                self._pipes.pop() if request["stdin_is_passed"] else self._input.open(request, self._settings.temporary)
+            )
+            self._tree.leader = spawn(request["executable"], request, stdin, *self._pipes[:2])
 
-    def _open_door(self, order: Order) -> None:
-        self._door = Door(self._settings.state, order["door"])
-        self._waiter.watch(self._door.fd)
+    def _open_control_socket(self, request: StartRequest) -> None:
+        self._control = ControlSocket(self._settings.state, request["control_name"])
+        self._waiter.watch(self._control.fd)
 
-    def _be_listed(self, order: Order) -> None:
-        try:
-            self._open_door(order)
-        except OSError:  # A run in a sandbox goes on unlisted.
-            return
-
-    def _watch(self, order: Order) -> None:
+    def _watch(self, request: StartRequest) -> None:
         """Wait for the command to exit, or for the first reason to stop it."""
-        self._limits = limits = Limits(order, self._tree, self._pipes)
+        self._limits = limits = Limits(request, self._tree, self._pipes)
         listing = math.inf if self._tree.leader is None else monotonic() + _UNLISTED_SECONDS
         while self._stop is None:
             if monotonic() >= listing:
                 listing = math.inf
-                self._be_listed(order)
-            self._listen(min(limits.seconds_to_next_check(), self._tree.poll_seconds, listing - monotonic()))
+                with suppress(OSError):  # A run in a sandbox goes on unlisted.
+                    self._open_control_socket(request)
+            self._wait_for_events(min(limits.seconds_to_next_check(), self._tree.poll_seconds, listing - monotonic()))
             if self._tree.leader is not None:
                 self._tree.refresh()
             if self._tree.leader_status is not None:
                 return
-            if self._tree.leader_was_suspended and order["foreground_group"] is not None:
-                self._pass_on_suspension(order["foreground_group"])
+            if self._tree.leader_was_suspended and request["foreground_group"] is not None:
+                self._pass_on_suspension(request["foreground_group"])
             self._stop = self._stop or limits.check()
         self._report["stop"] = self._stop
 
     def _pass_on_suspension(self, group: int) -> None:
         """The shell waits for our caller, and its `fg` wakes the whole group. With no shell, nobody would."""
         self._tree.leader_was_suspended = False
-        try:
+        with suppress(ProcessLookupError):
             if group == os.getsid(0):
                 os.killpg(group, signal.SIGCONT)
             elif not self._waiter.host_is_dead:
                 os.kill(self._waiter.host.pid, signal.SIGSTOP)
-        except ProcessLookupError:
-            return
 
-    def _end_tree(self, order: Order) -> None:
-        tree, grace_ends = self._tree, monotonic() + order["grace_seconds"]
+    def _end_tree(self, request: StartRequest) -> None:
+        tree, grace_ends = self._tree, monotonic() + request["grace_seconds"]
         while not tree.is_empty():
-            if self._must_hurry or monotonic() >= grace_ends:
-                # A nested harness may be among the killed, with files still lent.
+            if self._skips_grace or monotonic() >= grace_ends:
+                # A nested harness may be among the killed, with files still leased.
                 self._report["warnings"] += tree.kill() + self._settings.recover()
                 return
-            tree.ask_to_end(order["graceful_signal"])
-            self._listen(min(grace_ends - monotonic(), tree.poll_seconds / 10))
+            tree.ask_to_end(request["graceful_signal"])
+            self._wait_for_events(min(grace_ends - monotonic(), tree.poll_seconds / 10))
 
-    def _account(self, duration: float) -> None:
+    def _record_usage(self, duration: float) -> None:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         self._report["duration_seconds"] = duration
         self._report["cpu_seconds"] = round(used.ru_utime + used.ru_stime, 6)
@@ -165,63 +190,65 @@ class Keeper:
         if self._tree.leader_status is not None:
             self._report["wait_status"] = self._tree.leader_status
 
-    def _listen(self, seconds: float) -> None:
+    def _wait_for_events(self, seconds: float) -> None:
         ready = self._waiter.wait(seconds)
         if self._input.fd in ready:
             self._input.feed()
-        for channel in (self._channel, *self._visitors):
+        for channel in (self._channel, *self._clients):
             if channel.fileno() in ready:
-                self._hear(channel)
-        if self._door is not None and self._door.fd in ready and (visitor := self._door.admit()):
-            self._visitors.append(visitor)
-            self._waiter.watch(visitor.fileno())
-            visitor.send("about", DOOR_VERSION, self._about())
+                self._read_messages(channel)
+        if self._control is not None and self._control.fd in ready and (client := self._control.accept()):
+            self._clients.append(client)
+            self._waiter.watch(client.fileno())
+            client.send("about", CONTROL_VERSION, self._describe_run())
         if self._waiter.stop_signal is not None:
             # From an outer harness, say, whose own grace is running: be done before it turns to SIGKILL.
-            self._must_hurry = True
-            self._release(f"its keeper received {self._waiter.stop_signal.name}")
+            self._skips_grace = True
+            self._abandon(f"its keeper received {self._waiter.stop_signal.name}")
         if self._waiter.host_is_dead or not (self._channel.is_open or self._outlives_caller):
-            self._release("its caller has gone")
+            self._abandon("its caller has gone")
 
-    def _hear(self, channel: Channel) -> None:
+    def _read_messages(self, channel: Channel) -> None:
         for message in channel.receive():
-            self._obey(*message)
+            self._handle(*message)
         if not channel.is_open:
             self._waiter.forget(channel.fileno())
-            if channel in self._visitors:
-                self._visitors.remove(channel)
+            if channel in self._clients:
+                self._clients.remove(channel)
                 channel.hang_up()
 
-    def _about(self) -> About:
-        order, members = self._order, self._tree.members()
-        assert order is not None
+    def _describe_run(self) -> RunInfo:
+        request, members = self._request, self._tree.members()
+        assert request is not None
         return {
-            "id": order["run_id"] or order["door"],
-            "harness": order["harness"],
-            "program": order["executable"],
-            "workdir": order["cwd"],
+            "id": request["run_id"] or request["control_name"],
+            "harness": request["harness"],
+            "program": request["executable"],
+            "workdir": request["cwd"],
             "age_seconds": round(monotonic() - self._began, 3),
             "processes": len(members),
             "memory_bytes": sum(member.rss_bytes for member in members),
         }
 
-    def _obey(self, *message: object) -> None:
+    def _handle(self, *message: object) -> None:
         match message:
-            case ("order", order):
-                self._take_order(order)  # type: ignore[arg-type]
+            case ("start", request):
+                self._accept_request(request)  # type: ignore[arg-type]
             case ("stop", reason, str(why)):
                 self._stop = self._stop or (reason, why)  # type: ignore[assignment]
-            case ("hurry",):
-                self._must_hurry = True
+            case ("skip-grace",):
+                self._skips_grace = True
             case ("active",) if self._limits:
-                self._limits.silence.interrupt()
+                self._limits.silence.reset()
             case ("finished", bool(is_finished)) if self._limits:
                 self._limits.set_finished(is_finished)
             case ("release",):
-                self._release("its caller stopped waiting")
+                self._is_released = True
+                self._stop = self._stop or ("cancelled", "its caller stopped waiting")
 
-    def _release(self, why: str) -> None:
-        self._is_released = True
+    def _abandon(self, why: str) -> None:
+        """Finish without being released."""
+        self._is_abandoned = True
         self._stop = self._stop or ("cancelled", why)
 
 

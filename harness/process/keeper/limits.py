@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import fcntl
 import math
 import select
-import termios
 from time import monotonic
 
-from .wire import ACTIVITY_INTERVAL_SECONDS
+from .tree import Tree
+from .wire import ACTIVITY_INTERVAL_SECONDS, unread_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .tree import Tree
-    from .wire import Order, StopReason
+    from .wire import StartRequest, StopReason
 
 _MEASURE_INTERVAL_SECONDS = 0.1
 
@@ -21,29 +19,29 @@ _MEASURE_INTERVAL_SECONDS = 0.1
 class Limits:
     """They are held here, not in the caller, so that they fire while the caller is busy or blocked."""
 
-    def __init__(self, order: Order, tree: Tree, pipes: list[int]) -> None:
-        self._order, self._tree = order, tree
-        self._wall = monotonic() + (order["timeout_seconds"] or math.inf)
+    def __init__(self, request: StartRequest, tree: Tree, pipes: list[int]) -> None:
+        self._request, self._tree = request, tree
+        self._wall = monotonic() + (request["timeout_seconds"] or math.inf)
         self._linger = math.inf
-        self.silence = Silence(order["inactivity_seconds"] or math.inf, pipes)
-        self._next_measure = 0 if order["max_memory_bytes"] or order["max_processes"] else math.inf
+        self.silence = Silence(request["inactivity_seconds"] or math.inf, pipes)
+        self._next_measure = 0 if request["max_memory_bytes"] or request["max_processes"] else math.inf
 
     def set_finished(self, is_finished: bool) -> None:
-        self._linger = monotonic() + self._order["linger_seconds"] if is_finished else math.inf
+        self._linger = monotonic() + self._request["linger_seconds"] if is_finished else math.inf
 
     def seconds_to_next_check(self) -> float:
         return min(self._wall, self._linger, self._next_measure, self.silence.next_check()) - monotonic()
 
     def check(self) -> tuple[StopReason, str] | None:
-        order, now = self._order, monotonic()
+        request, now = self._request, monotonic()
         is_silent = self.silence.is_too_long()
         # An agent that has finished has not timed out, whichever deadline it meets while it lingers.
         if self._linger < math.inf and (is_silent or now >= min(self._linger, self._wall)):
             return "lingered", "it had finished, but did not exit"
         if now >= self._wall:
-            return "wall", f"timed out after {order['timeout_seconds']:g} s"
+            return "wall", f"timed out after {request['timeout_seconds']:g} s"
         if is_silent:
-            return "inactivity", f"printed nothing for {order['inactivity_seconds']:g} s"
+            return "inactivity", f"printed nothing for {request['inactivity_seconds']:g} s"
         if now >= self._next_measure:
             self._next_measure = now + _MEASURE_INTERVAL_SECONDS
             return self._measure()
@@ -52,7 +50,10 @@ class Limits:
     def _measure(self) -> tuple[StopReason, str] | None:
         members = self._tree.members()
         used = {"max_processes": len(members), "max_memory_bytes": sum(member.rss_bytes for member in members)}
-        limits = {"max_processes": self._order["max_processes"], "max_memory_bytes": self._order["max_memory_bytes"]}
+        limits = {
+            "max_processes": self._request["max_processes"],
+            "max_memory_bytes": self._request["max_memory_bytes"],
+        }
         for name, limit in limits.items():
             if limit and used[name] > limit:
                 return "over-limit", f"the process tree reached {used[name]}, over {name}={limit}"
@@ -73,7 +74,7 @@ class Silence:
         self._unread = [0] * len(self._read_ends)
         self._last_heard = monotonic()
 
-    def interrupt(self) -> None:
+    def reset(self) -> None:
         self._last_heard = monotonic()
 
     def next_check(self) -> float:
@@ -82,9 +83,9 @@ class Silence:
     def is_too_long(self) -> bool:
         if not self._read_ends:
             return False
-        unread = [int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), "little") for fd in self._read_ends]
+        unread = [unread_bytes(fd) for fd in self._read_ends]
         writable = select.select((), self._write_ends, (), 0)[1]
         if unread != self._unread or len(writable) < len(self._write_ends):
-            self.interrupt()
+            self.reset()
         self._unread = unread
         return monotonic() >= self._last_heard + self._seconds

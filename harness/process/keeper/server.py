@@ -1,7 +1,17 @@
-"""The fork server: one small process per caller, which forks a keeper for each run and clears up after a dead one.
+"""The fork server: one small process per caller, which forks a keeper for each run and cleans up after a dead one.
 
 Forking the caller itself would copy its memory and be unsafe with its threads; starting an interpreter for each
 run would cost ten times as much. Even a fork costs milliseconds, so each keeper is forked one run ahead.
+
+The server is a loop over two kinds of event:
+
+    a request       The caller has sent a run's mark and descriptors. They are passed to the spare keeper, and a new
+                    spare is forked. From then on the caller and the keeper talk directly.
+    a child's end   A keeper that exits with 0 has cleaned up. For any other, the server kills what is left of its
+                    tree, restores its lease, and only then tells the caller that the keeper was lost.
+
+It retires when the caller dies or closes the socket, or on a signal: it takes no more requests, and exits when its
+last keeper has.
 """
 
 from __future__ import annotations
@@ -13,7 +23,6 @@ import signal
 import socket
 from contextlib import suppress
 
-from . import scratch
 from .adopted import AdoptedTree, become_subreaper
 from .keeper import Keeper
 from .settings import KeeperSettings
@@ -41,7 +50,7 @@ class Server:
         self._settings = settings
         self._waiter = Waiter(caller)
         self._is_subreaper = settings.containment != "tracking" and become_subreaper()
-        # Our copy of a channel keeps the caller waiting until we have cleared up after its dead keeper.
+        # Our copy of a channel keeps the caller waiting until we have cleaned up after its dead keeper.
         self._keepers: dict[int, tuple[Channel, str]] = {}
         self._spare: tuple[int, socket.socket] | None = None
         """A keeper that has no run yet, and the way to give it one."""
@@ -104,7 +113,7 @@ class Server:
                 channel = Channel(as_socket(fds[0]))
                 tree = AdoptedTree() if is_subreaper else _tracked(mark, os.getpid())
                 Keeper(self._settings, channel, waiter, tree, fds[1:]).run()
-                channel.hang_up()  # All is tidy, so the caller need not wait while the kernel takes this process apart.
+                channel.hang_up()  # All is done, so the caller need not wait while the kernel takes this process apart.
             os._exit(0)
         except BaseException as error:
             if channel:
@@ -113,11 +122,9 @@ class Server:
             os._exit(1)
 
     def _reap(self) -> None:
-        try:
+        with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
                 self._on_change(*ended)
-        except ChildProcessError:
-            return
 
     def _on_change(self, pid: int, status: int) -> None:
         if pid not in self._own_children():
@@ -132,9 +139,7 @@ class Server:
         channel, mark = self._keepers.pop(pid)
         if status != 0:
             orphans = AdoptedTree(sparing=self._own_children()) if self._is_subreaper else _tracked(mark)
-            notes = orphans.kill() + self._settings.recover()
-            scratch.sweep(self._settings.temporary)
-            channel.send("lost", notes)
+            channel.send("lost", self._settings.clean_up_after_keeper(orphans))
         channel.hang_up()
 
     def _own_children(self) -> set[int]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import namedtuple
 
-from . import control, lease
+from . import control, lease, scratch
+from .tree import Tree
 
 
 class KeeperSettings(namedtuple("Settings", "state temporary containment")):
@@ -15,4 +16,10 @@ class KeeperSettings(namedtuple("Settings", "state temporary containment")):
     def recover(self) -> list[str]:
         """Finish the leases of keepers that were killed. Returns what the user must be told."""
         control.sweep(self.state)
-        return [conflict for recovery in lease.recover(self.state) for conflict in recovery.conflicts]
+        return [conflict for restoration in lease.recover(self.state) for conflict in restoration.conflicts]
+
+    def clean_up_after_keeper(self, orphans: Tree) -> list[str]:
+        """Do what a keeper that died could not. Returns what the user must be told."""
+        notes = orphans.kill() + self.recover()
+        scratch.sweep(self.temporary)
+        return notes

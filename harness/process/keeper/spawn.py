@@ -11,21 +11,21 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .waiting import Waiter
-    from .wire import Order
+    from .wire import StartRequest
 
 _RESETTABLE_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 
 
-def spawn(executable: str, order: Order, stdin: int, stdout: int, stderr: int) -> int:
+def spawn(executable: str, request: StartRequest, stdin: int, stdout: int, stderr: int) -> int:
     """Start the command outside the keeper's group, so that its `kill 0` does not reach the keeper."""
-    os.chdir(order["cwd"])
-    own_umask = os.umask(order["umask"])
+    os.chdir(request["cwd"])
+    own_umask = os.umask(request["umask"])
     try:
         return os.posix_spawn(
             executable,
-            order["argv"],
-            order["env"],
-            **_placement(order, (stdin, stdout, stderr)),
+            request["argv"],
+            request["env"],
+            **_placement(request, (stdin, stdout, stderr)),
             setsigmask=(),
             setsigdef=_RESETTABLE_SIGNALS,
         )
@@ -35,12 +35,12 @@ def spawn(executable: str, order: Order, stdin: int, stdout: int, stderr: int) -
         os.close(stdin)
 
 
-def _placement(order: Order, streams: tuple[int, int, int]) -> dict[str, Any]:
-    if order["terminal"] is None:
+def _placement(request: StartRequest, streams: tuple[int, int, int]) -> dict[str, Any]:
+    if request["terminal"] is None:
         copies = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(streams)]
-        return {"file_actions": copies, "setpgroup": order["foreground_group"] or 0}
+        return {"file_actions": copies, "setpgroup": request["foreground_group"] or 0}
     # The first terminal that a new session's leader opens becomes its controlling terminal.
-    opening = (os.POSIX_SPAWN_OPEN, 0, order["terminal"], os.O_RDWR, 0)
+    opening = (os.POSIX_SPAWN_OPEN, 0, request["terminal"], os.O_RDWR, 0)
     return {"file_actions": [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)], "setsid": True}
 
 
@@ -52,14 +52,14 @@ class Input:
         self._waiter = waiter
         self._unsent = memoryview(b"")
 
-    def open(self, order: Order, temporary_folder: str) -> int:
+    def open(self, request: StartRequest, temporary_folder: str) -> int:
         """The descriptor for the command to read."""
-        if order["stdin"] is None:
+        if request["stdin"] is None:
             return os.open(os.devnull, os.O_RDONLY)
-        if order["stdin_is_file"]:
-            return _unnamed_file(order["stdin"], temporary_folder)
+        if request["stdin_is_file"]:
+            return _unnamed_file(request["stdin"], temporary_folder)
         read_end, self.fd = os.pipe()
-        self._unsent = memoryview(order["stdin"])
+        self._unsent = memoryview(request["stdin"])
         os.set_blocking(self.fd, False)
         self._waiter.watch(self.fd, select.POLLOUT)
         self.feed()

@@ -26,7 +26,7 @@ class TrackedTree(Tree):
         self._mark = mark
         self._session = session
         self._known: dict[int, psutil.Process] = {}
-        self._strangers: set[psutil.Process] = set()
+        self._unrelated: set[psutil.Process] = set()
         self._next_look = 0.0
 
     def refresh(self) -> None:
@@ -37,7 +37,7 @@ class TrackedTree(Tree):
     def members(self) -> list[Member]:
         self._next_look = time.monotonic() + self.poll_seconds
         seen = _living()
-        self._strangers.intersection_update(seen)
+        self._unrelated.intersection_update(seen)
         found: dict[int, Member] = {}
         for process, member in sorted(seen.items(), key=lambda entry: (entry[1].born, entry[1].pid)):
             if member.parent in found or self._known.get(member.pid) == process or self._is_marked(process):
@@ -59,7 +59,7 @@ class TrackedTree(Tree):
     def _is_marked(self, process: psutil.Process) -> bool:
         if process.pid == self.leader and self.leader_status is None:  # Not yet reaped, so the pid is still its own.
             return True
-        if process in self._strangers:
+        if process in self._unrelated:
             return False
         with suppress(psutil.Error, OSError):
             if os.getsid(process.pid) == self._session:
@@ -68,7 +68,7 @@ class TrackedTree(Tree):
             if self._mark in environment.get(MARK_VARIABLE, ""):
                 return True
             if environment:  # It reads as empty for a moment while a process execs.
-                self._strangers.add(process)
+                self._unrelated.add(process)
         return False
 
 

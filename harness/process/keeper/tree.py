@@ -7,10 +7,10 @@ import os
 import signal
 import time
 from collections import namedtuple
+from collections.abc import Collection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
     from typing import Literal
 
 # `born` tells a process from a later one with the same pid.

@@ -28,10 +28,8 @@ class Host:
             return self.pidfd in ready
         try:
             os.kill(self.pid, 0)
-        except ProcessLookupError:
-            return True
-        except PermissionError:
-            return False
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)  # Else it is another user's.
         return False
 
 

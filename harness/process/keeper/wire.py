@@ -3,21 +3,25 @@
 Both ends are the same interpreter, joined by a private socket pair, so a message is simply a marshalled tuple.
 
     caller -> keeper                          keeper -> caller
-    ("order", Order)      always first        ("refused", why)            the workdir is taken; nothing was touched
-    ("stop", reason, why) end the tree        ("started", files, token)   the lease is held and the command runs
-    ("hurry",)            skip the grace      ("ended", Report)           the tree is empty and the lease restored
-    ("active",)           output was read     ("lost", notes)             from the server: the keeper died
-    ("finished", bool)    it may linger now   end of stream               the scratch folder is gone too
-    ("release",)          stop, and tidy up
+    ("start", StartRequest) always first      ("refused", why)            the workdir is taken; nothing was touched
+    ("stop", reason, why)   end the tree      ("started", files, token)   the lease is held and the command runs
+    ("skip-grace",)         SIGKILL now       ("ended", Report)           the tree is empty and the lease restored
+    ("active",)             output was read   ("lost", notes)             from the server: the keeper died
+    ("finished", bool)      it may linger     end of stream               the private folder is gone too
+    ("release",)            stop and clean up
 
-A visitor at the keeper's door is greeted with ("about", DOOR_VERSION, About). It may say "stop" or "release", and
-hears "ended". It may be another version of harness, so a change to those messages needs a new DOOR_VERSION.
+A client of the control socket first receives ("about", CONTROL_VERSION, RunInfo). It may send "stop" or "release",
+and receives "ended". It may be another version of harness, so a change to those messages needs a new CONTROL_VERSION.
 """
 
 from __future__ import annotations
 
+import fcntl
 import marshal
 import socket
+import sys
+import termios
+from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
     Message = tuple[Any, ...]
     StopReason = Literal["wall", "inactivity", "cancelled", "callback-error", "over-limit", "lingered"]
 
-    class Order(TypedDict):
+    class StartRequest(TypedDict):
         executable: str | None  # None: start nothing, and only hold the files.
         argv: list[str]
         cwd: str
@@ -49,11 +53,11 @@ if TYPE_CHECKING:
         foreground_group: int | None  # Stay in the caller's session, and put the command in this group.
         terminal: str | None  # A device, to be the command's controlling terminal and all three of its streams.
         host_pid: int | None  # Outlive the caller, and watch this process instead.
-        door: str
+        control_name: str
         run_id: str | None
         harness: str | None
 
-    class About(TypedDict):
+    class RunInfo(TypedDict):
         id: str
         harness: str | None
         program: str | None  # None for a keeper that only holds files.
@@ -77,7 +81,7 @@ if TYPE_CHECKING:
 
 MARK_VARIABLE = "HARNESS_TREE"
 MARK_BYTES = 32
-DOOR_VERSION = 1
+CONTROL_VERSION = 1
 LEASE_VARIABLE = "HARNESS_LEASE"
 ACTIVITY_INTERVAL_SECONDS = 0.05
 """A caller says "active" at most this often."""
@@ -88,6 +92,10 @@ _HEADER_BYTES = 4
 def as_socket(fd: int) -> socket.socket:
     """One end of a pair. Unless told what kind it is, Python asks the kernel, which a sandbox may forbid."""
     return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
+
+
+def unread_bytes(pipe: int) -> int:
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 class Channel:
@@ -129,9 +137,5 @@ class Channel:
 
     def hang_up(self) -> None:
         """End the stream for the peer, even if a forked process holds a copy of this end."""
-        try:
+        with self.connection, suppress(OSError):
             self.connection.shutdown(socket.SHUT_RDWR)
-        except OSError:
-            return
-        finally:
-            self.connection.close()

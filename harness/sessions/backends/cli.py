@@ -50,7 +50,7 @@ class ResumedRuns(Backend):
     async def open(self) -> None:
         launch = make_launch(self.plan)
         try:
-            launch.order("")
+            launch.executable()
         except FileNotFoundError as missing:
             raise Refused("the launch", str(missing)) from None
         self.reference = self.spec.resume or self.reference

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .state import PRIVATE_FILE
+from ..locks import PRIVATE_FILE
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 

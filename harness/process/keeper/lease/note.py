@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from .files import Metadata, read_bytes, save_private, sync_folder
-from .locks import LeaseConflict
-from .state import NoteFolder
+from .state import LeaseConflict, NoteFolder
 
 VERSION = 1
 

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from ..locks import Lock
 from .block import Block
 from .files import MAX_FILE_BYTES, File, Metadata, Slot, if_available, save_private, slot_at
-from .locks import LeaseConflict, Lock
 from .note import Backups, Entry, Note, discard_note, write_note
-from .restoration import restore, unfinished
-from .state import NoteFolder, Place, make_private_folder, new_note_folder
+from .restoration import restore_all, unfinished
+from .state import LeaseConflict, NoteFolder, WorkdirId, make_private_folder, new_note_folder
 
 # Half of what is read back, which leaves an agent room to add to the file.
 MAX_PROJECTED_BYTES = MAX_FILE_BYTES // 2
 
 
-class Found(NamedTuple):
+class InspectedFile(NamedTuple):
     entry: Entry
     file: File | None  # For a symlink, its target.
     has_other_names: bool
@@ -27,22 +27,22 @@ class Found(NamedTuple):
         return self.file.content if self.file else b""
 
 
-class Loan:
+class Projection:
     """The files of one live lease. It holds the workdir open, and so follows it if it is moved."""
 
-    def __init__(self, state_dir: str, place: Place) -> None:
-        self._place = place
-        self._workdir = os.path.realpath(place.path)
+    def __init__(self, state_dir: str, workdir_id: WorkdirId) -> None:
+        self._workdir_id = workdir_id
+        self._workdir = os.path.realpath(workdir_id.path)
         self._note: Note | None = None
         with ExitStack() as held:
             self._root = os.open(self._workdir, os.O_RDONLY | os.O_DIRECTORY)
             held.callback(os.close, self._root)
-            self._folder = _claim_note_folder(state_dir, place, held)
+            self._folder = _claim_note_folder(state_dir, workdir_id, held)
             self._held = held.pop_all()
         self.token = self._folder.token
 
     def project(self, projections: Sequence[tuple[str, Sequence[str], str]]) -> list[str]:
-        """Returns the files' paths. After a failure, `give_back` undoes whatever was done."""
+        """Returns the files' paths. After a failure, `restore` undoes whatever was done."""
         found = [self._inspect(self._choose(default, names), text) for default, names, text in projections]
         note = self._plan([each.entry for each in found])
         contents = [_projected(note, each) for each in found]
@@ -50,7 +50,7 @@ class Loan:
             self._back_up(each, Backups.of(self._folder, index))
         write_note(self._folder, note)
         self._note = note
-        paths = [os.path.join(os.path.abspath(self._place.path), entry.name) for entry in note.entries]
+        paths = [os.path.join(os.path.abspath(self._workdir_id.path), entry.name) for entry in note.entries]
         try:
             for name in note.new_folders:
                 os.mkdir(name, dir_fd=self._root)
@@ -59,13 +59,14 @@ class Loan:
             raise OSError(error.errno, f"cannot put instructions in {', '.join(paths)}: {error.strerror}") from error
         return paths
 
-    def give_back(self) -> list[str]:
+    def restore(self) -> list[str]:
+        """Returns what could not simply be put back. After a disk error the note stays, for `harness recover`."""
         with self._held:
             try:
                 if self._note is None:  # The workdir is untouched.
                     discard_note(self._folder)
                     return []
-                return restore(self._folder, self._note, self._root, self._workdir).conflicts
+                return list(restore_all(self._folder, self._note, self._root, self._workdir).conflicts)
             except OSError as error:
                 return [unfinished(self._folder, self._workdir, error)]
 
@@ -84,11 +85,11 @@ class Loan:
             raise LeaseConflict(f"cannot lease {chosen!r}: it names a folder")
         return os.path.relpath(os.path.join(parent, base), self._workdir)
 
-    def _inspect(self, name: str, text: str) -> Found:
+    def _inspect(self, name: str, text: str) -> InspectedFile:
         with slot_at(self._root, name, self.token) as slot:
             found = slot.stat() if slot else None
             if slot is None or found is None:
-                return Found(Entry(name, text, None, None), None, False)
+                return InspectedFile(Entry(name, text, None, None), None, False)
             path = os.path.join(self._workdir, name)
             exists = os.path.exists(path)
             file = slot.read(follow_symlinks=True) if exists else None
@@ -96,8 +97,8 @@ class Loan:
                 raise LeaseConflict(f"cannot lease {path}: it is not a regular file, or is too large")
             target = slot.link_target()
         if file is None or target is not None:
-            return Found(Entry(name, text, Metadata.of(found, {}), target), file, False)
-        return Found(Entry(name, text, file.metadata, None), file, found.st_nlink > 1)
+            return InspectedFile(Entry(name, text, Metadata.of(found, {}), target), file, False)
+        return InspectedFile(Entry(name, text, file.metadata, None), file, found.st_nlink > 1)
 
     def _plan(self, entries: list[Entry]) -> Note:
         names = [entry.name for entry in entries]
@@ -110,17 +111,17 @@ class Loan:
             if os.path.lexists(path := os.path.join(self._workdir, name)):
                 raise LeaseConflict(f"cannot lease a file in {path}: it is not a folder")
         # The same for every run in this workdir, so that it does not defeat a provider's prompt cache.
-        mark = f"{crc32(os.fsencode(f'{self._place.inode}{self._workdir}')):08x}"
+        mark = f"{crc32(os.fsencode(f'{self._workdir_id.inode}{self._workdir}')):08x}"
         return Note(self._workdir, _mount_point(self._workdir), os.getpid(), mark, new_folders, entries)
 
-    def _back_up(self, found: Found, backups: Backups) -> None:
+    def _back_up(self, found: InspectedFile, backups: Backups) -> None:
         if found.entry.metadata:
             save_private(backups.original, found.content)
         if found.has_other_names:
             with if_available():
                 os.link(found.entry.name, backups.hard_link, src_dir_fd=self._root)
 
-    def _replace(self, found: list[Found], contents: list[bytes]) -> None:
+    def _replace(self, found: list[InspectedFile], contents: list[bytes]) -> None:
         """Stage every file before committing any, so that a disk that fills up leaves nothing to rewrite."""
         with ExitStack() as stack:
             slots: list[Slot] = []
@@ -134,10 +135,10 @@ class Loan:
                 slot.commit()
 
 
-def _claim_note_folder(state_dir: str, place: Place, held: ExitStack) -> NoteFolder:
+def _claim_note_folder(state_dir: str, workdir_id: WorkdirId, held: ExitStack) -> NoteFolder:
     """Until it is locked a new folder looks abandoned, so a recovery may clear it. Then make another."""
     while True:
-        folder = new_note_folder(state_dir, place)
+        folder = new_note_folder(state_dir, workdir_id)
         make_private_folder(os.path.dirname(folder.path))
         try:
             make_private_folder(folder.path)
@@ -151,7 +152,7 @@ def _claim_note_folder(state_dir: str, place: Place, held: ExitStack) -> NoteFol
             return folder
 
 
-def _projected(note: Note, found: Found) -> bytes:
+def _projected(note: Note, found: InspectedFile) -> bytes:
     path = os.path.join(note.workdir, found.entry.name)
     try:
         content = Block(note.mark, found.entry.text).prepend_to(found.content)

@@ -8,27 +8,27 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from ..locks import Lock
 from .block import Block
 from .files import opened_folder, slot_at
-from .locks import LeaseConflict, Lock
 from .note import Note, discard_note, read_note
-from .restoration import LeasedFile, Outcome, restore, unfinished
-from .state import NoteFolder, Place
+from .restoration import LeasedFile, restore_all, unfinished
+from .state import LeaseConflict, NoteFolder, Restoration, WorkdirId
 
 
-def finish_here(folder: NoteFolder, place: Place) -> list[str]:
+def finish_here(folder: NoteFolder, workdir_id: WorkdirId) -> list[str]:
     """Finish this lease if it was abandoned in the workdir, whose lock the caller holds."""
-    workdir = os.path.realpath(place.path)
+    workdir = os.path.realpath(workdir_id.path)
     # With the workdir's lock free, a holder that still seems alive is in the middle of dying.
-    with _abandoned(folder, wait=folder.key == place.key) as note:
+    with _abandoned(folder, wait=folder.key == workdir_id.key) as note:
         outcome = _restore_if_in(workdir, folder, note) if note else None
     if outcome is None:
         return []
     restored = [f"{path} was restored after an earlier run was cut short" for path in outcome.restored]
-    return restored + outcome.conflicts
+    return [*restored, *outcome.conflicts]
 
 
-def finish_anywhere(folder: NoteFolder) -> Outcome | None:
+def finish_anywhere(folder: NoteFolder) -> Restoration | None:
     """Finish this lease if it was abandoned. The workdir is "" if the note cannot be read."""
     workdir = ""
     try:
@@ -39,19 +39,18 @@ def finish_anywhere(folder: NoteFolder) -> Outcome | None:
             outcomes = (_restore_if_in(path, folder, note) for path in _likely_paths(folder, note))
             return next(filter(None, outcomes), None) or _give_up(folder, note)
     except LeaseConflict as conflict:
-        return Outcome(workdir, [], [str(conflict)])
+        return Restoration(workdir, [], [str(conflict)])
     except OSError as error:
-        return Outcome(workdir, [], [unfinished(folder, workdir or "a workdir", error)])
+        return Restoration(workdir, [], [unfinished(folder, workdir or "a workdir", error)])
 
 
 @contextmanager
 def _abandoned(folder: NoteFolder, *, wait: bool) -> Iterator[Note | None]:
     """The note, for the caller alone; None if its holder lives or there is nothing left to do."""
     with ExitStack() as held:
-        try:
+        note = None
+        with suppress(FileNotFoundError):
             note = _claim(folder, held, wait=wait)
-        except FileNotFoundError:
-            note = None
         yield note
 
 
@@ -78,16 +77,16 @@ def _likely_paths(folder: NoteFolder, note: Note) -> Iterator[str]:
         ]
 
 
-def _restore_if_in(workdir: str, folder: NoteFolder, note: Note) -> Outcome | None:
-    """Paths and inodes are both reused. When only one matches, the block's mark has to settle it."""
+def _restore_if_in(workdir: str, folder: NoteFolder, note: Note) -> Restoration | None:
+    """Paths and inodes are both reused. When only one matches, the block's mark decides."""
     with opened_folder(workdir) as root:
         unmoved = workdir == note.workdir and os.fstat(root).st_ino == folder.inode
-        if unmoved or _bears_mark(root, folder, note):
-            return restore(folder, note, root, workdir)
+        if unmoved or _has_block(root, folder, note):
+            return restore_all(folder, note, root, workdir)
     return None
 
 
-def _bears_mark(root: int, folder: NoteFolder, note: Note) -> bool:
+def _has_block(root: int, folder: NoteFolder, note: Note) -> bool:
     for entry in note.entries:
         with slot_at(root, entry.name, folder.token) as slot:
             file = slot.read() if slot else None
@@ -96,7 +95,7 @@ def _bears_mark(root: int, folder: NoteFolder, note: Note) -> bool:
     return False
 
 
-def _give_up(folder: NoteFolder, note: Note) -> Outcome:
+def _give_up(folder: NoteFolder, note: Note) -> Restoration:
     """End the lease of a workdir that is gone, unless its whole filesystem may come back."""
     if not os.path.ismount(note.mount_point):
         raise LeaseConflict(
@@ -110,4 +109,4 @@ def _give_up(folder: NoteFolder, note: Note) -> Outcome:
         if file.entry.metadata
     ]
     discard_note(folder)
-    return Outcome(note.workdir, [], conflicts)
+    return Restoration(note.workdir, [], conflicts)

@@ -1,4 +1,4 @@
-"""Giving leased files back.
+"""Restoring leased files.
 
 What to do is decided from what is in the workdir now, so an attempt that was cut short can simply be made
 again. One rule guards the user's work: a file's bytes are replaced only if something of ours is in them.
@@ -6,18 +6,11 @@ again. One rule guards the user's work: a file's bytes are replaced only if some
 
 import os
 from codecs import BOM_UTF8
-from typing import NamedTuple
 
 from .block import Block
 from .files import File, Slot, read_bytes, save_private, slot_at, sync_folder
 from .note import Backups, Note, discard_note, sync_ancestors
-from .state import NoteFolder, make_private_folder
-
-
-class Outcome(NamedTuple):
-    workdir: str
-    restored: list[str]
-    conflicts: list[str]
+from .state import NoteFolder, Restoration, make_private_folder
 
 
 class LeasedFile:
@@ -31,12 +24,12 @@ class LeasedFile:
         self._original = read_bytes(self._backups.original) if self.entry.metadata else b""
         self._kept = os.path.join(folder.kept, f"{index}-{os.path.basename(self.entry.name)}")
 
-    def give_back(self, slot: Slot | None) -> str | None:
+    def restore(self, slot: Slot | None) -> str | None:
         """Returns a message if there are now two versions."""
         if slot is None:
             return self._leave("was deleted")
         slot.unstage()
-        conflict = self._settle(slot)
+        conflict = self._take_out_block(slot)
         sync_folder(slot.folder)
         return conflict or self._report_edit_set_aside()
 
@@ -46,8 +39,9 @@ class LeasedFile:
             return f"it was a symlink to {self.entry.link_target}"
         return f"the original is kept at {self._keep('original', self._original)}"
 
-    def _settle(self, slot: Slot) -> str | None:
-        if self._is_settled(slot):
+    def _take_out_block(self, slot: Slot) -> str | None:
+        """Keep the agent's edits where they can be told from our block. Returns a message if the file is left."""
+        if self._is_same_link(slot):
             return None
         current = slot.read()
         if current is None:
@@ -71,7 +65,7 @@ class LeasedFile:
             self._put_back(slot)
         return None
 
-    def _is_settled(self, slot: Slot) -> bool:
+    def _is_same_link(self, slot: Slot) -> bool:
         """Whether the very symlink or hard link that was leased is in its place."""
         if self.entry.link_target is not None:
             return slot.link_target() == self.entry.link_target
@@ -114,7 +108,7 @@ class LeasedFile:
         return f"{self.path} {what_happened} while it was leased, and is left so; {self.keep_original()}"
 
     def _report_edit_set_aside(self) -> str | None:
-        edited = self._kept_path("edited")
+        edited = f"{self._kept}.edited"
         if not os.path.exists(edited):
             return None
         now = "the original is back in place" if self.entry.metadata else "it is removed again"
@@ -123,26 +117,23 @@ class LeasedFile:
             f"{now}, and the edited version is kept at {edited}"
         )
 
-    def _kept_path(self, version: str) -> str:
-        return f"{self._kept}.{version}"
-
     def _keep(self, version: str, content: bytes) -> str:
-        path = self._kept_path(version)
+        path = f"{self._kept}.{version}"
         make_private_folder(os.path.dirname(path))
         save_private(path, content)
         sync_ancestors(os.path.dirname(path))
         return path
 
 
-def restore(folder: NoteFolder, note: Note, root: int, workdir: str) -> Outcome:
-    """Give back every file and end the lease. After an OSError the note stays, for another attempt."""
-    outcome = Outcome(workdir, [], [])
+def restore_all(folder: NoteFolder, note: Note, root: int, workdir: str) -> Restoration:
+    """Restore every file and end the lease. After an OSError the note stays, for another attempt."""
+    outcome = Restoration(workdir, [], [])
     errors = []
     for index in range(len(note.entries)):
         try:
             leased = LeasedFile(folder, note, index, workdir)
             with slot_at(root, leased.entry.name, folder.token) as slot:
-                conflict = leased.give_back(slot)
+                conflict = leased.restore(slot)
         except OSError as error:
             errors.append(error)  # The other files may fare better.
             continue

@@ -9,12 +9,19 @@ A note's name is enough to tell which workdirs it may concern, so no run has to 
 
 import os
 from binascii import crc32
+from collections import namedtuple
 
 PRIVATE_FOLDER = 0o700
-PRIVATE_FILE = 0o600
+
+# What became of one lease: the files that are the user's own again, and messages about those that are not.
+Restoration = namedtuple("Restoration", "workdir restored conflicts")
 
 
-class Place:
+class LeaseConflict(Exception):
+    """The workdir is taken, or something in it cannot be leased."""
+
+
+class WorkdirId:
     """A workdir's identity. A move changes its path, and a reboot may change its device or inode."""
 
     def __init__(self, workdir: str) -> None:
@@ -34,14 +41,13 @@ class NoteFolder:
         device, inode, self.path_checksum, self.token = name.split("-")
         self.inode = int(inode)
         self.key = f"{device}-{inode}"
-        self.state_dir = state_dir
         self.path = os.path.join(state_dir, "notes", name)
         self.note = os.path.join(self.path, "note.json")
         self.kept = os.path.join(state_dir, "kept", self.token)
 
 
-def new_note_folder(state_dir: str, place: Place) -> NoteFolder:
-    return NoteFolder(state_dir, f"{place.key}-{place.path_checksum()}-{os.urandom(12).hex()}")
+def new_note_folder(state_dir: str, workdir_id: WorkdirId) -> NoteFolder:
+    return NoteFolder(state_dir, f"{workdir_id.key}-{workdir_id.path_checksum()}-{os.urandom(12).hex()}")
 
 
 def note_folders(state_dir: str) -> list[NoteFolder]:

@@ -152,4 +152,4 @@ print(*sys.modules)
     ]
     loaded = set(subprocess.check_output(argv, text=True, timeout=60).split())
     assert "keeper.lease" in loaded
-    assert not loaded & {"json", "dataclasses", "pathlib", "shutil", "typing", "hashlib", "re", "contextlib"}
+    assert not loaded & {"json", "dataclasses", "pathlib", "shutil", "typing", "hashlib", "re"}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import resource
-import sys
+from contextlib import suppress
 
 _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 _NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid_for_children", "user", "uts")
 _STATUS_FIELDS = (b"Cap", b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:")
 
 
-def authority() -> tuple[object, ...]:
+def inherited_state() -> tuple[object, ...]:
     """Changes whenever the caller gives up or gains something that a process started earlier would not have."""
     identity = (os.getpid(), os.getuid(), os.geteuid(), os.getgid(), os.getegid(), os.getgroups(), os.getsid(0))
     root = os.stat("/")
@@ -35,15 +35,12 @@ def _linux_confinement() -> object:
 
 
 def _read(name: str) -> bytes:
-    try:
-        with open(f"/proc/thread-self/{name}", "rb", buffering=0) as file:
-            return file.readall()
-    except (FileNotFoundError, PermissionError):
-        return b""
+    with suppress(FileNotFoundError, PermissionError), open(f"/proc/thread-self/{name}", "rb", buffering=0) as file:
+        return file.readall()
+    return b""
 
 
 def _namespace(kind: str) -> str | None:
-    try:
-        return os.readlink(f"/proc/thread-self/ns/{kind}") if sys.platform == "linux" else None
-    except OSError:
-        return None
+    with suppress(OSError):
+        return os.readlink(f"/proc/thread-self/ns/{kind}")
+    return None

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from harness.adapters._draft import Draft
 from harness.adapters._screens import Screens, SessionLog
+from harness.adapters._servers import Server
 from harness.adapters._sources import Package
 from harness.adapters._stage import ShellGrant, Stage, Staging
 from harness.contract.capabilities import FEATURES, Capabilities, Grade
@@ -73,6 +74,9 @@ class Adapter:
     """What its terminal interface shows, where that has been observed."""
     session_log: SessionLog | None = None
     """Where such a session's usage is, if it can be found by the session's id."""
+
+    _servers: ClassVar[Mapping[str, Server]] = {}
+    """Its modes for live sessions, by the name of the backend. This is not yet open to a third party's adapter."""
 
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""

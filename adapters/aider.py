@@ -1,13 +1,14 @@
-"""Aider."""
+"""Aider.
+
+Parser: parsers/aider.py
+"""
 
 import os
 from pathlib import Path
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import Say, Shell, Step
 from harness.parsers.aider import ANALYTICS_LOG, CHAT_LOG, MODEL_LOG, AiderParser
 

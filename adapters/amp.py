@@ -1,9 +1,13 @@
-"""Amp, from its "Neo" rewrite on."""
+"""Amp, from its "Neo" rewrite on.
+
+Parser: parsers/amp.py
+Sessions: harness/sessions/backends/amp/
+"""
 
 from dataclasses import dataclass
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft
+from harness.adapters._servers import Server
 from harness.contract.checks import invalid
 from harness.contract.spec import NativeOptions
 from harness.parsers.amp import AmpParser
@@ -38,6 +42,8 @@ class Amp(Adapter):
         "It reports no cost, so limit it with `max_tokens`.",
         "Threads are left unarchived, since an archived one cannot be resumed.",
     )
+
+    _servers = {"sdk": Server(runtime="node", takes="files", by_wire=("bypass",))}
 
     def configure(self, draft: Draft) -> None:
         draft.env["AMP_SKIP_UPDATE_CHECK"] = "1"

@@ -1,9 +1,12 @@
-"""Auggie, Augment's CLI."""
+"""Auggie, Augment's CLI.
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+Parser: parsers/auggie.py
+Sessions: harness/sessions/backends/acp/
+"""
+
+from harness.adapters import Adapter, Draft, Package
 from harness.adapters._prompts import refuse_slash_command
-from harness.adapters._sources import Package
+from harness.adapters._servers import AcpServer
 from harness.parsers.auggie import AuggieParser
 
 # Without this, any front matter of the instructions' own would be cut off, and could switch them off.
@@ -37,6 +40,8 @@ class Auggie(Adapter):
         "It prints nothing until it has finished, so `inactivity_timeout_seconds` does not suit it.",
         "It reports no tokens. There is a cost only for a new session on an account that is billed in dollars.",
     )
+
+    _servers = {"acp": AcpServer(args=("--acp",))}
 
     def configure(self, draft: Draft) -> None:
         refuse_slash_command(draft)

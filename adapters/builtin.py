@@ -1,4 +1,7 @@
-"""harness's own agent, in `harness/builtin/`. The Python that runs harness runs it, so it is always installed."""
+"""harness's own agent, in `harness/builtin/`. The Python that runs harness runs it, so it is always installed.
+
+Parser: parsers/builtin.py
+"""
 
 import sys
 from pathlib import Path
@@ -6,10 +9,9 @@ from pathlib import Path
 import orjson
 
 import harness
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, ShellGrant, Stage, Staging
 from harness.adapters._models import without_provider
-from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.builtin import BuiltinParser

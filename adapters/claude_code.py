@@ -1,4 +1,9 @@
-"""Claude Code."""
+"""Claude Code.
+
+Parser: parsers/claude_code.py
+Agent lowering: harness/agents/lowering/claude_code.py
+Sessions: harness/sessions/backends/claude/
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,19 +11,21 @@ from typing import Any, Literal, get_args
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters import Adapter, Draft, Package, ShellGrant, Stage, Staging
+from harness.adapters._draft import fits_in_argv
 from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, is_plain_draft_7
 from harness.adapters._screens import Screens, SessionLog
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, ShellGrant, Stage, Staging
+from harness.adapters._servers import Server
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
 from harness.parsers.claude_code import ClaudeCodeParser
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+_CONTROL_PROTOCOL = ("--input-format", "stream-json", "--permission-prompt-tool", "stdio")
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,8 @@ class ClaudeCode(Adapter):
         files=("projects/*/{id}/subagents/*.jsonl", "projects/*/{id}.jsonl"),
         types={"assistant": "assistant", "user": "user"},
     )
+
+    _servers = {"rpc": Server(args=(*headless_args, *_CONTROL_PROTOCOL), takes="flags")}
 
     rehearsal_model = "claude-sonnet-4-6"
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.

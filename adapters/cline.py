@@ -1,13 +1,17 @@
-"""Cline."""
+"""Cline.
+
+Parser: parsers/cline.py
+Sessions: harness/sessions/backends/acp/
+"""
 
 from dataclasses import dataclass
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._draft import fits_in_argv
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
@@ -51,6 +55,8 @@ class Cline(Adapter):
         "It retries silently and drops the HTTP status, so a 429 or 5xx is known only by the provider's wording.",
         "Its checkpoints leave unreferenced objects in `.git` when the workdir has uncommitted files.",
     )
+
+    _servers = {"acp": AcpServer(args=("--acp",))}
 
     rehearsal_model = "claude-sonnet-4-6"
 

@@ -1,4 +1,9 @@
-"""OpenAI's Codex."""
+"""OpenAI's Codex.
+
+Parser: parsers/codex.py
+Agent lowering: harness/agents/lowering/codex.py
+Sessions: harness/sessions/backends/codex/
+"""
 
 import re
 from dataclasses import dataclass
@@ -6,22 +11,22 @@ from typing import Literal
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._draft import fits_in_argv
 from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, strict_schema
 from harness.adapters._screens import Screens, SessionLog
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import Server
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
-from harness.contract.spec import NativeOptions
+from harness.contract.spec import NativeOptions, PermissionPolicy
 from harness.parsers.codex import CodexParser
 
 MAX_PROMPT_CHARACTERS = 1 << 20
 # Codex cuts project instructions at 32 KiB. Beside leased ones, the repository's own get this much room.
 _PROJECT_DOC_BYTES = 1 << 20
-_SANDBOXES = {"read-only": "read-only", "edit": "workspace-write"}
+_SANDBOXES: dict[PermissionPolicy, str] = {"read-only": "read-only", "edit": "workspace-write"}
 # With any other approval policy, a reviewer could let a command out of the sandbox.
 _NEVER_ASK = ("-c", 'approval_policy="never"')
 _THREAD_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -92,6 +97,10 @@ class Codex(Adapter):
         id_in=("codex-tui.log", rf"session_loop\{{thread_id=({_THREAD_ID})"),
         opening={"type": "thread.started", "thread_id": "{id}"},
     )
+
+    _servers = {
+        "rpc": Server(args=("app-server",), by_wire=("model",), modes=_SANDBOXES | {"bypass": "danger-full-access"})
+    }
 
     rehearsal_model = "gpt-5.4"
 

@@ -1,12 +1,14 @@
-"""Continue's `cn`."""
+"""Continue's `cn`.
+
+Parser: parsers/continue_cli.py
+"""
 
 import orjson
 
-from harness.adapters._base import Adapter, Args
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._base import Args
 from harness.adapters._models import provider_of
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.continue_cli import SESSION_VARIABLE, ContinueParser
 

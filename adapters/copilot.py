@@ -1,16 +1,21 @@
-"""GitHub Copilot CLI."""
+"""GitHub Copilot CLI.
+
+Parser: parsers/copilot.py
+Agent lowering: harness/agents/lowering/copilot.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._prompts import refuse_slash_command
 from harness.adapters._screens import SessionLog
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
@@ -61,6 +66,16 @@ class Copilot(Adapter):
     )
 
     session_log = SessionLog(opening={"type": "result", "sessionId": "{id}"})
+
+    _servers = {
+        "acp": AcpServer(
+            args=("--acp",),
+            takes="flags",
+            compact_command="/compact",
+            features=("list_sessions",),
+            notes=("A rejection ends its turn.",),
+        )
+    }
 
     rehearsal_model = "claude-sonnet-4-6"
 

@@ -1,14 +1,15 @@
-"""Crush."""
+"""Crush.
+
+Parser: parsers/crush.py
+"""
 
 from __future__ import annotations
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.crush import DATA_FOLDER, CrushParser
 

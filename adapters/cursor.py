@@ -1,7 +1,9 @@
-"""Cursor's CLI."""
+"""Cursor's CLI.
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+Parser: parsers/cursor.py
+"""
+
+from harness.adapters import Adapter, Draft
 from harness.adapters._prompts import refuse_slash_command
 from harness.parsers.cursor import CursorParser
 

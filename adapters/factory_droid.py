@@ -1,15 +1,18 @@
-"""Factory Droid."""
+"""Factory Droid.
+
+Parser: parsers/droid.py
+Sessions: harness/sessions/backends/acp/
+"""
 
 from __future__ import annotations
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._prompts import append_system_prompt, refuse_slash_command
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.droid import DroidParser
 
@@ -54,6 +57,8 @@ class FactoryDroid(Adapter):
         "When it is stopped in mid-tool, it may call the model once more within the grace period.",
         "The cost is the tokens' list price, not what Factory charges.",
     )
+
+    _servers = {"acp": AcpServer(args=("exec", "--output-format", "acp"))}
 
     rehearsal_model = "claude-sonnet-4-6"
 

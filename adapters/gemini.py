@@ -1,4 +1,10 @@
-"""Google's Gemini CLI."""
+"""Google's Gemini CLI.
+
+Parser: parsers/gemini.py
+Agent lowering: harness/agents/lowering/gemini.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
 
 import os
 import re
@@ -6,12 +12,11 @@ from urllib.parse import quote
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._screens import Screens, SessionLog
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.gemini import GeminiParser
@@ -78,6 +83,16 @@ class Gemini(Adapter):
         ready=r"^ ?[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
     )
     session_log = SessionLog(opening={"type": "init", "session_id": "{id}", "timestamp": "{time}"})
+
+    _servers = {
+        "acp": AcpServer(
+            args=("--acp",),
+            takes="flags",
+            features=("list_models",),
+            logs_every_call=False,
+            notes=("Its helper calls, such as its choice of a model, are not logged, so usage is marked `partial`.",),
+        )
+    }
 
     rehearsal_model = "gemini-2.5-pro"
 

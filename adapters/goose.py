@@ -1,8 +1,13 @@
-"""goose."""
+"""goose.
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
+Parser: parsers/goose.py
+Sessions: harness/sessions/backends/acp/
+"""
+
+from harness.adapters import Adapter, Draft
+from harness.adapters._draft import fits_in_argv
 from harness.adapters._prompts import refuse_slash_command
+from harness.adapters._servers import AcpServer
 from harness.contract.checks import invalid
 from harness.parsers.goose import GooseParser
 
@@ -29,6 +34,8 @@ class Goose(Adapter):
         "The `session_id` is the session's name, which `goose session --resume --name` takes.",
         "Resumed and unfinished runs are counted from goose's database, without their subagents.",
     )
+
+    _servers = {"acp": AcpServer(args=("acp",))}
 
     def configure(self, draft: Draft) -> None:
         refuse_slash_command(draft)

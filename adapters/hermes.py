@@ -1,13 +1,18 @@
-"""Hermes Agent."""
+"""Hermes Agent.
+
+Parser: parsers/hermes.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
 
 import os
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import MAX_ARGUMENT_BYTES, Draft, fits_in_argv
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._draft import MAX_ARGUMENT_BYTES, fits_in_argv
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.hermes import HermesParser, source_tag
 
@@ -47,6 +52,20 @@ class Hermes(Adapter):
         "A run's session is tagged, so that its usage can be found. It then takes `verify_on_stop: auto` for off.",
         "Its background review of memory and skills records no usage.",
     )
+
+    _servers = {
+        "acp": AcpServer(
+            args=("acp",),
+            compact_command="/compact",
+            features=("list_models", "list_sessions", "fork"),
+            logs_every_call=False,
+            notes=(
+                "It asks only about edits, and commands that it finds dangerous.",
+                "It writes titles and reviews its memory in the background, so usage is marked `partial`.",
+            ),
+            rehearsal_settings={".hermes/config.yaml": {"auxiliary": {"title_generation": {"enabled": False}}}},
+        )
+    }
 
     rehearsal_model = "gpt-5.4"
 

@@ -1,12 +1,17 @@
-"""Kilo Code's CLI, which is built on opencode."""
+"""Kilo Code's CLI, which is built on opencode.
+
+Parser: parsers/opencode.py
+Agent lowering: harness/agents/lowering/kilo.py
+Sessions: harness/sessions/backends/acp/
+"""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from harness.adapters._draft import Draft
-from harness.adapters._sources import Package
-from harness.adapters._stage import Stage, Staging
-from harness.adapters.opencode import SHARED_NOTES, Opencode
+from harness.adapters import Draft, Package, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters.opencode import SHARED_NOTES, Opencode, plan_acp
 from harness.parsers.opencode import KiloParser
 
 
@@ -29,6 +34,8 @@ class Kilo(Opencode):
     )
 
     prefix = "KILO"
+
+    _servers = {"acp": AcpServer(args=("acp",), takes="configuration", plan=partial(plan_acp, "KILO"))}
 
     def configure(self, draft: Draft) -> None:
         super().configure(draft)

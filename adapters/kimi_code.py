@@ -1,4 +1,9 @@
-"""Kimi Code CLI."""
+"""Kimi Code CLI.
+
+Parser: parsers/kimi.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
 
 from __future__ import annotations
 
@@ -6,10 +11,9 @@ import re
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.kimi import KimiParser, profile_name
@@ -41,6 +45,8 @@ class KimiCode(Adapter):
         "go in front of the prompt.",
         "It has no way to trust a folder for one run, so project MCP servers load only if `kimi` already trusts it.",
     )
+
+    _servers = {"acp": AcpServer(args=("acp",), features=("list_models", "list_sessions", "fork", "questions"))}
 
     rehearsal_model = "claude-sonnet-4-6"
 

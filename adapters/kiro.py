@@ -1,11 +1,15 @@
-"""Kiro's CLI."""
+"""Kiro's CLI.
+
+Parser: parsers/kiro.py
+Sessions: harness/sessions/backends/acp/
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft
 from harness.adapters._prompts import refuse_slash_command
+from harness.adapters._servers import AcpServer
 from harness.contract.checks import invalid
 from harness.contract.spec import NativeOptions
 from harness.parsers.kiro import KiroParser
@@ -43,6 +47,8 @@ class Kiro(Adapter):
         "Logged out, it opens a browser and may wait until the timeout.",
         "It may save `effort` as the model's default in your own settings.",
     )
+
+    _servers = {"acp": AcpServer(args=("acp",))}
 
     def configure(self, draft: Draft) -> None:
         refuse_slash_command(draft)

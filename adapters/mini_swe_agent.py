@@ -1,12 +1,14 @@
-"""mini-swe-agent."""
+"""mini-swe-agent.
+
+Parser: parsers/mini_swe_agent.py
+"""
 
 import os
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._draft import fits_in_argv
 from harness.adapters._models import with_provider
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Say, Shell, Step
 from harness.parsers.mini_swe_agent import TRAJECTORY, MiniSweAgentParser

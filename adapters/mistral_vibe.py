@@ -1,15 +1,19 @@
-"""Mistral Vibe."""
+"""Mistral Vibe.
+
+Parser: parsers/vibe.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
 
 import os
 from dataclasses import dataclass
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
@@ -21,6 +25,12 @@ class VibeOptions(NativeOptions):
     kind = "mistral-vibe"
     trust: bool | None = None
     """Load the workdir's AGENTS.md, settings and hooks, for this run only. The same as `trust_workdir`."""
+
+
+def _plan_acp(draft: Draft) -> None:
+    draft.env["VIBE_SESSION_LOGGING__GENERATE_TITLES"] = "false"  # It would not log the call that writes a title.
+    if draft.spec.trust_workdir:
+        draft.refuse("trust_workdir", "cannot trust a folder for one session")
 
 
 class MistralVibe(Adapter):
@@ -55,6 +65,18 @@ class MistralVibe(Adapter):
         "It approves edits by default, and reads the workdir's AGENTS.md only if the folder is trusted.",
         "A subagent's usage is known only at the end, so a budget does not stop it.",
     )
+
+    _servers = {
+        "acp": AcpServer(
+            program="vibe-acp",
+            modes={"edit": "accept-edits"},
+            plan=_plan_acp,
+            compact_command="/compact",
+            rename_method="_session/set_title",
+            features=("list_models", "list_sessions"),
+            notes=("It locks a session while it is open, so no other process can fork or read it.",),
+        )
+    }
 
     rehearsal_model = "gpt-5.4"
 

@@ -1,11 +1,17 @@
-"""Oh My Pi, a fork of pi that takes its prompt and instructions in the same way."""
+"""Oh My Pi, a fork of pi that takes its prompt and instructions in the same way.
+
+Parser: parsers/omp.py
+Agent lowering: harness/agents/lowering/omp.py
+Sessions: harness/sessions/backends/acp/, harness/sessions/backends/pi/
+"""
 
 import orjson
 
+from harness.adapters import Package, Stage, Staging
 from harness.adapters._models import with_provider
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
-from harness.adapters.pi import Pi
+from harness.adapters._servers import AcpServer, Server
+from harness.adapters._stage import DUMMY_KEY
+from harness.adapters.pi import ALWAYS_COMPACT, Pi
 from harness.parsers.omp import OmpParser
 
 
@@ -52,6 +58,20 @@ class Omp(Pi):
         "Its first retries of a 429 are silent, so a run that times out during them fails as `timeout`.",
         "A tool that the user's `tools.approval` setting allows is allowed under every policy.",
     )
+
+    _servers = {
+        "acp": AcpServer(args=("acp",)),
+        "sdk": Server(
+            runtime="bun",
+            # Bun would run what a bunfig.toml in the workdir tells it to preload.
+            args=("--no-env-file", "--no-install", "--config=/dev/null"),
+            takes="files",
+            by_wire=("model", "effort", "config_file", "instructions"),
+            modes={"read-only": "always-ask", "edit": "write", "bypass": "yolo"},
+            # A subagent in the background would race its parent for the script's next step.
+            rehearsal_settings={".omp/agent/config.yml": {**ALWAYS_COMPACT, "async": {"enabled": False}}},
+        ),
+    }
 
     def resolve_model(self, model: str) -> str:
         return with_provider(model)

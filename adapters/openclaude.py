@@ -1,9 +1,11 @@
-"""OpenClaude, a fork of Claude Code for many providers."""
+"""OpenClaude, a fork of Claude Code for many providers.
+
+Parser: parsers/openclaude.py
+"""
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft
 from harness.adapters._prompts import append_system_prompt
 from harness.parsers.openclaude import OpenClaudeParser
 

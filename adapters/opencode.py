@@ -1,22 +1,32 @@
-"""opencode."""
+"""opencode.
 
+Parser: parsers/opencode.py
+Agent lowering: harness/agents/lowering/opencode.py
+Sessions: harness/sessions/backends/acp/, harness/sessions/backends/opencode/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
+
+import os
+from functools import partial
 from typing import Any
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._screens import Screens
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import AcpServer, Server
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
+from harness.contract.spec import PermissionPolicy
 from harness.parsers.opencode import OpencodeParser
 
 # Each policy is an agent, since an agent's rules outrank all others in the user's and the project's configuration.
 # A subagent would have rules of its own, and an MCP tool is named `server_tool`.
 _NO_COMMANDS = {"bash": "deny", "task": "deny", "*_*": "deny"}
 _RULES = {"read-only": {"edit": "deny", **_NO_COMMANDS}, "edit": {"edit": "allow", **_NO_COMMANDS}}
+_AGENTS: dict[PermissionPolicy, str] = {"read-only": "harness-read-only", "edit": "harness-edit"}
+_LOOPBACK = ("--hostname=127.0.0.1", "--mdns=false")
 
 SHARED_NOTES = (
     "It reports a call's usage only after that call's tools have ended.",
@@ -26,6 +36,12 @@ SHARED_NOTES = (
     "Its database holds logins too, so runs share it. While it does not exist yet, they start one at a time.",
     "`read-only` and `edit` deny the shell, subagents and MCP tools, but not a plugin's own tools.",
 )
+
+
+def plan_acp(prefix: str, draft: Draft) -> None:
+    """It also serves HTTP, to anyone unless it has a password. It would not record the call that writes a title."""
+    draft.merged_env[f"{prefix}_SERVER_PASSWORD"] = os.urandom(32).hex()
+    draft.merge_json_env(f"{prefix}_CONFIG_CONTENT", {"agent": {"title": {"disable": True}}})
 
 
 class Opencode(Adapter):
@@ -43,11 +59,7 @@ class Opencode(Adapter):
     headless_only = ("effort",)
     flags = {"model": ("--model", "{}"), "effort": ("--variant", "{}"), "resume": ("--session", "{}")}
     variables = {"config_home": "OPENCODE_CONFIG_DIR", "config_file": "OPENCODE_CONFIG"}
-    permissions = {
-        "read-only": ("--agent", "harness-read-only"),
-        "edit": ("--agent", "harness-edit"),
-        "bypass": ("--auto",),
-    }
+    permissions = {**{policy: ("--agent", agent) for policy, agent in _AGENTS.items()}, "bypass": ("--auto",)}
     instruction_files = ("AGENTS.md", "CLAUDE.md")
     features = dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
@@ -63,6 +75,19 @@ class Opencode(Adapter):
         ready=r"^(?! *┃).*\n(?: *┃(?:  Ask anything.*| {40}.*)?\n){3} *┃  \S.*\n *╹",
     )
 
+    _servers = {
+        "rpc": Server(args=("serve", "--port=0", *_LOOPBACK), by_wire=("model", "effort", "bypass"), modes=_AGENTS),
+        "acp": AcpServer(
+            args=("acp", *_LOOPBACK),
+            takes="configuration",
+            modes=_AGENTS,
+            plan=partial(plan_acp, "OPENCODE"),
+            compact_command="/compact",
+            features=("list_models", "list_sessions", "fork", "cost"),
+            notes=("It asks only where its `permission` settings say `ask`. A rejection ends its turn.",),
+        ),
+    }
+
     rehearsal_model = "anthropic/claude-sonnet-4-6"
 
     prefix = "OPENCODE"
@@ -77,7 +102,7 @@ class Opencode(Adapter):
         settings: dict[str, Any] = {}
         policy = draft.spec.permission_policy
         if policy in _RULES:
-            settings["agent"] = {f"harness-{policy}": {"mode": "primary", "permission": _RULES[policy]}}
+            settings["agent"] = {_AGENTS[policy]: {"mode": "primary", "permission": _RULES[policy]}}
         if draft.instructions:
             settings["instructions"] = [draft.private_file("instructions.md", draft.instructions)]
         return settings

@@ -1,19 +1,26 @@
-"""pi."""
+"""pi.
+
+Parser: parsers/pi.py
+Agent lowering: harness/agents/lowering/pi.py
+Sessions: harness/sessions/backends/pi/
+"""
 
 import orjson
 
-from harness.adapters._base import Adapter, Args
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._base import Args
 from harness.adapters._models import with_provider
 from harness.adapters._screens import Screens, SessionLog
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import Server
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.pi import PiParser
 
 # `--append-system-prompt` would hide the repository's and the user's APPEND_SYSTEM.md. An extension adds to them.
 # The system prompt is a string in pi and a list in omp, and `concat` suits both.
 _EXTENSION = 'export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt.concat(%s) }))'
+# A scripted history is too short to be compacted otherwise.
+ALWAYS_COMPACT = {"compaction": {"keepRecentTokens": 1}}
 
 
 class Pi(Adapter):
@@ -49,6 +56,12 @@ class Pi(Adapter):
         files=("sessions/*/*_{id}.jsonl",),
         types={"message": "message_end"},
     )
+
+    _servers = {
+        "rpc": Server(
+            args=("--mode", "rpc"), takes="flags", rehearsal_settings={".pi/agent/settings.json": ALWAYS_COMPACT}
+        )
+    }
 
     rehearsal_model = "claude-sonnet-4-6"
 

@@ -1,12 +1,15 @@
-"""Qoder's CLI."""
+"""Qoder's CLI.
+
+Parser: parsers/qoder.py
+Sessions: harness/sessions/backends/acp/
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+from harness.adapters import Adapter, Draft, Package
 from harness.adapters._prompts import append_system_prompt, refuse_slash_command
-from harness.adapters._sources import Package
+from harness.adapters._servers import AcpServer
 from harness.contract.checks import invalid
 from harness.contract.spec import NativeOptions
 from harness.parsers.qoder import QoderParser
@@ -42,6 +45,8 @@ class Qoder(Adapter):
     features = dict.fromkeys(["instructions", "large_prompt", "events"], "native")
     session_markers = ("QODER_SESSION_ID", "QODER_WORKING_DIR")  # They stand in for flags.
     notes = ("It counts credits, and prints 0 for tokens and dollars, so both are unknown.",)
+
+    _servers = {"acp": AcpServer(args=("--acp",))}
 
     def configure(self, draft: Draft) -> None:
         refuse_slash_command(draft)

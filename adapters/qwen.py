@@ -1,12 +1,18 @@
-"""Qwen Code."""
+"""Qwen Code.
+
+Parser: parsers/qwen.py
+Agent lowering: harness/agents/lowering/qwen.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
 
 import orjson
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft, fits_in_argv
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._draft import fits_in_argv
 from harness.adapters._screens import Screens, SessionLog
-from harness.adapters._sources import Package
-from harness.adapters._stage import DUMMY_KEY, Stage, Staging
+from harness.adapters._servers import AcpServer
+from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.qwen import QwenParser
 
@@ -50,6 +56,21 @@ class Qwen(Adapter):
         ready=r"^─+\n[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
     )
     session_log = SessionLog(opening={"type": "system", "subtype": "init", "session_id": "{id}"})
+
+    _servers = {
+        "acp": AcpServer(
+            args=("--acp",),
+            takes="flags",
+            compact_command="/compress",
+            rename_method="renameSession",
+            features=("list_models", "list_sessions", "questions", "subagents"),
+            notes=(
+                "After each turn it asks the model for a follow-up suggestion, which is counted in no turn. "
+                "Its setting `ui.enableFollowupSuggestions` stops that.",
+            ),
+            rehearsal_settings={".qwen/settings.json": {"ui": {"enableFollowupSuggestions": False}}},
+        )
+    }
 
     rehearsal_model = "gpt-5.4"
     schema_tool = "structured_output"

@@ -1,7 +1,9 @@
-"""SWE-agent's `sweagent run`."""
+"""SWE-agent's `sweagent run`.
 
-from harness.adapters._base import Adapter
-from harness.adapters._draft import Draft
+Parser: parsers/swe_agent.py
+"""
+
+from harness.adapters import Adapter, Draft
 from harness.adapters._models import with_provider
 from harness.contract.checks import invalid
 from harness.parsers.swe_agent import OUTPUT_FOLDER, SweAgentParser

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 
 from harness.adapters import Adapter
 from harness.adapters._registry import get_adapter, list_adapters
+from harness.adapters._servers import Server
 from harness.agents.lowering import get_lowering
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid, suggestion
-from harness.contract.errors import HarnessError
-from harness.sessions.backend import Backend
 from harness.sessions.registry import backends_of
-from harness.sessions.spec import SessionSpec
 
 # The features of a run that say nothing of a session.
 _OF_A_RUN_ONLY = frozenset({"large_prompt", "stdin", "interactive"})
@@ -45,24 +43,17 @@ def find_harnesses(*features: str, native: bool = False) -> list[Match]:
 def _offers(adapter: Adapter) -> Iterator[Match]:
     yield Match(adapter.name, None, {**_of_a_launch(adapter), "goals": "emulated"})
     for name, backend in backends_of(adapter.name).items():
-        yield Match(adapter.name, name, {**_of_a_session(adapter, backend), **backend.capabilities(adapter).features})
+        launch = _of_a_launch(adapter, backend.server_of(adapter))
+        grades = {feature: grade for feature, grade in launch.items() if feature not in _OF_A_RUN_ONLY}
+        yield Match(adapter.name, name, {**grades, **backend.capabilities(adapter).features})
 
 
-def _of_a_launch(adapter: Adapter) -> dict[str, Grade]:
-    lowering = get_lowering(adapter)
+def _of_a_launch(adapter: Adapter, server: Server | None = None) -> dict[str, Grade]:
+    lowering = get_lowering(adapter, server)
     return {
-        **adapter.capabilities().features,
+        **(server.capabilities(adapter) if server else adapter.capabilities()).features,
         "skills": "native" if "skills" in lowering.ways else "emulated",
         "custom_subagents": "native" if "subagents" in lowering.ways else "emulated",
         "mcp_servers": "native" if "mcp_servers" in lowering.ways else "unsupported",
         "tool_limits": "native" if lowering.removable else "unsupported",
     }
-
-
-def _of_a_session(adapter: Adapter, backend: type[Backend]) -> dict[str, Grade]:
-    """A backend varies its adapter. One that cannot even be planned without options is credited with nothing."""
-    try:
-        varied = backend(SessionSpec(adapter.name, backend.name, ".")).plan.adapter
-    except HarnessError:
-        return {}
-    return {feature: grade for feature, grade in _of_a_launch(varied).items() if feature not in _OF_A_RUN_ONLY}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
+from harness.adapters._servers import Server
 from harness.agents import wording
 from harness.agents.definition import Agent, as_agent
 from harness.agents.files import File
@@ -54,10 +55,10 @@ def apply_defaults(spec: RunSpec) -> RunSpec:
     )
 
 
-def lower(draft: Draft, adapter: Adapter) -> str:
+def lower(draft: Draft, adapter: Adapter, server: Server | None) -> str:
     """Add to `draft` what the CLI takes natively of its agent, and return the rest as instructions."""
     assert draft.spec.agent is not None
-    application = Application(as_agent(draft.spec.agent), draft, adapter)
+    application = Application(as_agent(draft.spec.agent), draft, adapter, server)
     for part in application.parts:
         if part.grade == "unsupported":
             draft.refuse(f"agent.{part.feature}", part.how)
@@ -68,10 +69,10 @@ def lower(draft: Draft, adapter: Adapter) -> str:
 class Application:
     """Decides each part's way. It adds the skills' files to the draft, and refuses nothing."""
 
-    def __init__(self, agent: Agent, draft: Draft, adapter: Adapter) -> None:
+    def __init__(self, agent: Agent, draft: Draft, adapter: Adapter, server: Server | None = None) -> None:
         self._draft, self._spec, self._policy = draft, draft.spec, draft.spec.permission_policy
         self._adapter, self._capabilities = adapter, adapter.capabilities()
-        self.lowering = get_lowering(adapter)
+        self.lowering = get_lowering(adapter, server)
         self.parts: list[Part] = []
         self.native = Native(is_offline=_is_offline(agent))
         self.native.removed = self._enforce(agent, "", frozenset(), self.lowering.removable)

@@ -12,6 +12,7 @@ import orjson
 
 from harness.contract.usage import Spend
 from harness.parsers._fields import dicts_in, get_dict, spend, text
+from harness.parsers._sse import SseReader
 
 Item = dict[str, Any]
 """One entry of a conversation, in the API's own form: a message, reasoning, a call or its result."""
@@ -62,15 +63,8 @@ def parse_reply(items: Iterable[Item], used_ids: set[str], tokens: int) -> Reply
 
 
 def events_in(chunks: Iterable[bytes]) -> Iterator[Item]:
-    """Server-sent events. httpx's own `iter_lines` would also break at a U+2028 in the model's text."""
-    line = bytearray()
-    for chunk in chunks:
-        for piece in chunk.splitlines(keepends=True):
-            line += piece
-            if piece.endswith((b"\n", b"\r")):
-                if line.startswith(b"data:"):
-                    yield object_in(line.removeprefix(b"data:"))
-                line.clear()
+    reader = SseReader()
+    return (object_in(data) for chunk in chunks for data in reader.feed(chunk))
 
 
 def spend_in(usage: Item) -> Spend:
@@ -83,7 +77,7 @@ def spend_in(usage: Item) -> Spend:
     )
 
 
-def object_in(json: str | bytearray) -> dict[str, Any]:
+def object_in(json: str | bytes) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
         return get_dict(orjson.loads(json))
     return {}

@@ -25,7 +25,7 @@ class OutputProcessor(OutputReader):
     """It waits for nothing, so blocking runs, async runs and `parse_output` share it."""
 
     def __init__(self, plan: Plan, environment: Mapping[str, str], *, listening: bool) -> None:
-        super().__init__(plan.adapter.parser(ParseContext(plan.spec, plan.command, environment)), listening=listening)
+        super().__init__(plan.parser(ParseContext(plan.spec, plan.command, environment)), listening=listening)
         self.has_budget = plan.spec.max_tokens is not None or plan.spec.max_cost_usd is not None
         self._plan, self._spec = plan, plan.spec
         self._reason_to_stop: Failure | None = None

@@ -13,12 +13,14 @@ from typing import Any
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
+from harness.adapters._servers import Server
 from harness.contract.agent import goal_section
 from harness.contract.capabilities import Capabilities
 from harness.contract.checks import check_fields, check_instance, invalid, suggestion
 from harness.contract.command import Command
 from harness.contract.errors import HarnessError
 from harness.contract.spec import RunSpec
+from harness.parsers import Parser
 from harness.process.environment import check_environment
 from harness.process.folders import scratch_folder
 from harness.scope.modes import EXTERNAL, INTERACTIVE, Mode
@@ -38,6 +40,7 @@ class Plan:
     schema: AnswerSchema | None
     prompt: str
     """The spec's prompt, with whatever is emulated by asking for it."""
+    parser: type[Parser]
 
 
 def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
@@ -56,31 +59,32 @@ def make_plan(spec: RunSpec, mode: Mode = "run") -> Plan:
     return plan_options(spec, mode)
 
 
-def plan_options(spec: RunSpec, mode: Mode = "run", *, live: Adapter | None = None) -> Plan:
-    """`make_plan` for a job whose prompts come later. `live` is the harness's adapter as varied for a session."""
+def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = None) -> Plan:
+    """`make_plan` for a job whose prompts come later. With `server`, the command starts that mode of the CLI."""
     spec, interactive = resolve_spec(spec), mode in INTERACTIVE
-    adapter = live or get_adapter(spec.harness)
-    capabilities = adapter.capabilities()
+    adapter = get_adapter(spec.harness)
+    capabilities = server.capabilities(adapter) if server else adapter.capabilities()
     _check_support(spec, adapter, capabilities)
     if interactive:
         _check_interactive(spec, adapter)
     schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema)
     draft = start_draft(spec, adapter, mode)
-    _apply_declarations(draft, adapter)
-    _apply_agent_and_goal(draft, adapter)
+    _apply_declarations(draft, adapter, server)
+    _apply_agent_and_goal(draft, adapter, server)
     _place_instructions(draft, capabilities)
     if schema and capabilities.features["output_schema"] == "native":
         draft.schema = schema.json_schema
     elif schema:
         draft.prompt += schema.request()
     try:
-        adapter.configure(draft)
-        adapter.plan_interactive(draft) if interactive else adapter.plan(draft)
+        if server is None or server.is_configured:
+            adapter.configure(draft)
+        adapter.plan_interactive(draft) if interactive else (server or adapter).plan(draft)
     except HarnessError:
         raise
     except Exception as error:
         raise HarnessError("adapter-error", f"the adapter of {spec.harness} failed: {error!r}") from error
-    return Plan(spec, adapter, capabilities, _to_command(draft, adapter), schema, draft.prompt)
+    return Plan(spec, adapter, capabilities, _to_command(draft, adapter, server), schema, draft.prompt, adapter.parser)
 
 
 def resolve_spec(spec: RunSpec) -> RunSpec:
@@ -187,13 +191,13 @@ def _new_uuid() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
 
 
-def _apply_agent_and_goal(draft: Draft, adapter: Adapter) -> None:
+def _apply_agent_and_goal(draft: Draft, adapter: Adapter, server: Server | None) -> None:
     """The agent's instructions come first, then the run's own, then the goal."""
     spec, of_agent = draft.spec, None
     if spec.agent:
         from harness.agents.applying import lower
 
-        of_agent = lower(draft, adapter)
+        of_agent = lower(draft, adapter, server)
     if spec.agent or spec.goal:
         sections = (of_agent, spec.instructions, goal_section(spec.goal))
         draft.spec = replace(spec, instructions="\n\n".join(filter(None, sections)))
@@ -205,18 +209,21 @@ def _place_instructions(draft: Draft, capabilities: Capabilities) -> None:
         return
     if capabilities.features["instructions"] == "native" and draft.spec.instructions_via == "auto":
         draft.instructions = instructions
-    elif draft.instruction_files:
+    elif capabilities.supports("instructions_file"):
         draft.lease_instructions(instructions)
     else:
         draft.prompt = f"{instructions}\n\n{draft.prompt}"
 
 
-def _apply_declarations(draft: Draft, adapter: Adapter) -> None:
-    spec = draft.spec
-    draft.args += (adapter.interactive_args or ()) if draft.interactive else adapter.headless_args
-    draft.args += adapter.permissions.get(spec.permission_policy, ())
-    if draft.trusted:
-        draft.args += adapter.trust_args
+def _apply_declarations(draft: Draft, adapter: Adapter, server: Server | None) -> None:
+    spec, takes_flags = draft.spec, server is None or server.takes == "flags"
+    if server:
+        draft.args += server.args
+    else:
+        draft.args += (adapter.interactive_args or ()) if draft.interactive else adapter.headless_args
+    if takes_flags:
+        draft.args += adapter.permissions.get(spec.permission_policy, ())
+        draft.args += adapter.trust_args if draft.trusted else ()
     values = {
         "model": draft.model,
         "effort": spec.effort,
@@ -226,7 +233,7 @@ def _apply_declarations(draft: Draft, adapter: Adapter) -> None:
     }
     for option, value in values.items():
         if value:
-            draft.args += (part.replace("{}", value) for part in adapter.flags.get(option, ()))
+            draft.args += (part.replace("{}", value) for part in adapter.flags.get(option, ()) if takes_flags)
             if variable := adapter.variables.get(option):
                 _set_variable(draft, option, variable, value)
 
@@ -237,9 +244,9 @@ def _set_variable(draft: Draft, option: str, variable: str, value: str) -> None:
     draft.env[variable] = value
 
 
-def _to_command(draft: Draft, adapter: Adapter) -> Command:
+def _to_command(draft: Draft, adapter: Adapter, server: Server | None) -> Command:
     spec = draft.spec
-    executable = os.fspath(spec.executable or adapter.executable)
+    executable = os.fspath(spec.executable or (server and server.runtime) or adapter.executable)
     env = {"PWD": str(draft.workdir), **draft.env, **(spec.env or {}), **draft.merged_env}
     return Command(
         cmd=os.path.abspath(executable) if os.sep in executable else executable,

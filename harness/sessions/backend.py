@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from harness.adapters import Adapter
+from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
+from harness.adapters._servers import Server
 from harness.contract.capabilities import Grade
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
-from harness.contract.spec import RunSpec
 from harness.parsers import Parser
 from harness.parsers._fields import JsonObject, get_dict, text
 from harness.process.launch import Launch
@@ -46,7 +44,12 @@ class Backend:
     """
 
     name: ClassVar[str]
-    harnesses: ClassVar[tuple[str, ...]]
+    harness: ClassVar[str]
+    """The one whose protocol this is. Override `serves` for a backend of several."""
+    turn_parser: ClassVar[type[Parser] | None] = None
+    """What reads a turn, if not the parser of a run."""
+    resumes_by_flag: ClassVar[bool] = False
+    """The planner passes the id of a resumed session, as for a run. Otherwise the backend does."""
     features: ClassVar[Mapping[str, Grade]] = {}
     """Grades from `SESSION_FEATURES`. Override `capabilities` where they differ by harness."""
     observed: ClassVar[bool] = True
@@ -63,7 +66,10 @@ class Backend:
         self.spec = spec
         self.supervisor = Supervisor(spec.request_timeout_seconds)
         self.approvals = Approvals(spec, self.supervisor)
-        self.plan = plan_options(self.run_spec(), "session", live=self.adapt(get_adapter(spec.harness)))
+        self.server = self.server_of(get_adapter(spec.harness))
+        launched = as_run_spec(spec if self.resumes_by_flag else replace(spec, resume=None))
+        plan = plan_options(launched, "session", server=replace(self.server, plan=self.plan_command))
+        self.plan = replace(plan, parser=self.turn_parser or plan.parser)
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)
         self.children: list[Child] = []
@@ -72,7 +78,11 @@ class Backend:
 
     @classmethod
     def serves(cls, adapter: Adapter) -> bool:
-        return adapter.name in cls.harnesses
+        return adapter.name == cls.harness
+
+    @classmethod
+    def server_of(cls, adapter: Adapter) -> Server:
+        return adapter._servers[cls.name]
 
     @classmethod
     def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
@@ -84,20 +94,11 @@ class Backend:
             notes=cls.notes,
         )
 
-    @classmethod
-    def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
-        """Add what a rehearsal needs beyond the adapter's own staging."""
-        return spec
-
     # Hooks for planning.
 
-    def run_spec(self) -> RunSpec:
-        """What the launch is planned from. Its `resume` is the session's id: drop it if that goes by wire."""
-        return as_run_spec(self.spec)
-
-    def adapt(self, adapter: Adapter) -> Adapter:
-        """The adapter for this mode of the CLI: `vary` its `headless_args`, `plan`, `parser`, and what else differs."""
-        raise NotImplementedError
+    def plan_command(self, draft: Draft) -> None:
+        """Finish the server's command with what depends on the session's own options."""
+        self.server.plan(draft)
 
     def plan_turn(self, turn: Plan) -> Plan:
         """Refuse a turn, or finish its `prompt`. Unless overridden, its schema is asked for there."""
@@ -179,7 +180,7 @@ class Backend:
 
     @property
     def parser(self) -> Parser:
-        """A new one for each turn, of the class that `adapt` named."""
+        """A new one for each turn, of the class that `turn_parser` names."""
         return self.work.parser
 
     def identify(self, session_id: object, *, file: object = None, endpoint: str | None = None) -> None:
@@ -244,10 +245,3 @@ class Backend:
         failure = judge(child.outcome, self.parser, None, child.stop_explanation, None)
         status: Literal["exited", "signaled"] = "signaled" if child.outcome.signal else "exited"
         return Ending(status, failure or Failure("incomplete", "it exited while its session was open"))
-
-
-def vary(adapter: Adapter, **declarations: object) -> Adapter:
-    """A copy of `adapter` with other declarations. A function among them is called without `self`."""
-    varied = copy.copy(adapter)
-    vars(varied).update(declarations)
-    return varied

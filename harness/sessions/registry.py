@@ -33,7 +33,7 @@ def backends_of(harness: str) -> dict[str, type[Backend]]:
 
 @functools.cache
 def _all() -> list[type[Backend]]:
-    names = (f"{backends.__name__}.{module.name}" for module in pkgutil.iter_modules(backends.__path__))
+    names = (module.name for module in pkgutil.walk_packages(backends.__path__, f"{backends.__name__}."))
     members = (member for name in names for member in vars(importlib.import_module(name)).values())
-    found = (member for member in members if isinstance(member, type) and issubclass(member, Backend))
+    found = {member for member in members if isinstance(member, type) and issubclass(member, Backend)}
     return sorted((backend for backend in found if hasattr(backend, "name")), key=lambda backend: backend.name)

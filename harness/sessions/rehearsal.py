@@ -7,8 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import orjson
+
+from harness.adapters._registry import get_adapter
 from harness.contract.checks import check_fields, invalid
 from harness.contract.script import DEFAULT_SCRIPT, Step
+from harness.parsers._logs import read_json
 from harness.rehearsal.staging import rehearse
 from harness.scripted_model import ScriptedModel
 from harness.sessions.registry import find_backend
@@ -35,4 +39,8 @@ def rehearse_session(spec: SessionSpec, script: Sequence[Step] = DEFAULT_SCRIPT)
     with rehearse(replace(as_run_spec(spec), prompt="Rehearse.", resume=None), script) as rehearsal:
         run = rehearsal.spec
         staged = replace(spec, model=run.model, env=run.env, inherit_env=run.inherit_env, extra_args=run.extra_args)
-        yield SessionRehearsal(backend.stage(staged, rehearsal.home), rehearsal.model, rehearsal.home, rehearsal.extend)
+        for name, settings in backend.server_of(get_adapter(spec.harness)).rehearsal_settings.items():
+            (file := rehearsal.home / name).write_bytes(orjson.dumps({**read_json(file), **settings}))
+        if spec.omp_sdk:  # The caller's profile may hold real logins.
+            staged = replace(staged, omp_sdk=replace(spec.omp_sdk, agent_dir=rehearsal.home / ".omp/agent"))
+        yield SessionRehearsal(staged, rehearsal.model, rehearsal.home, rehearsal.extend)

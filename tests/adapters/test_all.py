@@ -110,7 +110,7 @@ def test_text_of_any_size_is_carried_whole_within_the_limits_of_exec_or_refused_
     for name in ("prompt", "instructions"):
         for text in ("--help me", LARGE.strip()):
             try:
-                command = make_plan(replace(spec, **{name: text}), for_host=for_host).command
+                command = make_plan(replace(spec, **{name: text}), "external" if for_host else "run").command
             except HarnessError as refusal:
                 assert refusal.message.startswith((name, "prompt"))
                 continue

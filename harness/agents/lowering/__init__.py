@@ -14,6 +14,7 @@ from typing import ClassVar
 import orjson
 
 from harness.adapters import Adapter, Draft
+from harness.adapters._servers import Server
 from harness.agents.definition import Agent
 from harness.agents.markdown import with_front_matter
 from harness.agents.parts import McpServer, slug
@@ -104,10 +105,10 @@ class Lowering:
             draft.private_file(f"{PRIVATE_FOLDER}/{self.subagent_path(subagent)}", self.subagent_text(subagent))
 
 
-def get_lowering(adapter: Adapter) -> Lowering:
+def get_lowering(adapter: Adapter, server: Server | None = None) -> Lowering:
     name = adapter.name.replace("-", "_")
-    is_configured_otherwise = "configure" in vars(adapter)  # As by a session through an SDK, which takes no flags.
-    if is_configured_otherwise or not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
+    is_configured = server is None or server.is_configured
+    if not is_configured or not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
         return Lowering()
     lowering: Lowering = importlib.import_module(f"{__name__}.{name}").LOWERING
     return lowering

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
-import orjson
 
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
@@ -85,8 +84,3 @@ def package_entry(option: str, root: StrPath, name: str) -> str:
         invalid(option, f"{manifest.parent} is not the folder of the package {name}")
     entry = text(get_dict(package, "exports", ".").get("import")) or text(package.get("main"))
     return str(manifest.parent / (entry or invalid(option, f"{manifest} names no main module")))
-
-
-def amend_json(file: Path, settings: JsonObject) -> None:
-    """Set top-level keys in a rehearsal's own settings."""
-    file.write_bytes(orjson.dumps(read_json(file) | settings))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from harness.adapters import Adapter
+from harness.adapters import Adapter, Draft
+from harness.adapters._servers import Server
 from harness.contract.capabilities import Grade
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
@@ -15,7 +16,7 @@ from harness.process.steps_async import drive_async
 from harness.runner.running import Run
 from harness.scope.launching import make_launch
 from harness.scope.planning import Plan, make_plan
-from harness.sessions.backend import Backend, vary
+from harness.sessions.backend import Backend
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.supervisor import Refused
 
@@ -24,7 +25,8 @@ _AS_IN_A_RUN = ("events", "resume", "output_schema", "tokens", "cost", "budget")
 
 class ResumedRuns(Backend):
     name = "cli"
-    keeps_time = True
+    turn_parser = Parser
+    keeps_time = resumes_by_flag = True
     notes = ("No process lives between turns, and the workdir is leased only during one.",)
 
     _run: Run | None = None
@@ -40,8 +42,13 @@ class ResumedRuns(Backend):
         grades |= {feature: of_runs.features[feature] for feature in _AS_IN_A_RUN}
         return replace(ours, features={**ours.features, **grades}, evidence=of_runs.evidence)
 
-    def adapt(self, adapter: Adapter) -> Adapter:
-        return vary(adapter, plan=lambda draft: setattr(draft, "prompt", ""), parser=Parser)
+    @classmethod
+    def server_of(cls, adapter: Adapter) -> Server:
+        """This command is never started. Planning it refuses, when the session opens, what no turn could honour."""
+        return Server(takes="flags")
+
+    def plan_command(self, draft: Draft) -> None:
+        draft.prompt = ""  # Each turn's own plan puts the instructions there.
 
     def plan_turn(self, turn: Plan) -> Plan:
         make_plan(self._spec_of(turn))

@@ -11,22 +11,28 @@ from typing import Any, ClassVar
 import anyio
 
 from harness.adapters import Adapter, Draft
+from harness.adapters._servers import AcpServer
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
-from harness.contract.spec import RunSpec
 from harness.parsers import ParseContext, classify
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.process.launch import Launch
 from harness.scope.launching import make_launch
-from harness.sessions.backend import Backend, vary
-from harness.sessions.backends._common import amend_json, as_text, first_at, insist, refuse_fields
-from harness.sessions.backends.acp.dialects import DIALECTS
-from harness.sessions.backends.acp.ledgers import Close, Ledger
+from harness.sessions.backend import Backend
+from harness.sessions.backends._common import as_text, first_at, insist, refuse_fields
+from harness.sessions.backends.acp.ledgers import LEDGERS, Close, Ledger
+from harness.sessions.backends.acp.messages import (
+    CANCELLED,
+    KINDS,
+    Transcript,
+    models_of,
+    option_of,
+    outcome_of,
+    questions_in,
+    values_of,
+)
 from harness.sessions.backends.acp.parser import TurnParser
-from harness.sessions.backends.acp.permissions import CANCELLED, KINDS, outcome_of, questions_in
-from harness.sessions.backends.acp.settings import models_of, option_of, values_of
-from harness.sessions.backends.acp.transcript import Transcript
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.child import Child
 from harness.sessions.policy import QUESTION, Decision
@@ -44,17 +50,15 @@ _CATCH_UP_POLL_SECONDS = 0.02
 
 class AcpClient(Backend):
     name = "acp"
-    harnesses = tuple(DIALECTS)
+    turn_parser = TurnParser
     features: ClassVar[Mapping[str, Grade]] = dict.fromkeys(
         ["events", "approvals", "interrupt", "resume", "history", "request"], "native"
     )
 
     parser: TurnParser
+    server: AcpServer
 
     def __init__(self, spec: SessionSpec) -> None:
-        self._dialect = DIALECTS[spec.harness]
-        if not self._dialect.takes_flags:
-            refuse_fields(spec, ["native_options"], f"the acp server of {spec.harness} takes none")
         super().__init__(spec)
         self._rpc = JsonRpc(self.supervisor, self._send, on_request=self._on_request, on_notification=self._on_update)
         self._child: Child | None = None
@@ -62,48 +66,25 @@ class AcpClient(Backend):
         self._is_stuck = False
 
     @classmethod
-    def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
-        common, dialect = super().capabilities(adapter), DIALECTS[adapter.name]
-        grades: dict[str, Grade] = {}
-        if dialect.ledger:
-            grades |= {"tokens": "native", "cost": "emulated", "budget": "native"}
-        if dialect.compact_command:
-            grades["compact"] = "native"
-        if dialect.rename_method:
-            grades["rename"] = "native"
-        features = {**common.features, **grades, **dialect.features}
-        return replace(
-            common, features=features, evidence="observed" if dialect.ledger else "documented", notes=dialect.notes
-        )
+    def serves(cls, adapter: Adapter) -> bool:
+        return cls.name in adapter._servers
 
     @classmethod
-    def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
-        if amendment := DIALECTS[spec.harness].rehearsal_settings:
-            amend_json(home / amendment[0], amendment[1])
-        return spec
+    def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
+        common, server, has_ledger = super().capabilities(adapter), cls.server_of(adapter), adapter.name in LEDGERS
+        assert isinstance(server, AcpServer)
+        grades = dict(common.features)
+        if has_ledger:
+            grades |= {"tokens": "native" if server.logs_every_call else "emulated", "cost": "emulated"}
+        implied = {"budget": has_ledger, "compact": server.compact_command, "rename": server.rename_method}
+        grades |= dict.fromkeys([*filter(implied.get, implied), *server.features], "native")
+        return replace(common, features=grades, evidence="observed" if has_ledger else "documented", notes=server.notes)
 
-    def run_spec(self) -> RunSpec:
-        return replace(super().run_spec(), resume=None)
-
-    def adapt(self, adapter: Adapter) -> Adapter:
-        dialect = self._dialect
-        server = vary(adapter, headless_args=dialect.args, plan=self._plan_command, parser=TurnParser)
-        if dialect.takes_flags:
-            return server
-        server = vary(
-            server,
-            flags=dict.fromkeys(["model", "effort"], ()),
-            permissions=dict.fromkeys([*dialect.modes, "bypass"], ()),
-            trust_args=(),
-        )
-        if dialect.keeps_configuration:
-            return server
-        # Whether the server reads an instruction file is not known of most, but all read a prompt.
-        return vary(server, configure=lambda draft: None, features={}, instruction_files=())
-
-    def _plan_command(self, draft: Draft) -> None:
+    def plan_command(self, draft: Draft) -> None:
+        if self.server.takes != "flags":
+            refuse_fields(self.spec, ["native_options"], f"the acp server of {self.spec.harness} takes none")
         self._model = draft.model
-        self._dialect.prepare(draft)
+        super().plan_command(draft)
 
     async def open(self) -> None:
         resume = self.spec.resume
@@ -127,7 +108,7 @@ class AcpClient(Backend):
         await self._prompt(as_text(prompt))
 
     async def compact(self) -> None:
-        await self._prompt(self._dialect.compact_command or "", is_command=True)
+        await self._prompt(self.server.compact_command or "", is_command=True)
 
     async def interrupt(self) -> None:
         async def cancel() -> None:
@@ -139,7 +120,7 @@ class AcpClient(Backend):
         return await self._rpc.call(method, params)
 
     async def rename(self, title: str) -> None:
-        await self._tell(self._dialect.rename_method or "", title=title, cwd=str(self.plan.command.cwd))
+        await self._tell(self.server.rename_method or "", title=title, cwd=str(self.plan.command.cwd))
 
     async def list_models(self) -> list[str]:
         return models_of(self._offer)
@@ -188,8 +169,8 @@ class AcpClient(Backend):
     def _launch(self) -> Launch:
         launch = make_launch(self.plan)
         cli, *args = launch.argv
-        if self._dialect.program and os.path.basename(cli) == self.plan.adapter.executable and os.sep in cli:
-            return replace(launch, argv=[str(Path(cli).resolve().with_name(self._dialect.program)), *args])
+        if self.server.program and os.path.basename(cli) == self.plan.adapter.executable and os.sep in cli:
+            return replace(launch, argv=[str(Path(cli).resolve().with_name(self.server.program)), *args])
         return launch
 
     async def _restart_server(self) -> None:
@@ -220,15 +201,15 @@ class AcpClient(Backend):
         return offer, replay
 
     async def _apply_choices(self) -> None:
-        spec, dialect = self.spec, self._dialect
-        if dialect.takes_flags:
+        spec = self.spec
+        if self.server.takes == "flags":
             ledger = self._new_ledger()
             for line in self.parser.stderr_tail:  # It may have said there that it will not enforce its policy.
                 ledger.on_stderr(line)
             if ledger.fatal and ledger.failure:
                 raise Refused("permission_policy", ledger.failure.message)
             return
-        if mode := dialect.modes.get(spec.permission_policy):
+        if mode := self.server.modes.get(spec.permission_policy):
             await self._tell("session/set_mode", modeId=mode)
         if self._model and option_of(self._offer, "model"):
             await self._choose("model", self._model, "model")
@@ -252,7 +233,7 @@ class AcpClient(Backend):
         if self._is_stuck:
             await self._restart_server()
         parser.started(self.reference.session_id, self._model)
-        parser.partial = self._dialect.features.get("tokens") == "emulated"
+        parser.partial = not self.server.logs_every_call
         parser.keep_account(ledger := self._new_ledger())
         following = self.supervisor.spawn(self._follow_ledger)
         reply, failure = {}, None
@@ -291,7 +272,7 @@ class AcpClient(Backend):
 
     def _new_ledger(self) -> Ledger:
         spec = replace(self.plan.spec, resume=self.reference.session_id)
-        return (self._dialect.ledger or Ledger)(ParseContext(spec, self.plan.command, self.environment))
+        return LEDGERS.get(self.spec.harness, Ledger)(ParseContext(spec, self.plan.command, self.environment))
 
     def _send(self, frame: JsonObject) -> None:
         if self._child is not None:

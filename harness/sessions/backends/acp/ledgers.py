@@ -7,7 +7,7 @@ an ordinary answer. So each turn has a ledger: the parser of a run that resumes 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -123,3 +123,15 @@ class QwenLedger(Ledger, QwenParser):
 
 class VibeLedger(Ledger, VibeParser):
     pass
+
+
+LEDGERS: Mapping[str, type[Ledger]] = {
+    "copilot": CopilotLedger,
+    "gemini": GeminiLedger,
+    "hermes": HermesLedger,
+    "kimi-code": KimiLedger,
+    "mistral-vibe": VibeLedger,
+    "opencode": OpencodeLedger,
+    "qwen": QwenLedger,
+}
+"""By harness. An agent that has none reports no usage."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 from urllib.parse import urlsplit
 
-from harness.adapters import Adapter, Draft
+from harness.adapters import Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
@@ -16,7 +16,7 @@ from harness.contract.failure import Failure
 from harness.contract.result import RunResult
 from harness.parsers._fields import JsonObject, text
 from harness.scope.planning import Plan
-from harness.sessions.backend import Backend, vary
+from harness.sessions.backend import Backend
 from harness.sessions.backends._common import absolute, package_entry, refuse_fields
 from harness.sessions.child import Child
 from harness.sessions.spec import SessionSpec
@@ -28,7 +28,7 @@ _DEFAULT_SERVICE = "https://ampcode.com"
 
 class AmpSdk(Backend):
     name = "sdk"
-    harnesses = ("amp",)
+    harness = "amp"
     options_field = "amp_sdk"
     observed = False
     features: ClassVar[Mapping[str, Grade]] = {
@@ -58,16 +58,8 @@ class AmpSdk(Backend):
         if spec.resume and spec.resume.endpoint not in (None, self._service):
             invalid("resume", f"is a thread on {spec.resume.endpoint}, not on {self._service}")
 
-    def adapt(self, adapter: Adapter) -> Adapter:
-        return vary(
-            adapter,
-            executable="node",
-            headless_args=(str(_BRIDGE),),
-            configure=lambda draft: None,
-            plan=self._plan_command,
-        )
-
-    def _plan_command(self, draft: Draft) -> None:
+    def plan_command(self, draft: Draft) -> None:
+        draft.args.append(str(_BRIDGE))
         draft.env["AMP_SKIP_UPDATE_CHECK"] = "1"
         draft.merged_env["AMP_CLI_PATH"] = absolute(self._options.cli_path)
         if self._options.settings_file is not None:

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 from anyio.to_thread import run_sync
 
-from harness.adapters import Adapter, Draft
+from harness.adapters import Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
-from harness.sessions.backend import Backend, vary
+from harness.sessions.backend import Backend
 from harness.sessions.backends._common import labelled_questions
 from harness.sessions.backends.claude import transcripts
 from harness.sessions.backends.claude.parser import TurnParser, spend_by_model
@@ -38,7 +38,9 @@ _KIND_OF_TOOL: Mapping[str, ToolKind] = {
 
 class ClaudeControl(Backend):
     name = "rpc"
-    harnesses = ("claude-code",)
+    harness = "claude-code"
+    turn_parser = TurnParser
+    resumes_by_flag = True
     options_field = "claude"
     features: ClassVar[Mapping[str, Grade]] = {
         **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
@@ -61,12 +63,8 @@ class ClaudeControl(Backend):
         """The turn whose prompt Claude Code has."""
         self._is_busy = self._is_unasked = self._is_interrupted = False
 
-    def adapt(self, adapter: Adapter) -> Adapter:
-        return vary(adapter, plan=self._plan_command, parser=TurnParser)
-
-    def _plan_command(self, draft: Draft) -> None:
+    def plan_command(self, draft: Draft) -> None:
         spec, options = self.spec, self._options
-        draft.args += ["--input-format", "stream-json", "--permission-prompt-tool", "stdio"]
         if spec.fork:
             draft.args.append("--fork-session")
         if spec.fork or not spec.resume:

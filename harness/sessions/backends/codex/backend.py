@@ -8,20 +8,17 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from harness import __version__
-from harness.adapters import Adapter, Draft
+from harness.adapters import Draft
 from harness.adapters._schemas import strict_schema
 from harness.adapters.codex import MAX_PROMPT_CHARACTERS
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.goal import Goal
-from harness.contract.spec import RunSpec
 from harness.parsers._fields import JsonObject, content_text, count, dicts_in, get_dict, text
 from harness.scope.planning import Plan
 from harness.sessions.backend import Backend, LoginMethod
-from harness.sessions.backends.codex.parser import TurnParser
-from harness.sessions.backends.codex.planning import as_app_server, drop_sandbox_flag, thread_settings
-from harness.sessions.backends.codex.requests import translate
-from harness.sessions.backends.codex.threads import Threads
+from harness.sessions.backends.codex.parser import Threads, TurnParser
+from harness.sessions.backends.codex.translation import thread_settings, translate
 from harness.sessions.options import CodexSessionOptions
 from harness.sessions.reference import Message, SessionReference, StoredSession
 from harness.sessions.result import GoalState, LoginChallenge
@@ -36,7 +33,8 @@ _MAX_OBJECTIVE_CHARACTERS = 4000
 
 class CodexAppServer(Backend):
     name = "rpc"
-    harnesses = ("codex",)
+    harness = "codex"
+    turn_parser = TurnParser
     options_field = "codex"
     features: ClassVar[Mapping[str, Grade]] = {
         **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
@@ -66,15 +64,12 @@ class CodexAppServer(Backend):
         self._ended_logins: dict[str | None, JsonObject] = {}
         """By id, which that of an API key lacks. One that a later login replaces ends too."""
 
-    def run_spec(self) -> RunSpec:
-        return replace(super().run_spec(), resume=None)
-
-    def adapt(self, adapter: Adapter) -> Adapter:
-        return as_app_server(adapter, self._plan_command)
-
-    def _plan_command(self, draft: Draft) -> None:
-        drop_sandbox_flag(draft)
-        self._settings = thread_settings(self.spec, self._options, draft)
+    def plan_command(self, draft: Draft) -> None:
+        if "--sandbox" in draft.args:  # From `native_options`. The server takes it with the thread.
+            at = draft.args.index("--sandbox")
+            del draft.args[at : at + 2]
+        sandbox = self.server.modes.get(self.spec.permission_policy)
+        self._settings = thread_settings(self.spec, self._options, draft, sandbox)
         self._instructions = None if draft.leases_instructions else draft.instructions
 
     def plan_turn(self, turn: Plan) -> Plan:

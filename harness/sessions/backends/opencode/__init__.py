@@ -1,5 +1,1 @@
 """opencode's HTTP server."""
-
-from harness.sessions.backends.opencode.backend import OpencodeServer
-
-__all__ = ["OpencodeServer"]

@@ -13,13 +13,13 @@ from urllib.parse import quote
 
 import anyio
 
-from harness.adapters import Adapter, Draft
+from harness.adapters import Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
-from harness.sessions.backend import Backend, vary
+from harness.sessions.backend import Backend
 from harness.sessions.backends._common import first_at, insist, question, refuse_fields
 from harness.sessions.backends.opencode.client import USERNAME, Client, check_server
 from harness.sessions.backends.opencode.parser import TurnParser
@@ -48,7 +48,8 @@ _CAUSE_SECONDS = 2
 
 class OpencodeServer(Backend):
     name = "rpc"
-    harnesses = ("opencode",)
+    harness = "opencode"
+    turn_parser = TurnParser
     options_field = "opencode"
     features: ClassVar[Mapping[str, Grade]] = {
         **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
@@ -72,17 +73,7 @@ class OpencodeServer(Backend):
         """The session's id, and those of its subagents."""
         self._is_connected = False
 
-    def adapt(self, adapter: Adapter) -> Adapter:
-        return vary(
-            adapter,
-            headless_args=("serve", "--hostname=127.0.0.1", "--port=0", "--mdns=false"),
-            flags=dict.fromkeys(adapter.flags, ()),
-            permissions=dict.fromkeys(adapter.permissions, ()),
-            plan=self._plan_command,
-            parser=TurnParser,
-        )
-
-    def _plan_command(self, draft: Draft) -> None:
+    def plan_command(self, draft: Draft) -> None:
         spec = self.spec
         draft.merged_env |= {"OPENCODE_SERVER_USERNAME": USERNAME, "OPENCODE_SERVER_PASSWORD": self._password}
         provider, _, model = (draft.model or "").partition("/")
@@ -91,7 +82,7 @@ class OpencodeServer(Backend):
         choices = {
             "model": model and {"providerID": provider, "modelID": model},
             "variant": spec.effort,
-            "agent": spec.permission_policy in ("read-only", "edit") and f"harness-{spec.permission_policy}",
+            "agent": self.server.modes.get(spec.permission_policy),
             "system": spec.opencode and spec.instructions,  # A server of our own has them in its settings.
         }
         self._choices: JsonObject = {name: choice for name, choice in choices.items() if choice}

@@ -12,7 +12,8 @@ import orjson
 
 from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject, get_dict, text
-from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, decode
+from harness.parsers._framer import MAX_RECORD_BYTES, decode
+from harness.parsers._sse import SseReader
 from harness.sessions.options import OpenCodeOptions
 from harness.sessions.supervisor import Refused, Supervisor
 
@@ -57,13 +58,13 @@ class Client:
     async def listen(self, on_event: Callable[[JsonObject], object]) -> None:
         """Pass on the server's events until it hangs up."""
         supervisor = self._supervisor
-        framer = LineFramer(lambda: supervisor.protocol_error(f"an event is over {MAX_RECORD_BYTES >> 20} MiB"))
+        reader = SseReader(lambda: supervisor.protocol_error(f"an event is over {MAX_RECORD_BYTES >> 20} MiB"))
         async with self._exchange("GET", "/event", {}) as response:
             async for chunk in response.aiter_bytes():
-                for line in framer.feed(chunk):
-                    if line.startswith(b"data:") and (event := decode(line.removeprefix(b"data:"))) is not None:
+                for data in filter(None, reader.feed(chunk)):
+                    if (event := decode(data)) is not None:
                         on_event(event)
-                    elif line.startswith(b"data:"):
+                    else:
                         supervisor.protocol_error("an event is not a JSON object")
                 supervisor.notify()
         await self._on_disconnect("it ended its stream of events")

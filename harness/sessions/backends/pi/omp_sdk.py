@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from harness.adapters import Adapter, Draft
+from harness.adapters import Draft
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers.omp import OmpParser
 from harness.parsers.pi import PiParser
-from harness.sessions.backend import vary
-from harness.sessions.backends._common import absolute, amend_json, package_entry, refuse_fields
+from harness.sessions.backends._common import absolute, package_entry, refuse_fields
 from harness.sessions.backends.pi.protocol import APPROVAL_TITLE, PiProtocol
 from harness.sessions.spec import SessionSpec
 
 _BRIDGE = Path(__file__).with_name("omp_bridge.mjs")
-_APPROVAL_MODES = {"read-only": "always-ask", "edit": "write", "bypass": "yolo"}
 
 
 class OmpTurnParser(OmpParser):
@@ -54,7 +51,8 @@ class OmpTurnParser(OmpParser):
 
 class OmpSdk(PiProtocol):
     name = "sdk"
-    harnesses = ("omp",)
+    harness = "omp"
+    turn_parser = OmpTurnParser
     options_field = "omp_sdk"
     features: ClassVar[Mapping[str, Grade]] = {
         **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
@@ -76,28 +74,8 @@ class OmpSdk(PiProtocol):
         self._agent_dir = absolute(self._options.agent_dir)
         super().__init__(spec)
 
-    @classmethod
-    def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
-        """The caller's profile may hold real logins."""
-        profile = home / ".omp/agent"
-        # A scripted history is short, and a subagent in the background would race its parent for the next step.
-        amend_json(profile / "config.yml", {"compaction": {"keepRecentTokens": 1}, "async": {"enabled": False}})
-        return replace(spec, omp_sdk=spec.omp_sdk and replace(spec.omp_sdk, agent_dir=profile))
-
-    def adapt(self, adapter: Adapter) -> Adapter:
-        return vary(
-            adapter,
-            executable="bun",
-            # Bun would run what a bunfig.toml in the workdir tells it to preload.
-            headless_args=("--no-env-file", "--no-install", f"--config={os.devnull}", str(_BRIDGE)),
-            flags=dict.fromkeys(adapter.flags, ()),
-            permissions=dict.fromkeys(adapter.permissions, ()),
-            configure=lambda draft: None,
-            plan=self._plan_command,
-            parser=OmpTurnParser,
-        )
-
-    def _plan_command(self, draft: Draft) -> None:
+    def plan_command(self, draft: Draft) -> None:
+        draft.args.append(str(_BRIDGE))
         home = draft.inherited("HOME") or Path.home()
         draft.merged_env |= {
             "PI_CODING_AGENT_DIR": self._agent_dir,
@@ -113,11 +91,11 @@ class OmpSdk(PiProtocol):
             "model": draft.model,
             "effort": spec.effort,
             "instructions": draft.instructions,
-            "approvalMode": _APPROVAL_MODES.get(
+            "approvalMode": self.server.modes.get(
                 spec.permission_policy, "always-ask" if self.asks_before_tools else None
             ),
             "approvalTitle": APPROVAL_TITLE,
-            "resume": draft.spec.resume,
+            "resume": spec.resume and spec.resume.session_id,
             "fork": spec.fork,
             "ephemeral": spec.ephemeral,
         }

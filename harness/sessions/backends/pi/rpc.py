@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import ClassVar
 
-from harness.adapters import Adapter, Draft
+from harness.adapters import Draft
 from harness.contract.capabilities import Grade
-from harness.sessions.backend import vary
-from harness.sessions.backends._common import amend_json
 from harness.sessions.backends.pi.protocol import APPROVAL_TITLE, PiProtocol
-from harness.sessions.spec import SessionSpec
 
 _ASK_FIRST = f"""export default (pi) => pi.on("tool_call", async ({{ toolCallId, toolName, input }}, {{ ui }}) => {{
   const isApproved = await ui.confirm("{APPROVAL_TITLE}", JSON.stringify({{ toolCallId, toolName, input }}));
@@ -21,7 +17,7 @@ _ASK_FIRST = f"""export default (pi) => pi.on("tool_call", async ({{ toolCallId,
 
 class PiRpc(PiProtocol):
     name = "rpc"
-    harnesses = ("pi",)
+    harness = "pi"
     features: ClassVar[Mapping[str, Grade]] = {
         **dict.fromkeys(["events", "questions", "interrupt", "resume", "fork", "ephemeral", "compact"], "native"),
         **dict.fromkeys(["rename", "list_models", "request", "tokens", "cost", "budget"], "native"),
@@ -32,17 +28,9 @@ class PiRpc(PiProtocol):
         "Only its extensions put questions.",
     )
 
-    @classmethod
-    def stage(cls, spec: SessionSpec, home: Path) -> SessionSpec:
-        """A scripted history is too short to be compacted otherwise."""
-        amend_json(home / ".pi/agent/settings.json", {"compaction": {"keepRecentTokens": 1}})
-        return spec
-
-    def adapt(self, adapter: Adapter) -> Adapter:
-        flags = {**adapter.flags, "resume": ("--fork" if self.spec.fork else "--session", "{}")}
-        return vary(adapter, headless_args=("--mode", "rpc"), flags=flags, plan=self._plan_command)
-
-    def _plan_command(self, draft: Draft) -> None:
+    def plan_command(self, draft: Draft) -> None:
+        if self.spec.resume:
+            draft.args += ["--fork" if self.spec.fork else "--session", str(self.spec.resume.session_id)]
         if self.spec.ephemeral:
             draft.args.append("--no-session")
         if self.asks_before_tools:

@@ -1,13 +1,19 @@
-"""What Codex asks of its client, in the words of a session, and the replies in its own."""
+"""A session's options and decisions in Codex's terms, and Codex's requests in a session's."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from harness.adapters import Draft
+from harness.adapters.codex import CodexOptions
+from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject
 from harness.sessions.backends._common import labelled_questions
+from harness.sessions.checks import check_json
+from harness.sessions.options import CodexSessionOptions
 from harness.sessions.policy import QUESTION, Decision, ToolKind
+from harness.sessions.spec import SessionSpec
 
 
 class Ask(NamedTuple):
@@ -50,3 +56,26 @@ def _action(decision: Decision) -> JsonObject:
 def _answers(decision: Decision) -> JsonObject:
     answered = {} if isinstance(decision, str) else decision
     return {"answers": {question: {"answers": [answer]} for question, answer in answered.items()}}
+
+
+def thread_settings(spec: SessionSpec, options: CodexSessionOptions, draft: Draft, of_policy: str | None) -> JsonObject:
+    """What Codex takes only with a thread. `of_policy` is the sandbox that the permission policy stands for."""
+    of_runs = spec.native_options.sandbox if isinstance(spec.native_options, CodexOptions) else None
+    sandboxes = {of_policy, of_runs, options.sandbox} - {None}
+    if len(sandboxes) > 1:
+        invalid("codex.sandbox", "conflicts with permission_policy or native_options")
+    if spec.permission_policy != "upstream" and options.approval_policy not in (None, "never"):
+        invalid("codex.approval_policy", f"conflicts with permission_policy={spec.permission_policy!r}")
+    if options.collaboration_mode and not options.experimental_api:
+        invalid("codex.collaboration_mode", "needs experimental_api")
+    if spec.ephemeral and spec.resume and not spec.fork:
+        invalid("ephemeral", "codex goes on storing a thread that it resumes. Add `fork`.")
+    check_json("codex.raw", options.raw)
+    settings = {
+        "model": draft.model,
+        "sandbox": next(iter(sandboxes), None),
+        "approvalPolicy": options.approval_policy if spec.permission_policy == "upstream" else "never",
+        "ephemeral": spec.ephemeral,
+        "config": draft.trusted and {"projects": {str(draft.workdir): {"trust_level": "trusted"}}},
+    }
+    return {name: value for name, value in settings.items() if value} | dict(options.raw or {})

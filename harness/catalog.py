@@ -52,8 +52,8 @@ def _of_a_launch(adapter: Adapter, server: Server | None = None) -> dict[str, Gr
     lowering = get_lowering(adapter, server)
     return {
         **(server.capabilities(adapter) if server else adapter.capabilities()).features,
-        "skills": "native" if "skills" in lowering.ways else "emulated",
-        "custom_subagents": "native" if "subagents" in lowering.ways else "emulated",
-        "mcp_servers": "native" if "mcp_servers" in lowering.ways else "unsupported",
+        "skills": "native" if "skills" in lowering.native_mechanisms else "emulated",
+        "custom_subagents": "native" if "subagents" in lowering.native_mechanisms else "emulated",
+        "mcp_servers": "native" if "mcp_servers" in lowering.native_mechanisms else "unsupported",
         "tool_limits": "native" if lowering.removable else "unsupported",
     }

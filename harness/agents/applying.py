@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.adapters import Adapter, Draft
@@ -13,8 +14,7 @@ from harness.agents.definition import Agent, as_agent
 from harness.agents.files import File
 from harness.agents.limits import limits, narrowed_policy
 from harness.agents.lowering import PRIVATE_FOLDER, Native, Subagent, get_lowering
-from harness.agents.parts import SKILL_FILE, McpServer, Skill, slug
-from harness.agents.saving import skill_text
+from harness.agents.parts import SKILL_FILE, McpServer, Skill, skill_files, slug
 from harness.contract.agent import goal_section
 from harness.contract.capabilities import Grade
 from harness.contract.spec import RunSpec
@@ -29,8 +29,11 @@ class Part:
     """One thing that a run asks for, and what becomes of it. If it is `unsupported`, `how` says why."""
 
     feature: str
+    """The field of the spec or the agent, such as `effort` or `skills.review`."""
     grade: Grade
+    """Whether the CLI does it natively, harness emulates it, or the run is refused."""
     how: str
+    """The mechanism, in words for a user."""
 
 
 def apply_defaults(spec: RunSpec) -> RunSpec:
@@ -56,18 +59,21 @@ def apply_defaults(spec: RunSpec) -> RunSpec:
 
 
 def lower(draft: Draft, adapter: Adapter, server: Server | None) -> str:
-    """Add to `draft` what the CLI takes natively of its agent, and return the rest as instructions."""
+    """Add to `draft` what the CLI takes natively of its agent, and return the rest as instructions.
+
+    Raises `HarnessError` for the first part that is unsupported.
+    """
     assert draft.spec.agent is not None
-    application = Application(as_agent(draft.spec.agent), draft, adapter, server)
-    for part in application.parts:
+    translation = AgentTranslation(as_agent(draft.spec.agent), draft, adapter, server)
+    for part in translation.parts:
         if part.grade == "unsupported":
             draft.refuse(f"agent.{part.feature}", part.how)
-    application.lowering.apply(draft, application.native)
-    return application.instructions
+    translation.lowering.apply(draft, translation.native)
+    return translation.instructions
 
 
-class Application:
-    """Decides each part's way. It adds the skills' files to the draft, and refuses nothing."""
+class AgentTranslation:
+    """Decides how a CLI is given each part of an agent. It adds the skills' files to the draft, and refuses nothing."""
 
     def __init__(self, agent: Agent, draft: Draft, adapter: Adapter, server: Server | None = None) -> None:
         self._draft, self._spec, self._policy = draft, draft.spec, draft.spec.permission_policy
@@ -83,18 +89,24 @@ class Application:
     def _note(self, feature: str, grade: Grade, how: str) -> None:
         self.parts.append(Part(feature, grade, how))
 
-    def _way(self, feature: str) -> str | None:
-        return None if feature in self.lowering.lost_under.get(self._policy, ()) else self.lowering.ways.get(feature)
+    def _mechanism(self, feature: str) -> str | None:
+        return (
+            None
+            if feature in self.lowering.lost_under.get(self._policy, ())
+            else self.lowering.native_mechanisms.get(feature)
+        )
 
-    def _enforce(self, agent: Agent, where: str, gone: frozenset[str], removable: frozenset[str]) -> frozenset[str]:
-        """The kinds of tool that an agent must be without, counting those that are `gone` already."""
-        removed = gone
+    def _enforce(
+        self, agent: Agent, where: str, inherited: frozenset[str], removable: frozenset[str]
+    ) -> frozenset[str]:
+        """The kinds of tool that an agent must be without, counting those that its parent is without."""
+        removed = inherited
         for limit in limits(agent, self._policy, self._capabilities, self.lowering):
             if limit.conflict:
                 self._note(where + limit.key, "unsupported", limit.conflict)
-            elif stuck := limit.removes - gone - removable:
+            elif unremovable := limit.removes - inherited - removable:
                 whom = "a subagent alone. Limit the whole agent instead" if where else "an agent"
-                self._note(where + limit.key, "unsupported", f"cannot take {_tools(stuck)} from {whom}")
+                self._note(where + limit.key, "unsupported", f"cannot take {_tools(unremovable)} from {whom}")
             elif limit.removes and (obstacle := self.lowering.obstacle_to_limits()):
                 self._note(where + limit.key, "unsupported", obstacle)
             else:
@@ -110,22 +122,21 @@ class Application:
         return wording.effort_section(agent.effort)
 
     def _own_skills(self, agent: Agent) -> str:
-        way = self._way("skills")
-        if way is None or self.native.removed & self.lowering.skills_need:
+        mechanism = self._mechanism("skills")
+        if mechanism is None or self.native.removed & self.lowering.skills_need:
             return self._inline_skills(agent, "")
+        is_trusted = self._spec.trust_agent
         for skill in agent.skills:
             folder = f"{PRIVATE_FOLDER}/{self.lowering.skills_folder}/{slug(skill.name)}"
-            kept = {key: value for key, value in skill.front_matter.items() if self._allows(key)}
+            kept = {key: value for key, value in skill.front_matter.items() if is_trusted or key in _HARMLESS_KEYS}
             left_out = ", ".join(key for key in skill.front_matter if key not in kept)
-            how = f"{way}; {left_out} left out without trust_agent" if left_out else way
+            how = f"{mechanism}; {left_out} left out without trust_agent" if left_out else mechanism
             text = self._stage_files(skill, folder, f"skills.{skill.name}", "native", how)
             staged = replace(skill, name=slug(skill.name), instructions=text, front_matter=kept)
-            self.native.skills.append(self._draft.private_file(f"{folder}/{SKILL_FILE}", skill_text(staged)))
+            guide = skill_files(staged)[SKILL_FILE].content.decode()
+            self.native.skills.append(self._draft.private_file(f"{folder}/{SKILL_FILE}", guide))
             self.native.has_files = True
         return ""
-
-    def _allows(self, key: str) -> bool:
-        return self._spec.trust_agent or key in _HARMLESS_KEYS
 
     def _inline_skills(self, agent: Agent, where: str) -> str:
         texts = []
@@ -150,12 +161,12 @@ class Application:
         return wording.joined([skill.instructions, pointer])
 
     def _own_subagents(self, agent: Agent) -> str:
-        way = self._way("subagents")
-        if way is None or not agent.subagents:
+        mechanism = self._mechanism("subagents")
+        if mechanism is None or not agent.subagents:
             return self._roles(agent, "", self.native.removed)
         for name, subagent in agent.subagents.items():
             where = f"subagents.{name}."
-            self._note(where[:-1], "native", way)
+            self._note(where[:-1], "native", mechanism)
             removed = self._enforce(subagent, where, self.native.removed, self.lowering.removable_from_subagent)
             if removed != self.native.removed:  # It could hand the work to one that has the tools.
                 removed |= {"agent"}
@@ -167,18 +178,18 @@ class Application:
             self.native.subagents.append(Subagent.of(name, subagent, prompt, removed, resolve))
         return wording.delegation_section(subagent.name for subagent in self.native.subagents)
 
-    def _roles(self, parent: Agent, within: str, gone: frozenset[str]) -> str:
+    def _roles(self, parent: Agent, within: str, inherited: frozenset[str]) -> str:
         roles = {}
         for name, subagent in parent.subagents.items():
             where = f"{within}subagents.{name}."
             caveat = ", and played by its parent's model at its effort" if subagent.model or subagent.effort else ""
             self._note(where[:-1], "emulated", IN_INSTRUCTIONS + caveat)
-            self._enforce(subagent, where, gone | {"agent"}, frozenset())
-            roles[name] = subagent.description or name, self._prompt(subagent, where, gone)
+            self._enforce(subagent, where, inherited | {"agent"}, frozenset())
+            roles[name] = subagent.description or name, self._prompt(subagent, where, inherited)
         return wording.roles_section(roles)
 
-    def _prompt(self, subagent: Agent, where: str, gone: frozenset[str]) -> str:
-        sections = [self._inline_skills(subagent, where), self._roles(subagent, where, gone)]
+    def _prompt(self, subagent: Agent, where: str, inherited: frozenset[str]) -> str:
+        sections = [self._inline_skills(subagent, where), self._roles(subagent, where, inherited)]
         return wording.joined([subagent.instructions or subagent.description, *sections, goal_section(subagent.goal)])
 
     def _servers(self, agent: Agent, where: str = "") -> None:
@@ -187,15 +198,17 @@ class Application:
                 self._note(f"{where}mcp_servers.{name}", "unsupported", obstacle)
             else:
                 shared = ", for the whole run" if where else ""
-                self._note(f"{where}mcp_servers.{name}", "native", self.lowering.ways["mcp_servers"] + shared)
+                self._note(
+                    f"{where}mcp_servers.{name}", "native", self.lowering.native_mechanisms["mcp_servers"] + shared
+                )
                 self.native.servers[slug(name)] = server
         for name, subagent in agent.subagents.items():
             self._servers(subagent, f"{where}subagents.{name}.")
 
     def _obstacle(self, name: str, server: McpServer) -> str | None:
-        if "mcp_servers" not in self.lowering.ways:
+        if "mcp_servers" not in self.lowering.native_mechanisms:
             return "has no way to take an MCP server for one run"
-        if self._policy == "read-only" or not self._way("mcp_servers"):
+        if self._policy == "read-only" or not self._mechanism("mcp_servers"):
             return f"takes no MCP server under the {self._policy} policy"
         if self.native.is_offline:
             return "cannot keep an MCP server off the network"
@@ -226,7 +239,5 @@ def _visible_files(skill: Skill) -> Iterator[tuple[str, File]]:
 
 def _text_files(skill: Skill) -> Iterator[tuple[str, str]]:
     for name, file in _visible_files(skill):
-        try:
+        with suppress(UnicodeDecodeError):
             yield name, file.content.decode()
-        except UnicodeDecodeError:
-            continue

@@ -1,43 +1,78 @@
-"""An agent as one CLI's own project files, for use without harness."""
+"""An agent as one CLI's own project files, for use without harness.
+
+A receipt in the project holds a digest of each file that was written. A file that does not match is the user's, and is
+never replaced or removed.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import json
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
 from harness.adapters._registry import get_adapter
 from harness.agents import wording
-from harness.agents.definition import Agent
-from harness.agents.files import File, under
-from harness.agents.installing import install_files
+from harness.agents.files import File, is_inner_path, naming_faults, under, write_files
 from harness.agents.limits import limits
 from harness.agents.lowering import Subagent, get_lowering
-from harness.agents.parts import Skill, slug
-from harness.agents.saving import skill_files
+from harness.agents.parts import AgentParts, Skill, skill_files, slug
 from harness.contract.agent import goal_section
-from harness.contract.checks import check_value, invalid
+from harness.contract.checks import check_value, check_version, invalid, naming
+from harness.contract.data import as_object
 from harness.contract.errors import HarnessError
 from harness.contract.spec import StrPath
+from harness.documents.reading import read_document
+from harness.process.launch import check_folder
+
+RECEIPTS = ".harness/installed"
+RECEIPT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """What `Agent.bundle` returns."""
+
     harness: str
+    """Whose files they are."""
     name: str
+    """What the CLI will call the agent."""
     files: Mapping[str, File]
     """By path from the project's root."""
     left_out: tuple[str, ...]
     """The parts of the agent that these files do not hold."""
 
     def write(self, target: StrPath) -> list[Path]:
-        """Put the files in a project, in place of those from an earlier bundle of this name. Returns them."""
-        install_files(Path(target), self.files, f"{slug(self.harness)}/{self.name}")
+        """Put the files in a project, in place of those from an earlier bundle of this name. Returns them.
+
+        Raises `HarnessError`, before anything is written, if a file in the way is the user's or has been edited.
+        """
+        check_folder("target", root := Path(target))
+        receipt_name = f"{RECEIPTS}/{slug(self.harness)}/{self.name}.json"
+        receipt = _read_receipt(_inside(root, receipt_name))
+        wanted = {name: _digest(file.content) for name, file in self.files.items()}
+        found = {name: _digest_at(_inside(root, name)) for name in (*wanted, *receipt)}
+        ours = {name for name, digest in found.items() if digest is None or digest == receipt.get(name)}
+        for name in wanted:
+            if name not in ours and found[name] != wanted[name]:
+                why = (
+                    "has been edited since it was installed" if name in receipt else "was not installed from this agent"
+                )
+                invalid(str(root / name), f"{why}, so nothing was written. Move it away, and install again.")
+        claimed = {name: wanted[name] for name in wanted if name in ours or name in receipt}
+        write_files(root, {name: self.files[name] for name in claimed})
+        for name in ours - wanted.keys():
+            _remove(root, name)
+        text = json.dumps({"version": RECEIPT_VERSION, "files": claimed}, indent=2)
+        write_files(root, {receipt_name: File(f"{text}\n".encode())})
         return [Path(target, name) for name in self.files]
 
 
-def bundle(agent: Agent, harness: str, name: str | None) -> Bundle:
+def make_bundle(agent: AgentParts, harness: str, name: str | None) -> Bundle:
     check_value("name", name, str | None)
     name = name or (agent.folder.resolve().name if agent.folder else "agent")
     bundler = _Bundler(harness)
@@ -56,7 +91,7 @@ class _Bundler:
         if self._lowering.skills_folder is None:
             self._refuse("bundle", "has no project files for agents that harness knows of")
 
-    def add(self, name: str, agent: Agent, where: str, inherited: frozenset[str]) -> None:
+    def add(self, name: str, agent: AgentParts, where: str, inherited: frozenset[str]) -> None:
         removed = inherited.union(*self._removals(agent, where))
         if removed:  # It could hand the work to one that has the tools.
             removed |= {"agent"}
@@ -71,7 +106,7 @@ class _Bundler:
         self.left_out += [f"{where}mcp_servers.{server}" for server in agent.mcp_servers]
         self.left_out += [f"{where}workflows"] if agent.workflow_files else []
 
-    def _removals(self, agent: Agent, where: str) -> Iterator[frozenset[str]]:
+    def _removals(self, agent: AgentParts, where: str) -> Iterator[frozenset[str]]:
         for limit in limits(agent, "upstream", self._adapter.capabilities(), self._lowering):
             if limit.conflict or limit.removes - self._lowering.removable_from_subagent:
                 self._refuse(f"agent.{where}{limit.key}", "cannot hold an agent to this limit by its project files")
@@ -97,3 +132,44 @@ class _Bundler:
 
     def _refuse(self, option: str, reason: str) -> NoReturn:
         raise HarnessError("unsupported-capability", f"{option}: {self._adapter.name} {reason}")
+
+
+def _inside(target: Path, name: str) -> Path:
+    path = target / name
+    if not is_inner_path(name) or not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(target)):
+        invalid(str(path), f"leads out of {target}")
+    for folder in Path(name).parents:
+        if os.path.lexists(target / folder) and not os.path.isdir(target / folder):
+            invalid(str(target / folder), "is not a folder")
+    return path
+
+
+def _read_receipt(path: Path) -> Mapping[str, str]:
+    if not os.path.lexists(path):
+        return {}
+    data = as_object(str(path), read_document(path))
+    with naming(path):
+        check_version("receipt", data.get("version"), RECEIPT_VERSION)
+        check_value("files", data.get("files"), Mapping[str, str])
+    return dict(data["files"])
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _digest_at(path: Path) -> str | None:
+    """None if nothing is there. What is not a regular file matches no digest."""
+    if not os.path.lexists(path):
+        return None
+    with naming_faults(path):
+        return _digest(path.read_bytes()) if path.is_file() and not path.is_symlink() else "not a file"
+
+
+def _remove(target: Path, name: str) -> None:
+    """Remove a file, and the folders that this leaves empty."""
+    with naming_faults(target / name):
+        (target / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in Path(name).parents[:-1]:
+            (target / folder).rmdir()

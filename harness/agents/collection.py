@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.agents.definition import Agent
 from harness.agents.files import Tree
-from harness.agents.loading import COLLECTION_FILE, read_settings
+from harness.agents.folders import COLLECTION_FILE, read_settings
 from harness.contract.checks import check_value, invalid, naming, suggestion
 from harness.contract.spec import StrPath
 
@@ -19,11 +19,15 @@ class Collection:
     """What a `yoke.yaml` lists. An agent is read when it is asked for."""
 
     folder: Path
+    """Where the `yoke.yaml` is."""
     agents: Mapping[str, Path]
+    """Each agent's folder, by its name."""
     default_provider: str | None = None
+    """As it is written there. `default_harness` is the harness that it names."""
 
     @classmethod
     def from_folder(cls, path: StrPath) -> Collection:
+        """Read a `yoke.yaml`. Raises `HarnessError` if it is malformed, or lists a folder that is not in this one."""
         folder = Path(path)
         settings = read_settings(Tree(folder), folder / COLLECTION_FILE, ("agents", "default_provider"))
         with naming(folder / COLLECTION_FILE):
@@ -41,9 +45,11 @@ class Collection:
         return "claude-code" if provider == "claude" else provider or None
 
     def names(self) -> tuple[str, ...]:
+        """The names of its agents, sorted."""
         return tuple(sorted(self.agents))
 
     def agent(self, name: str) -> Agent:
+        """Read one of its agents. Raises `HarnessError` if there is none so named, or its folder is malformed."""
         if name not in self.agents:
             invalid(f"{self.folder / COLLECTION_FILE}: agents", f"has no {name!r}. {suggestion(name, self.names())}")
         return Agent.from_folder(self.agents[name])

@@ -15,13 +15,16 @@ from harness.documents.reading import read_text
 MAX_BYTES = 64 << 20
 MAX_ENTRIES = 10_000
 MAX_DEPTH = 32
-_LITTER = frozenset({".git", ".DS_Store", "__pycache__"})
+_IGNORED = frozenset({".git", ".DS_Store", "__pycache__"})
 
 
 @dataclass(frozen=True)
 class File:
+    """A file that an agent or a skill carries."""
+
     content: bytes = field(repr=False)
     executable: bool = False
+    """Whether it is written as a program."""
 
 
 class Tree:
@@ -39,7 +42,7 @@ class Tree:
             return []
         with naming_faults(folder):
             self._inspect(folder)
-            return [folder / name for name in sorted(os.listdir(folder)) if name not in _LITTER]
+            return [folder / name for name in sorted(os.listdir(folder)) if name not in _IGNORED]
 
     def text(self, path: Path) -> str:
         with naming_faults(path):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.agents.definition import Agent
 from harness.agents.lowering import TOOL_KINDS, Lowering
+from harness.agents.parts import AgentParts
 from harness.contract.capabilities import Capabilities
 from harness.contract.spec import PermissionPolicy
 
@@ -21,7 +21,7 @@ class Limit:
 
 
 def narrowed_policy(
-    agent: Agent, policy: PermissionPolicy, capabilities: Capabilities, lowering: Lowering
+    agent: AgentParts, policy: PermissionPolicy, capabilities: Capabilities, lowering: Lowering
 ) -> PermissionPolicy:
     """The run's policy, or a stricter one that the agent calls for and the harness has."""
     access = agent.permissions.access
@@ -33,14 +33,16 @@ def narrowed_policy(
     return policy
 
 
-def removed_tools(agent: Agent) -> frozenset[str]:
+def removed_tools(agent: AgentParts) -> frozenset[str]:
     if agent.tools is None:
         return frozenset()
     kept = {kind for kind in TOOL_KINDS if getattr(agent.tools, kind) or (kind == "agent" and agent.subagents)}
     return TOOL_KINDS - kept
 
 
-def limits(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities, lowering: Lowering) -> Iterator[Limit]:
+def limits(
+    agent: AgentParts, policy: PermissionPolicy, capabilities: Capabilities, lowering: Lowering
+) -> Iterator[Limit]:
     if agent.tools is not None:
         yield _tools(agent, policy, lowering)
     if agent.permissions.access:
@@ -51,14 +53,14 @@ def limits(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities, l
         yield _approval(agent, policy, capabilities)
 
 
-def _tools(agent: Agent, policy: PermissionPolicy, lowering: Lowering) -> Limit:
+def _tools(agent: AgentParts, policy: PermissionPolicy, lowering: Lowering) -> Limit:
     removed = removed_tools(agent)
     if "shell" in removed and _reads_by_shell(agent, lowering):
         return Limit("tools", conflict="reads files only through its shell. Keep `shell`, or take `read` away too.")
     return Limit("tools", removed - ({"write"} if policy == "read-only" else set()))
 
 
-def _access(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities) -> Limit:
+def _access(agent: AgentParts, policy: PermissionPolicy, capabilities: Capabilities) -> Limit:
     key, access = "permissions.access", agent.permissions.access
     if access == "read" and policy != "read-only":
         return Limit(key, frozenset({"write", "shell"}))
@@ -69,7 +71,7 @@ def _access(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities) 
     return Limit(key)
 
 
-def _network(agent: Agent, policy: PermissionPolicy, lowering: Lowering) -> Limit:
+def _network(agent: AgentParts, policy: PermissionPolicy, lowering: Lowering) -> Limit:
     """Outside a sandbox the shell must go, but never behind the back of an agent that counts on it."""
     key = "permissions.network"
     if policy in lowering.sandboxed_under:
@@ -82,7 +84,7 @@ def _network(agent: Agent, policy: PermissionPolicy, lowering: Lowering) -> Limi
     return Limit(key, conflict="cannot keep a shell off the network. Leave out either this or `tools.shell`.")
 
 
-def _approval(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities) -> Limit:
+def _approval(agent: AgentParts, policy: PermissionPolicy, capabilities: Capabilities) -> Limit:
     key, permissions = "permissions.approval", agent.permissions
     unasked = {"write"} if policy == "edit" else set()
     if _approves_everything(policy, capabilities):
@@ -92,7 +94,7 @@ def _approval(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities
     return Limit(key)
 
 
-def _reads_by_shell(agent: Agent, lowering: Lowering) -> bool:
+def _reads_by_shell(agent: AgentParts, lowering: Lowering) -> bool:
     return lowering.reads_by_shell and "read" not in removed_tools(agent)
 
 

@@ -7,13 +7,15 @@ import difflib
 import functools
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from harness.contract.checks import invalid
-from harness.documents.reading import MAX_FILE_BYTES, parse_json, read_text
+from harness.documents import MAX_FILE_BYTES
+from harness.documents.reading import parse_json, read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
@@ -83,23 +85,19 @@ def _rows(text: str, source: str, separator: str, skipped: int) -> Iterator[tupl
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     lines = islice(io.StringIO(text), skipped, None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    while True:
-        place = f"{source}, line {skipped + reader.line_num + 1}"
-        try:
-            yield place, [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            invalid(place, f"a quotation mark is unclosed or out of place ({error})")
+    place = f"{source}, line {skipped + 1}"
+    try:
+        for cells in reader:
+            yield place, [cell.strip() for cell in cells]
+            place = f"{source}, line {skipped + reader.line_num + 1}"
+    except csv.Error as error:
+        invalid(place, f"a quotation mark is unclosed or out of place ({error})")
 
 
 def _field_names(written: list[str], place: str) -> list[str]:
     names = [_field_name(name) for name in written]
-    seen: set[str] = set()
-    for name in filter(None, names):
-        if name in seen:
-            invalid(place, f"the field {name!r} is repeated")
-        seen.add(name)
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        invalid(place, f"the field {repeated[0]!r} is repeated")
     return names
 
 

@@ -5,45 +5,33 @@ from __future__ import annotations
 from typing import Any
 
 from harness.contract.checks import invalid
-
-MAX_FILE_BYTES = 64 << 20
+from harness.contract.data import as_object
 
 _reader_of_stdin: str | None = None
 
 
 def read_text(option: str, path: str) -> str:
-    """The text of a UTF-8 file, less any byte order mark. `option` is what a refusal names."""
-    if path == "-":
-        _claim_stdin(option)
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            invalid(option, f"{_name(path)} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        invalid(option, f"cannot read {_name(path)}: {error.strerror}")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        invalid(option, f"{_name(path)} is not UTF-8 text (see line {line}). Save it as UTF-8.")
+    """The text of a UTF-8 file, with its line endings as they are. `option` is what a refusal names."""
+    from harness.documents.reading import read_exact_text
+
+    return read_exact_text(_claim_stdin(option) if path == "-" else path, _source(option, path))
 
 
 def read_object(option: str, path: str) -> dict[str, Any]:
     """The JSON object in a file."""
     from harness.documents.reading import parse_json
 
-    data = parse_json(read_text(option, path), f"{option}: {_name(path)}")
-    if not isinstance(data, dict):
-        invalid(option, f"{_name(path)} must hold a JSON object")
-    return data
+    source = _source(option, path)
+    return as_object(source, parse_json(read_text(option, path), source))
 
 
-def _claim_stdin(option: str) -> None:
+def _claim_stdin(option: str) -> int:
     global _reader_of_stdin
     if _reader_of_stdin is not None:
         invalid(option, f"standard input is already taken by {_reader_of_stdin}")
     _reader_of_stdin = option
+    return 0
 
 
-def _name(path: str) -> str:
-    return "standard input" if path == "-" else repr(path)
+def _source(option: str, path: str) -> str:
+    return f"{option}: {'standard input' if path == '-' else repr(path)}"

@@ -141,7 +141,7 @@ def _check_contents(name: str, value: Any, annotation: Any, secret: bool) -> Non
         for key, item in value.items():
             check_value(f"{name} key", key, parameters[0])
             check_value(f"{name}.{key}", item, parameters[1], secret=secret)
-    elif isinstance(value, collections.abc.Sequence):
+    elif isinstance(value, collections.abc.Sequence) and annotation is not bytes:
         for index, item in enumerate(value):
             check_value(f"{name}[{index}]", item, parameters[0], secret=secret)
     elif dataclasses.is_dataclass(annotation):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness.contract.checks import annotations_of, check_keys, choices_of, invalid
+from harness.contract.checks import annotations_of, check_keys, choices_of, invalid, naming
 
 T = TypeVar("T")
 
@@ -28,7 +28,9 @@ def from_data(where: str, cls: type[T], data: object, *, prefix: str | None = No
             invalid(where, f"the key {field.name!r} is missing")
     prefix = f"{where}." if prefix is None else prefix
     known = (name for name in values if name in annotations)
-    return cls(**{name: _decode(prefix + name, annotations[name], values[name], stored) for name in known})
+    decoded = {name: _decode(prefix + name, annotations[name], values[name], stored) for name in known}
+    with naming(prefix, ""):  # A class may check its own fields.
+        return cls(**decoded)
 
 
 def as_object(where: str, data: object) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reading the YAML, TOML and JSON files that users write, as JSON's kinds of data.
+"""Reading the YAML, TOML, JSON and front matter that users write, as JSON's kinds of data.
 
 A fault is a `HarnessError` that names the file and, where it has one, the line.
 """
@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from harness.contract.checks import invalid
+from harness.contract.checks import check_keys, invalid
+from harness.contract.data import as_object
 from harness.contract.spec import StrPath
+from harness.documents import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
 
-MAX_FILE_BYTES = 64 << 20
-MAX_DEPTH = 100
-TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
+_FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 
 
 def read_document(path: StrPath) -> Any:
@@ -30,17 +31,37 @@ def read_document(path: StrPath) -> Any:
 
 def read_text(path: StrPath) -> str:
     """The text of a UTF-8 file, less any byte order mark, with each line ending in LF."""
+    return with_lf(read_exact_text(path, os.fspath(path)))
+
+
+def read_exact_text(file: StrPath | int, source: str) -> str:
+    """As `read_text`, but line endings are kept. `file` may be a descriptor, which is left open."""
     try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            invalid(os.fspath(path), f"is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        with open(file, "rb", closefd=not isinstance(file, int)) as stream:
+            return decode_text(stream.read(MAX_FILE_BYTES + 1), source)
     except OSError as error:
-        invalid(os.fspath(path), f"cannot be read: {error.strerror}")
+        invalid(source, f"cannot be read: {error.strerror}")
+
+
+def decode_text(data: bytes, source: str) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        invalid(source, f"is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        invalid(f"{os.fspath(path)}, line {line}", "is not UTF-8 text. Save the file as UTF-8.")
+        invalid(f"{source}, line {line}", "is not UTF-8 text. Save the file as UTF-8.")
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_settings(where: str, data: object, known: Collection[str] | None = None) -> dict[str, Any]:
+    """The keys of a mapping that have a value. An empty document has none. A key that is not `known` is refused."""
+    settings = {} if data is None else {key: item for key, item in as_object(where, data).items() if item is not None}
+    check_keys(settings, settings if known is None else known, where)
+    return settings
 
 
 def parse_yaml(text: str, source: str, *, first_line: int = 1) -> Any:
@@ -70,6 +91,25 @@ def parse_toml(text: str, source: str) -> Any:
         invalid(source, f"is not valid TOML: {error}")
     except RecursionError:
         invalid(source, TOO_DEEP)
+
+
+def split_front_matter(text: str, source: str) -> tuple[dict[str, Any], str]:
+    """The YAML front matter of a Markdown file, which is empty if there is none, and the body."""
+    before, *rest = _FENCE.split(text, maxsplit=2)
+    if before.strip() or not rest:
+        return {}, text.strip()
+    if len(rest) == 1:
+        invalid(source, "its front matter has no closing ---")
+    header = parse_yaml(rest[0], source, first_line=before.count("\n") + 1)
+    if not isinstance(header, dict | None):
+        invalid(source, "its front matter must be a mapping, such as `name: review`")
+    return header or {}, rest[1].strip()
+
+
+def with_front_matter(header: Mapping[str, Any], body: str) -> str:
+    from harness.documents.strict_yaml import dump
+
+    return f"---\n{dump(dict(header))}---\n\n{body}\n"
 
 
 def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn
 import yaml
 
 from harness.contract.checks import invalid
-from harness.documents.reading import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
+from harness.documents import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
 
 MAX_VALUES = 2_000_000
 
@@ -26,6 +26,16 @@ class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
         None: [(_TAG + name, re.compile(f"(?:{pattern})\\Z")) for name, pattern in _PLAIN_SCALARS.items()]
     }
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Versions of YAML disagree on which of these are numbers.
+        is_quoted = re.match(r"[-+.0-9]", data) or not data.isprintable()
+        return self.represent_scalar(f"{_TAG}str", data, '"' if is_quoted else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 class _Collection:
@@ -58,6 +68,11 @@ def load(text: str, source: str, first_line: int) -> Any:
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode()[: error.position].count(b"\n")
         invalid(f"{source}, line {line}", error.reason)
+
+
+def dump(data: object) -> str:
+    """YAML that every version reads back alike."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
 
 
 def _explained(error: yaml.MarkedYAMLError, text: str) -> str:

@@ -18,7 +18,7 @@ from harness.adapters._registry import get_adapter, list_adapters
 from harness.contract.checks import check_value
 from harness.contract.data import plain_fields
 from harness.contract.result import SubprocOutcome
-from harness.installation.runtimes import node_shortfall
+from harness.installation.registries import unmet_node_requirement
 from harness.process.subprocesses import run_subprocess
 from harness.scope.cli_version import version_in
 from harness.scope.launching import locate
@@ -31,25 +31,35 @@ class Diagnosis:
     """The state of one harness on this machine. None means unknown."""
 
     harness: str
+    """Its name, as `RunSpec.harness` takes it."""
     verified_version: str | None
     """The version that the adapter was written against."""
     installed: bool = False
+    """Whether a run would find its executable."""
     path: Path | None = None
     """The executable that a run would use."""
     version: str | None = None
+    """The version that the executable reports."""
     node_ok: bool | None = None
     """Whether Node is new enough to run the CLI or, if it is missing, to install it. None if it needs no Node."""
     signed_in: bool | None = None
+    """None if the CLI has no way to say, or did not answer."""
     problem: str | None = None
     """The first thing that would stop a run. Another version than the verified one is not a problem."""
     fix: str | None = None
+    """What to do about `problem`."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, as JSON holds them."""
         return plain_fields(self)
 
 
 def doctor(names: Sequence[str] | None = None, *, timeout_seconds: float = 60) -> list[Diagnosis]:
-    """Diagnose these harnesses, or all of them. The timeout applies to each question put to a CLI."""
+    """Diagnose these harnesses, or all of them. The timeout applies to each question put to a CLI.
+
+    A CLI that is missing, broken or silent is a `problem` in its diagnosis. Only a wrong argument raises
+    `HarnessError`. Ctrl-C ends every CLI that is being asked.
+    """
     check_value("names", names, Sequence[str] | None)
     check_value("timeout_seconds", timeout_seconds, float)
     adapters = [get_adapter(name) for name in (list_adapters() if names is None else names)]
@@ -78,8 +88,8 @@ def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Eve
     answer = ask(adapter.version_args)
     found = replace(found, version=version_in(answer))
     if adapter.package and _is_node_script(executable):
-        if shortfall := node_shortfall(adapter.package):
-            return replace(found, node_ok=False, problem=f"It needs {shortfall}.", fix="Put a suitable Node on PATH.")
+        if needed := unmet_node_requirement(adapter.package):
+            return replace(found, node_ok=False, problem=f"It needs {needed}.", fix="Put a suitable Node on PATH.")
         found = replace(found, node_ok=True)
     if answer.exit_code != 0:
         asked = " ".join([adapter.executable, *adapter.version_args])
@@ -95,9 +105,9 @@ def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Eve
 def _not_installed(adapter: Adapter) -> Diagnosis:
     node_ok, fix = None, adapter.how_to_install()
     if adapter.package and adapter.package.registry == "npm":
-        shortfall = node_shortfall(adapter.package)
-        node_ok = shortfall is None
-        fix = f"{fix} That needs {shortfall}." if shortfall else fix
+        needed = unmet_node_requirement(adapter.package)
+        node_ok = needed is None
+        fix = f"{fix} That needs {needed}." if needed else fix
     problem = "It is not installed."
     return Diagnosis(harness=adapter.name, verified_version=adapter.version, node_ok=node_ok, problem=problem, fix=fix)
 

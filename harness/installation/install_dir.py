@@ -1,7 +1,7 @@
 """Where one CLI is kept, and how a new copy replaces the old in a single step.
 
     bin/PROGRAM         -> ../clis/NAME/current/bin/PROGRAM
-    clis/NAME/current   -> RECIPE-RANDOM
+    clis/NAME/current   -> DIGEST-RANDOM
     clis/NAME/lock
 
 A copy is built where it will stay, since virtualenvs and conda prefixes cannot be moved. Nothing leads to it
@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.adapters import Package
+from harness.installation.registries import REGISTRIES
 from harness.process.file_lock import locked
 from harness.process.folders import data_folder, installed_programs
 
@@ -28,10 +29,10 @@ class InstallDir:
     def __init__(self, name: str, executable: str, package: Package) -> None:
         self.folder = data_folder() / "clis" / name
         self.current = self.folder / "current"
-        self._executable, self._interpreter = executable, package.interpreter
+        self._executable, self._package = executable, package
         self._programs = (executable, package.interpreter) if package.interpreter else (executable,)
         requirements = "\n".join([package.registry, package.name, *package.companions])
-        self._recipe = hashlib.sha256(requirements.encode()).hexdigest()[:8]
+        self._requirements_digest = hashlib.sha256(requirements.encode()).hexdigest()[:8]
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -45,19 +46,27 @@ class InstallDir:
                 self._sweep()
 
     def new_copy(self) -> Path:
-        return self.folder / f"{self._recipe}-{secrets.token_hex(4)}"
+        return self.folder / f"{self._requirements_digest}-{secrets.token_hex(4)}"
 
     def missing_from(self, copy: Path) -> list[str]:
         return [program for program in self._programs if not os.access(copy / "bin" / program, os.X_OK)]
 
-    def is_installed(self) -> bool:
-        """Whether the current copy was made from the same requirements, and every program is linked."""
+    def version_in(self, copy: Path) -> str | None:
+        return REGISTRIES[self._package.registry].version_in(self._package, copy)
+
+    def is_installed(self, version: str) -> bool:
+        """Whether the current copy is this version, made from the same requirements, and every program is linked."""
         is_linked = all(os.access(installed_programs() / program, os.X_OK) for program in self._programs)
-        return is_linked and not self.missing_from(self.current) and self._current_name().startswith(self._recipe)
+        is_whole = (
+            is_linked
+            and not self.missing_from(self.current)
+            and self._current_name().startswith(self._requirements_digest)
+        )
+        return is_whole and self.version_in(self.current) == version
 
     def publish(self, copy: Path) -> None:
-        if self._interpreter:
-            _bind(copy / "bin" / self._executable, copy / "bin" / self._interpreter)
+        if self._package.interpreter:
+            _bind(copy / "bin" / self._executable, copy / "bin" / self._package.interpreter)
         programs = installed_programs()
         programs.mkdir(exist_ok=True)
         target = Path(os.path.relpath(self.current.parent.resolve(), programs.resolve()), self.current.name, "bin")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,7 @@ from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome
 from harness.contract.spec import OutputCallback
 from harness.installation.install_dir import InstallDir
-from harness.installation.registries import REGISTRIES
-from harness.installation.runtimes import on_path
+from harness.installation.registries import REGISTRIES, on_path
 from harness.process.folders import installed_programs
 from harness.process.subprocesses import run_subprocess
 
@@ -31,7 +31,9 @@ class Installed:
     """A CLI in harness's data folder."""
 
     harness: str
+    """Its name, as `RunSpec.harness` takes it."""
     version: str
+    """The version that is installed now."""
     path: Path
     """The link to its executable, where runs look after PATH."""
     changed: bool
@@ -40,28 +42,29 @@ class Installed:
     """Another copy, on PATH, which runs will use instead."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, as JSON holds them."""
         return plain_fields(self)
 
 
 def install(name: str, *, timeout_seconds: float | None = 1800, on_output: OutputCallback | None = None) -> Installed:
     """Install `NAME`, `NAME@VERSION` or `NAME@latest`. The default is the version that the adapter was verified on.
 
-    The timeout and `on_output` apply to each installer that is run. Any failure leaves the previous version as it was.
+    The timeout and `on_output` apply to each installer that is run. Another install of the same CLI is waited for.
+    Raises `HarnessError` if harness cannot install that CLI, a tool is missing, or the installer fails. A failure or
+    Ctrl-C leaves the previous version as it was.
     """
     adapter, package, wanted = _parse(name)
     install_dir = InstallDir(adapter.name, adapter.executable, package)
     try:
-        if wanted and _holds(install_dir, package, wanted):  # Before the lock, so that a read-only data folder will do.
+        if wanted and install_dir.is_installed(wanted):  # Before the lock, so that a read-only data folder will do.
             return _installed(adapter, wanted, changed=False)
         with install_dir.locked():
-            if wanted and _holds(install_dir, package, wanted):
+            if wanted and install_dir.is_installed(wanted):
                 return _installed(adapter, wanted, changed=False)
             copy = install_dir.new_copy()
+            run = partial(run_subprocess, cwd=install_dir.folder, timeout_seconds=timeout_seconds, on_output=on_output)
             for argv in REGISTRIES[package.registry].commands(package, wanted, copy):
-                outcome = run_subprocess(
-                    argv, cwd=install_dir.folder, timeout_seconds=timeout_seconds, on_output=on_output
-                )
-                _check_installer(name, argv[0], outcome)
+                _check_installer(name, argv[0], run(argv))
             version = _check_copy(install_dir, package, copy)
             install_dir.publish(copy)
     except OSError as error:
@@ -85,12 +88,6 @@ def _parse(request: str) -> tuple[Adapter, Package, str | None]:
     return adapter, adapter.package, None if version == "latest" else version
 
 
-def _holds(install_dir: InstallDir, package: Package, version: str) -> bool:
-    return (
-        install_dir.is_installed() and REGISTRIES[package.registry].version_in(package, install_dir.current) == version
-    )
-
-
 def _check_installer(name: str, installer: str, outcome: SubprocOutcome) -> None:
     if outcome.exit_code == 0 and outcome.termination == "exited":
         return
@@ -98,14 +95,14 @@ def _check_installer(name: str, installer: str, outcome: SubprocOutcome) -> None
         ending = "timed out"
     else:
         ending = outcome.launch_error or outcome.callback_error or f"exited with {outcome.signal or outcome.exit_code}"
-    last_words = (outcome.stderr.strip() or outcome.stdout.strip()).splitlines()[-_LINES_QUOTED:]
+    last_lines = (outcome.stderr.strip() or outcome.stdout.strip()).splitlines()[-_LINES_QUOTED:]
     summary = f"{name} could not be installed. {os.path.basename(installer)}: {ending}"
-    raise HarnessError("launch-failed", "\n".join([summary, *last_words]))
+    raise HarnessError("launch-failed", "\n".join([summary, *last_lines]))
 
 
 def _check_copy(install_dir: InstallDir, package: Package, copy: Path) -> str:
     """The version that the installer left there."""
-    version = REGISTRIES[package.registry].version_in(package, copy)
+    version = install_dir.version_in(copy)
     if version is None:
         raise HarnessError("launch-failed", f"The installer reported success, but did not install {package.name}.")
     if missing := install_dir.missing_from(copy):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.adapters._registry import get_adapter
-from harness.agents.applying import IN_INSTRUCTIONS, Application, Part
+from harness.agents.applying import IN_INSTRUCTIONS, AgentTranslation, Part
 from harness.agents.definition import Agent
 from harness.contract.agent import goal_section
 from harness.contract.capabilities import FEATURES, Capabilities
@@ -46,7 +46,7 @@ def plan(spec: RunSpec) -> Explanation:
     parts = [_unless_refused(part, refusal) for part in _run_parts(settled, adapter.capabilities(), command)]
     if isinstance(settled.agent, Agent):
         draft = start_draft(settled, adapter, "run")
-        parts += Application(settled.agent, draft, adapter).parts
+        parts += AgentTranslation(settled.agent, draft, adapter).parts
     return Explanation(spec.harness, tuple(parts), refusal)
 
 

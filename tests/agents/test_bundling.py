@@ -7,9 +7,9 @@ import pytest
 
 from harness.agents.definition import Agent
 from harness.agents.files import File
-from harness.agents.markdown import split_front_matter
 from harness.agents.parts import McpServer, Permissions, Skill
 from harness.contract.goal import Goal
+from harness.documents.reading import split_front_matter
 
 SKILL = Skill("style", "How to write.", "Be brief.", files={"run.sh": File(b"\xff", executable=True)})
 AGENT = Agent("Write.", goal=Goal("Finish."), skills=[SKILL], subagents={"checker": Agent("Check.", effort="low")})
@@ -107,7 +107,7 @@ def test_nothing_is_written_through_a_link_out_of_the_project(workdir, tmp_path,
 
 @pytest.mark.parametrize(
     ("receipt", "message"),
-    [({"version": 2}, "format version 2"), ({"version": 1, "files": {"../a": ""}}, "leads out of"), ([], "a mapping")],
+    [({"version": 2}, "format version 2"), ({"version": 1, "files": {"../a": ""}}, "leads out of"), ([], "an object")],
 )
 def test_a_bad_receipt_is_refused(workdir, refusal, receipt, message):
     install(AGENT, workdir)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from harness.agents.collection import Collection, choose_agent
 from harness.agents.definition import Agent
 from harness.agents.files import MAX_BYTES, File
-from harness.agents.markdown import split_front_matter, with_front_matter
 from harness.agents.parts import McpServer, Permissions, Skill, Tools
 from harness.contract.goal import Goal
+from harness.documents.reading import split_front_matter, with_front_matter
 
 FILES = {
     "agent.yaml": """\
@@ -96,7 +96,7 @@ def test_only_an_active_goal_is_taken_up(folder, status, goal):
         ({"agent.yaml": "permisions: {}"}, "agent.yaml: unknown key 'permisions'. Did you mean 'permissions'?"),
         ({"agent.yaml": "tools: {shel: true}"}, "agent.yaml: tools: unknown key 'shel'. Did you mean 'shell'?"),
         ({"agent.yaml": "tools: {shell: ask}"}, "agent.yaml: tools.shell: expected true or false, got 'ask'"),
-        ({"agent.yaml": "tools: [read]"}, "agent.yaml: tools: expected a mapping"),
+        ({"agent.yaml": "tools: [read]"}, "agent.yaml: tools: expected an object"),
         ({"agent.yaml": "permissions: {access: all}"}, "agent.yaml: permissions.access: expected 'read' or"),
         ({"agent.yaml": "goal: {token_budget: 5}"}, "agent.yaml: goal: the key 'objective' is missing"),
         ({"agent.yaml": "goal: {objective: O, token_budget: 0}"}, "agent.yaml: goal.token_budget: must be more"),

@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields
 import pytest
 
 from harness import ClaudeCodeOptions, HarnessError, Price, RunSpec
-from harness.cli import files, values
+from harness.cli import values
 from harness.cli.lean_typer import to_command
 from harness.cli.run_flags import FLAGS, Prompt, RunFlags, with_run_flags
+from harness.documents import MAX_FILE_BYTES
 from harness.scope.spec_data import DATA_FIELDS
 
 
@@ -120,8 +121,8 @@ def test_native_options_take_the_types_of_their_fields():
         ("--max-cost-usd $1", "--max-cost-usd: expected a number, got '$1'"),
         ("--native-option effort", "--native-option: expected NAME=VALUE"),
         ("--native-option efort=low", "Did you mean 'effort'?"),
-        ("-i missing", "--instructions: cannot read 'missing': No such file or directory"),
-        ("-i .", "--instructions: cannot read '.': Is a directory"),
+        ("-i missing", "--instructions: 'missing': cannot be read: No such file or directory"),
+        ("-i .", "--instructions: '.': cannot be read: Is a directory"),
     ],
 )
 def test_a_bad_value_is_refused_by_its_flag(arguments, message):
@@ -136,12 +137,12 @@ def test_a_secret_without_its_name_is_not_repeated():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{\n"prompt": "caf\xe9"}', "is not UTF-8 text (see line 2)"),
+        (b'{\n"prompt": "caf\xe9"}', "line 2: is not UTF-8 text"),
         ("{}".encode("utf-16"), "is not UTF-8 text"),
         (b'{"env": {"A": "1", "A": "2"}}', "the key 'A' is repeated"),
         (b'{"timeout_seconds": NaN}', "NaN is not a number"),
         (b"", "is not valid JSON"),
-        (b"[]", "must hold a JSON object"),
+        (b"[]", "expected an object, got list"),
         pytest.param(b"[" * 100_000, "is nested more than 100 deep", id="deep"),
     ],
 )
@@ -151,4 +152,4 @@ def test_a_bad_file_is_refused_with_its_cause(workdir, content, message):
 
 
 def test_an_endless_file_is_refused():
-    assert refusal("--stdin", "/dev/zero").endswith(f"over the limit of {files.MAX_FILE_BYTES >> 20} MiB")
+    assert refusal("--stdin", "/dev/zero").endswith(f"over the limit of {MAX_FILE_BYTES >> 20} MiB")

@@ -47,10 +47,11 @@ class PythonSurface:
         ours = [base for base in cls.__mro__ if base.__module__.startswith("harness.")]
         if dataclasses.is_dataclass(cls):
             yield from parameter_facts(cls.__name__, cls)
+        declared_by = {name: base for base in reversed(ours) for name in inspect.get_annotations(base)}
+        for name, base in declared_by.items():
+            if not name.startswith("_"):
+                yield from self._typed(f"attribute {cls.__name__}.{name}", inspect.get_annotations(base)[name], base)
         for base in ours:
-            for name, annotation in inspect.get_annotations(base).items():
-                if not name.startswith("_"):
-                    yield from self._typed(f"attribute {cls.__name__}.{name}", annotation, base)
             for name, member in vars(base).items():
                 if name.startswith("_") and name not in PROTOCOLS:
                     continue

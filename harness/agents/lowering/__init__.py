@@ -15,11 +15,9 @@ import orjson
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._servers import Server
-from harness.agents.definition import Agent
-from harness.agents.markdown import with_front_matter
-from harness.agents.parts import McpServer, slug
-from harness.agents.saving import stated
+from harness.agents.parts import AgentParts, McpServer, fields_set, slug
 from harness.contract.spec import PermissionPolicy
+from harness.documents.reading import with_front_matter
 
 TOOL_KINDS = frozenset({"read", "write", "shell", "web", "agent"})
 PRIVATE_FOLDER = "agent"
@@ -39,7 +37,7 @@ class Subagent:
 
     @classmethod
     def of(
-        cls, name: str, agent: Agent, prompt: str, removed: frozenset[str], resolve_model: Callable[[str], str]
+        cls, name: str, agent: AgentParts, prompt: str, removed: frozenset[str], resolve_model: Callable[[str], str]
     ) -> Subagent:
         model = agent.model and resolve_model(agent.model)
         return cls(slug(name), agent.description or name, prompt, model, agent.effort, removed)
@@ -47,7 +45,7 @@ class Subagent:
 
 @dataclass
 class Native:
-    """What a lowering must hand to its CLI. It holds only what that lowering declares a way for."""
+    """What a lowering must hand to its CLI. It holds only what that lowering has a native mechanism for."""
 
     is_offline: bool
     removed: frozenset[str] = frozenset()
@@ -60,7 +58,7 @@ class Native:
 
 
 class Lowering:
-    ways: ClassVar[Mapping[str, str]] = {}
+    native_mechanisms: ClassVar[Mapping[str, str]] = {}
     """How the CLI takes `skills`, `subagents` and `mcp_servers` for one run, in words for a user."""
     lost_under: ClassVar[Mapping[PermissionPolicy, tuple[str, ...]]] = {}
     """Those that a policy switches off. An agent never widens a policy to get one back."""
@@ -124,7 +122,7 @@ def without_blanks(**values: object) -> dict[str, object]:
 
 
 def typed_server(server: McpServer) -> dict[str, object]:
-    return {"type": "http" if server.url else "stdio", **stated(server)}
+    return {"type": "http" if server.url else "stdio", **fields_set(server)}
 
 
 def mcp_config(draft: Draft, native: Native, entry: Callable[[McpServer], object] = typed_server) -> str:

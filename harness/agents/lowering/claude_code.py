@@ -28,7 +28,7 @@ _TOOLS = {
 
 
 class ClaudeCode(Lowering):
-    ways: ClassVar = {
+    native_mechanisms: ClassVar = {
         "skills": "a private folder, given by --add-dir",
         "subagents": "--agents",
         "mcp_servers": "--mcp-config",

@@ -18,7 +18,10 @@ _SWITCHES: dict[str, tuple[str, object]] = {
 
 
 class Codex(Lowering):
-    ways: ClassVar = {"subagents": "-c agents.NAME, with a private file", "mcp_servers": "-c mcp_servers.NAME"}
+    native_mechanisms: ClassVar = {
+        "subagents": "-c agents.NAME, with a private file",
+        "mcp_servers": "-c mcp_servers.NAME",
+    }
     removable = frozenset(_SWITCHES)
     reads_by_shell = True
     cannot_remove_write_under = ("upstream", "edit", "bypass")

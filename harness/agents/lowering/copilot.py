@@ -7,7 +7,7 @@ from harness.agents.lowering import PRIVATE_FOLDER, Lowering, Native, mcp_config
 
 
 class Copilot(Lowering):
-    ways: ClassVar = {
+    native_mechanisms: ClassVar = {
         **dict.fromkeys(["skills", "subagents"], "a private folder, given by --add-dir"),
         "mcp_servers": "--additional-mcp-config",
     }

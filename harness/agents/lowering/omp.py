@@ -7,7 +7,7 @@ from harness.agents.lowering import PRIVATE_FOLDER, Lowering, Native
 
 
 class Omp(Lowering):
-    ways: ClassVar = dict.fromkeys(["skills", "subagents"], "a private folder, given by --plugin-dir")
+    native_mechanisms: ClassVar = dict.fromkeys(["skills", "subagents"], "a private folder, given by --plugin-dir")
     skills_folder = ".omp/skills"
     subagents_folder = ".omp/agents"
     subagent_keys = ("model",)

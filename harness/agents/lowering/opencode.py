@@ -22,7 +22,7 @@ _POLICY_AGENTS: tuple[PermissionPolicy, ...] = ("read-only", "edit")
 
 class Opencode(Lowering):
     variable = "OPENCODE_CONFIG_CONTENT"
-    ways: ClassVar = {
+    native_mechanisms: ClassVar = {
         "skills": "a private folder, in the run's `skills.paths` setting",
         "subagents": "the run's `agent` setting",
         "mcp_servers": "the run's `mcp` setting",

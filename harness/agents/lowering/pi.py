@@ -6,14 +6,14 @@ import orjson
 
 from harness.adapters import Draft
 from harness.agents.lowering import TOOL_KINDS, Lowering, Native, tool_names
-from harness.agents.saving import stated
+from harness.agents.parts import fields_set
 
 _TOOLS = {"read": ("read", "grep", "find", "ls"), "write": ("edit", "write"), "shell": ("bash", "powershell")}
 _EXTENSION = "export default (pi) => Object.entries(%s).forEach(([name, server]) => pi.registerMcpServer(name, server))"
 
 
 class Pi(Lowering):
-    ways: ClassVar = {
+    native_mechanisms: ClassVar = {
         "skills": "a private folder, given by --skill",
         "mcp_servers": "a private extension that registers it",
     }
@@ -25,7 +25,7 @@ class Pi(Lowering):
         for path in native.skills:
             draft.args += ["--skill", path]
         if native.servers:
-            servers = {name: {**stated(server), "exposure": "direct"} for name, server in native.servers.items()}
+            servers = {name: {**fields_set(server), "exposure": "direct"} for name, server in native.servers.items()}
             draft.args += ["--extension", draft.private_file("mcp.js", _EXTENSION % orjson.dumps(servers).decode())]
         if names := tool_names(_TOOLS, native.removed):
             draft.args += ["--exclude-tools", ",".join(names)]

@@ -4,12 +4,11 @@ from typing import ClassVar
 
 from harness.adapters import Draft
 from harness.agents.lowering import PRIVATE_FOLDER, Lowering, Native, mcp_config
-from harness.agents.parts import McpServer
-from harness.agents.saving import stated
+from harness.agents.parts import McpServer, fields_set
 
 
 class Qwen(Lowering):
-    ways: ClassVar = {"mcp_servers": "--mcp-config"}
+    native_mechanisms: ClassVar = {"mcp_servers": "--mcp-config"}
     skills_folder = ".qwen/skills"
     subagents_folder = ".qwen/agents"
 
@@ -21,7 +20,7 @@ class Qwen(Lowering):
 
 
 def _server(server: McpServer) -> object:
-    return {"httpUrl" if key == "url" else key: value for key, value in stated(server).items()}
+    return {"httpUrl" if key == "url" else key: value for key, value in fields_set(server).items()}
 
 
 LOWERING = Qwen()

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from harness.cli.files import MAX_FILE_BYTES
 from harness.cli.flags import Json
 from harness.cli.output import print_json
 from harness.cli.signals import cancel_on_signal
 from harness.contract.checks import check_keys, invalid, suggestion
 from harness.contract.events import Event
 from harness.contract.spec import OutputCallback, Stream
+from harness.documents import MAX_FILE_BYTES
 from harness.process.subprocesses import SubprocessOptions, run_subprocess
 
 _FUNCTIONS = ("run", "run_subprocess")

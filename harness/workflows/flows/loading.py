@@ -9,9 +9,8 @@ from typing import Any
 
 from harness.agents.definition import Agent
 from harness.agents.files import Tree
-from harness.agents.markdown import split_front_matter
-from harness.contract.checks import check_keys, check_value, check_version, invalid, naming, suggestion
-from harness.documents.reading import parse_yaml
+from harness.contract.checks import check_value, check_version, invalid, naming, suggestion
+from harness.documents.reading import as_settings, decode_text, parse_yaml, split_front_matter
 from harness.workflows.flows.definition import INPUT, Graph, GraphStep, Program, Script, Workflow
 from harness.workflows.flows.options import MAIN, checked_options, find_agent
 from harness.workflows.flows.placeholders import names_in_command, names_in_prompt
@@ -74,8 +73,8 @@ class _Reader:
             invalid(str(self._root), f"{rivals[0]} and {rivals[1]} both define {self._name!r}. Keep one.")
         if not rivals:
             return {}, None
-        path = self._root / rivals[0]
-        data = parse_yaml(self._text(rivals[0]), str(path))
+        path = self._root / (file := rivals[0])
+        data = parse_yaml(self._text(file), str(path))
         if isinstance(data, dict) and "version" in data:
             check_version(path, data.get("version"), VERSION)
         settings = _keys(data, _KEYS, str(path))
@@ -83,7 +82,7 @@ class _Reader:
             for key in ("description", "language", "program_path", *_SCRIPT_KEYS):
                 check_value(key, settings.get(key), str | None)
             _check_name(settings, self._name)
-        return settings, rivals[0]
+        return settings, file
 
     def _body(self, settings: Mapping[str, Any], place: Path) -> Graph | Program | Script:
         bodies = [*self._named(_PROGRAM_FILE), *self._named(_SCRIPT_FILE)]
@@ -158,10 +157,7 @@ class _Reader:
         return content
 
     def _text(self, file: str) -> str:
-        try:
-            return self._content(file).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            invalid(str(self._root / file), "is not UTF-8 text. Save the file as UTF-8.")
+        return decode_text(self._content(file), str(self._root / file))
 
 
 def _listed_steps(steps: object, place: Path) -> list[tuple[str, dict[str, Any]]]:
@@ -206,15 +202,11 @@ def _dependencies(given: object, names: Collection[str]) -> set[str]:
 
 def _keys(data: object, known: Collection[str], where: str) -> dict[str, Any]:
     """The keys that have a value, under their usual spellings."""
-    if not isinstance(data, dict | None):
-        invalid(where, f"expected a mapping of keys to values, got {type(data).__name__}")
-    given = {key: value for key, value in (data or {}).items() if value is not None}
+    given = as_settings(where, data)
     for other, usual in _OTHER_SPELLINGS.items():
         if other in given and usual in given:
             invalid(where, f"has both {other} and {usual}. Keep one.")
-    given = {_OTHER_SPELLINGS.get(key, key): value for key, value in given.items()}
-    check_keys(given, known, where)
-    return given
+    return as_settings(where, {_OTHER_SPELLINGS.get(key, key): value for key, value in given.items()}, known)
 
 
 def _check_name(data: Mapping[str, Any], name: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from harness.agents.definition import Agent
-from harness.agents.loading import _values
+from harness.agents.folders import decode_settings
 from harness.contract.checks import check_keys, check_value, invalid, suggestion
 from harness.contract.spec import RunSpec
 
@@ -67,5 +67,4 @@ def step_spec(base: RunSpec, main: Agent, agent_name: str, prompt: str, options:
 
 
 def _agent_parts(options: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: options[name] for name in options.keys() & _AGENT_OPTIONS}
-    return {name: part for name, part in _values(given).items() if name in given}
+    return decode_settings({name: options[name] for name in options.keys() & _AGENT_OPTIONS})

@@ -41,15 +41,9 @@ _ELSEWHERE = {
     "trae-cn": ".trae/skills",
     "zenflow": ".zencoder/skills",
 }
-SKILL_FOLDERS = dict(
-    sorted(
-        {
-            **dict.fromkeys(_IN_THE_SHARED_FOLDER.split(), _SHARED),
-            **{agent: f".{agent}/skills" for agent in _IN_A_FOLDER_OF_THEIR_NAME.split()},
-            **_ELSEWHERE,
-        }.items()
-    )
-)
+_FOLDERS = dict.fromkeys(_IN_THE_SHARED_FOLDER.split(), _SHARED) | _ELSEWHERE
+_FOLDERS |= {agent: f".{agent}/skills" for agent in _IN_A_FOLDER_OF_THEIR_NAME.split()}
+SKILL_FOLDERS = dict(sorted(_FOLDERS.items()))
 
 VERIFIED = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "qwen-code": "qwen"}
 """The agents whose real CLI is tested to offer a registered skill to its model, and their executables."""

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
-from harness.agents.markdown import with_front_matter
 from harness.contract.checks import check_version, invalid
+from harness.documents.reading import with_front_matter
 from harness.workflows.skills.agents import SKILL_FOLDERS
 from harness.workflows.skills.skill import GUIDE, MANIFEST, load_skill, read_description
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.agents.markdown import with_front_matter
 from harness.contract.checks import invalid, suggestion
+from harness.documents.reading import with_front_matter
 from harness.workflows.skills.pointers import Change, driving_instructions
 from harness.workflows.skills.skill import GUIDE, MANIFEST, check_name, checked_description, read_description
 

@@ -18,11 +18,18 @@ INPUT_VARIABLE = "HARNESS_SKILL_INPUT"
 
 
 class CommandReport(SimpleNamespace):
+    """How a command ended. One that fails is reported here, and raises nothing."""
+
     exit_code: int
+    """0 if it succeeded."""
     stdout: str
+    """What it printed."""
     stderr: str
+    """What it printed as errors."""
     timed_out: bool
+    """Whether it was ended for taking too long."""
     truncated: bool
+    """Whether some of its output was left out for length."""
 
 
 class _Stop(BaseException):
@@ -30,7 +37,12 @@ class _Stop(BaseException):
 
 
 class SkillContext:
-    """A program's only way to the world. Between these calls it must do the same thing every time."""
+    """How a program runs commands and asks an agent or a person. Between these calls it must repeat itself exactly.
+
+    The program is started again for each step. A call that the journal has an answer for returns that answer; the first
+    that has none ends this process, and harness starts the next once it has the answer. If a call differs from the one
+    in the journal, the run is rejected as `diverged`.
+    """
 
     def __init__(self, journal: Mapping[str, Any], input: Any) -> None:
         self.input = input
@@ -41,12 +53,12 @@ class SkillContext:
         self._output: dict[str, Any] | None = None
 
     def run_command(self, id: str, command: str, timeout_seconds: float | None = None) -> CommandReport:
-        """Have harness run a shell command in the skill's folder."""
+        """Have harness run a shell command in the skill's folder. A failure or a timeout is in the report."""
         payload = _without_nulls(command=command, timeout_seconds=timeout_seconds)
         return CommandReport(**self._operation(id, "run_command", payload, None))
 
     def agent_task(self, id: str, instruction: str, context: Any = None, schema: Any = None) -> Any:
-        """Have the agent do something. Its answer is JSON that fits `schema`."""
+        """Have the agent do something. Its answer is JSON that fits `schema`: one that does not is rejected."""
         return self._operation(id, "agent_task", _without_nulls(instruction=instruction, context=context), schema)
 
     def ask_user(self, id: str, question: str, options: Iterable[str | Mapping[str, str]] | None = None) -> str:
@@ -58,7 +70,7 @@ class SkillContext:
         return str(self._operation(id, "ask_user", payload, schema)["value"])
 
     def require(self, ok: object, claim: str, evidence: Any = None) -> None:
-        """Go on only if `ok`. The claim is kept in the journal, with a digest of its evidence."""
+        """End the run as blocked unless `ok`. The claim is kept in the journal, with a digest of its evidence."""
         digest = None if evidence is None else _digest(vars(evidence) if type(evidence) is CommandReport else evidence)
         self._requirements.append(_without_nulls(claim=claim, passed=bool(ok), evidence_digest=digest))
         if not ok:
@@ -103,7 +115,11 @@ class SkillContext:
 
 
 def define_skill(program: Callable[[SkillContext], object]) -> None:
-    """Run `program` as far as the journal reaches. What it returns is the run's result; what it prints is stderr."""
+    """Run `program` as far as the journal reaches. What it returns is the run's result; what it prints is stderr.
+
+    An exception that it raises rejects the run as `program-failed`, which can be resumed. Started by anything but a
+    supervisor, this exits with a message.
+    """
     if JOURNAL_VARIABLE not in os.environ:
         sys.exit("This program is a skill. Start it with `harness skill run FOLDER`.")
     context = SkillContext(_read(JOURNAL_VARIABLE), _read(INPUT_VARIABLE) if INPUT_VARIABLE in os.environ else None)

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.contract.checks import check_value, check_version, invalid
+from harness.contract.data import as_object
 from harness.contract.spec import StrPath
-from harness.documents.reading import read_document, read_text
+from harness.documents.reading import read_document, read_text, split_front_matter
 from harness.workflows.engine.source import digest_of_source
 
 MANIFEST = "skill.json"
@@ -27,7 +28,7 @@ _SOURCE_NAMES = frozenset(
 )
 # The limits that agents put on a skill's front matter.
 _NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
-_MAX_DESCRIPTION_CHARACTERS = 1024
+_MAX_DESCRIPTION = 1024
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def load_skill(folder: StrPath) -> Skill:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A skill's manifest or its hooks, which may leave their `version` out."""
-    if not isinstance(settings := read_document(path), dict):
-        invalid(str(path), "must hold a JSON object")
+    settings = as_object(str(path), read_document(path))
     check_version(path, settings.setdefault("version", _SETTINGS_VERSION), _SETTINGS_VERSION)
     return settings
 
@@ -84,8 +84,6 @@ def read_argv(where: str, value: object) -> tuple[str, ...]:
 
 def read_description(folder: Path) -> str:
     """What the skill's guide says that it is for, once the front matter is known to be fit for an agent."""
-    from harness.agents.markdown import split_front_matter
-
     source = str(folder / GUIDE)
     header, _ = split_front_matter(read_text(source), source)
     check_name(folder)
@@ -100,10 +98,8 @@ def check_name(folder: Path) -> None:
 
 
 def checked_description(where: str, description: object) -> str:
-    if not (isinstance(description, str) and 0 < len(description.strip()) <= _MAX_DESCRIPTION_CHARACTERS):
-        invalid(
-            where, f"must say what the skill does and when to use it, in 1 to {_MAX_DESCRIPTION_CHARACTERS} characters"
-        )
+    if not (isinstance(description, str) and 0 < len(description.strip()) <= _MAX_DESCRIPTION):
+        invalid(where, f"must say what the skill does and when to use it, in 1 to {_MAX_DESCRIPTION} characters")
     return description.strip()
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, get_args
 
-from harness.contract.checks import check_keys, invalid
+from harness.contract.checks import invalid
+from harness.contract.data import from_data
 from harness.contract.errors import HarnessError
 from harness.documents.reading import parse_json
 from harness.workflows.engine.history import Kind, Operation, Requirement, RunEnd
@@ -16,7 +17,6 @@ from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.sdk import PROTOCOL
 
 _TEXT_OF_KIND = {"run_command": "command", "agent_task": "instruction", "ask_user": "question"}
-_RESPONSE_KEYS = ("run_id", "sequence", "request_id", "status", "result")
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,9 @@ class Response:
     @classmethod
     def parse(cls, source: str, data: Any) -> Response:
         match data:
-            case {"run_id": str(), "request_id": str(), "status": "completed" | "failed", "result": _} if (
-                type(data.get("sequence")) is int
-            ):
-                check_keys(data, _RESPONSE_KEYS, source)
-                return cls(**data)
+            case {"run_id": str(), "request_id": str(), "sequence": sequence, "status": "completed" | "failed"}:
+                if type(sequence) is int:
+                    return from_data(source, cls, data)
         return invalid(source, "it needs run_id, sequence, request_id, result, and the status completed or failed")
 
 
@@ -118,7 +116,9 @@ def parse_output(text: str, run_id: str) -> Output:
 
 def _output(step: Request | RunEnd, data: Mapping[str, Any]) -> Output:
     """A requirement that failed ends the run, whatever else the program says."""
-    requirements = _requirements(data)
+    if not isinstance(items := data.get("requirements") or [], list):
+        _malformed("requirements must be a list")
+    requirements = [_requirement(item) for item in items]
     failed = [requirement.claim for requirement in requirements if not requirement.passed]
     return Output(_unmet(failed[0]) if failed else step, requirements)
 
@@ -139,15 +139,11 @@ def _unmet(claim: str | None) -> RunEnd:
     return RunEnd("blocked", reason=f"a requirement failed: {claim}")
 
 
-def _requirements(output: Mapping[str, Any]) -> list[Requirement]:
-    def read(item: Any) -> Requirement:
-        match item:
-            case {"claim": str(claim), "passed": bool(passed)}:
-                return Requirement(claim, passed, item.get("evidence_digest"))
-        return _malformed("a requirement needs a claim, and whether it passed")
-
-    items = output.get("requirements") or []
-    return list(map(read, items)) if isinstance(items, list) else _malformed("requirements must be a list")
+def _requirement(item: Any) -> Requirement:
+    match item:
+        case {"claim": str(claim), "passed": bool(passed)}:
+            return Requirement(claim, passed, item.get("evidence_digest"))
+    return _malformed("a requirement needs a claim, and whether it passed")
 
 
 def _check_payload(id: str, kind: Kind, payload: Mapping[str, Any]) -> None:

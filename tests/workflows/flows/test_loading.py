@@ -46,7 +46,7 @@ def test_markdown_and_yaml_give_the_same_graph(project):
         ({"flow/a.md": "---\nrun: echo {inptu}\n---\n"}, "Did you mean 'input'?"),
         ({"flow/a.md": "---\nrun: ls\nagent: reviewer\n---\n"}, "agent: does not go with a command"),
         ({"flow/a.md": " "}, "a.md: prompt: is empty"),
-        ({"flow/a.md": "é".encode("latin-1")}, "a.md: is not UTF-8"),
+        ({"flow/a.md": "é".encode("latin-1")}, "a.md, line 1: is not UTF-8"),
         ({"flow/input.md": "x"}, "the name 'input' is taken"),
         ({"flow.yaml": "steps: [{name: a, prompt: x}, {name: a, prompt: y}]"}, "the name 'a' is taken"),
         ({"flow.yaml": "steps: [{prompt: x}]"}, "step 1: needs a name"),

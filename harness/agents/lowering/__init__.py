@@ -129,3 +129,14 @@ def mcp_config(draft: Draft, native: Native, entry: Callable[[McpServer], object
     """The path of a private file that lists the servers under `mcpServers`."""
     servers = {name: entry(server) for name, server in native.servers.items()}
     return draft.private_file("mcp.json", orjson.dumps({"mcpServers": servers}).decode())
+
+
+def toml_document(settings: Mapping[str, object]) -> str:
+    """The standard library only reads TOML. A key may be dotted."""
+    return "".join(f"{key} = {toml_value(value)}\n" for key, value in settings.items())
+
+
+def toml_value(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{toml_value(key)} = {toml_value(item)}' for key, item in value.items())}}}"
+    return orjson.dumps(value).decode().replace("\x7f", r"\u007f")

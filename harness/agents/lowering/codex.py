@@ -6,8 +6,7 @@ A subagent has its parent's sandbox, web search and subagents, whatever its own 
 from typing import ClassVar
 
 from harness.adapters import Draft
-from harness.agents.lowering import Lowering, Native, Subagent, without_blanks
-from harness.agents.lowering._toml import toml_document, toml_value
+from harness.agents.lowering import Lowering, Native, Subagent, toml_document, toml_value, without_blanks
 
 _SWITCHES: dict[str, tuple[str, object]] = {
     "read": ("features.view_image", False),

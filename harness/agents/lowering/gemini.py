@@ -4,8 +4,7 @@ import glob
 import sys
 
 from harness.adapters import Draft
-from harness.agents.lowering import PRIVATE_FOLDER, TOOL_KINDS, Lowering, Native, Subagent, tool_names
-from harness.agents.lowering._toml import toml_document
+from harness.agents.lowering import PRIVATE_FOLDER, TOOL_KINDS, Lowering, Native, Subagent, toml_document, tool_names
 
 _SYSTEM_FOLDER = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
 _TOOLS = {

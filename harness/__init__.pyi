@@ -49,6 +49,7 @@ from harness.records.reading import Record as Record
 from harness.records.reading import list_records as list_records
 from harness.records.reading import open_record as open_record
 from harness.runner.hosting import PreparedCommand as PreparedCommand
+from harness.runner.hosting import build_command as build_command
 from harness.runner.hosting import cleanup_command as cleanup_command
 from harness.runner.hosting import parse_output as parse_output
 from harness.runner.hosting import prepare_command as prepare_command
@@ -56,7 +57,6 @@ from harness.runner.running import run as run
 from harness.runner.running import run_async as run_async
 from harness.runner.streaming import stream as stream
 from harness.scope.explaining import plan as plan
-from harness.scope.planning import build_command as build_command
 from harness.sessions.blocking import BlockingSession as BlockingSession
 from harness.sessions.capabilities import SessionCapabilities as SessionCapabilities
 from harness.sessions.options import AmpSdkOptions as AmpSdkOptions

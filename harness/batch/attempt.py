@@ -4,39 +4,31 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.adapters._registry import get_capabilities
 from harness.batch.diffs import Baseline
 from harness.batch.plan import BatchSettings, Contender, Task
 from harness.batch.workdirs import copy_workdir
-from harness.budget.pricing import make_bill
+from harness.budget.budget import Budget
 from harness.contract.data import plain
 from harness.contract.errors import HarnessError
-from harness.contract.events import Event
 from harness.contract.result import RunResult, SubprocOutcome
-from harness.contract.script import Step
-from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
-from harness.parsers._meter import Charge
-from harness.process.folders import scratch_folder, temporary_folder
-from harness.process.holding import Hold
-from harness.process.subprocesses import run_subprocess
+from harness.process.folders import temporary_folder
+from harness.process.steps import drive
 from harness.records.storage import open_private
-from harness.runner.running import run
-from harness.scope.planning import requested_model, resolve_spec
+from harness.runner.running import Run
+from harness.scope.scope import Scope
 
 SHELL = "/bin/sh"
 DIFF, SETUP_LOG, CHECK_LOG = "diff.patch", "setup.log", "check.log"
 COMMAND_NOT_FOUND = 127
 
 _NOT_THE_AGENTS_DOING = ("auth", "rate-limit", "provider", "launch", "cancelled", "callback")
-# Under any budget, a run shows its usage as it goes, and stops at a model that has no price.
-_BUDGET_NEVER_REACHED = 1e9
 _QUOTED_CHARACTERS = 500
 
 
@@ -56,8 +48,6 @@ class Job:
     contender: Contender
     attempt: int
     settings: BatchSettings
-    is_capped: bool
-    script: Sequence[Step] | None
     tries: int = 0
     """How many have ended in a setback."""
 
@@ -89,45 +79,35 @@ class AttemptOutcome:
 
 @dataclass(frozen=True)
 class CancelEvents:
-    agents: threading.Event = field(default_factory=threading.Event)
-    """Ends whatever spends or leads to spending. An agent that has finished is still checked."""
-    checks: threading.Event = field(default_factory=threading.Event)
+    setups: threading.Event = field(default_factory=threading.Event)
+    """Also set once the batch is past its cap. Agents are stopped by their budgets then, and checks go on."""
+    everything: threading.Event = field(default_factory=threading.Event)
 
 
 OnSpend = Callable[[Spend], None]
 """Takes all that a try has spent so far, starting with nothing just before its agent does."""
-Perform = Callable[[Job, Path, CancelEvents, OnSpend], AttemptOutcome]
+Perform = Callable[[Job, Path, CancelEvents, Budget, OnSpend], AttemptOutcome]
 
 
-def perform(job: Job, records: Path, cancel_events: CancelEvents, on_spend: OnSpend) -> AttemptOutcome:
-    """The run's record is made in `records`, and gets the diff and the logs too."""
+def perform(job: Job, records: Path, cancel: CancelEvents, budget: Budget, on_spend: OnSpend) -> AttemptOutcome:
+    """The run's record is made in `records`, and gets the diff and the logs too. `budget` is the batch's."""
     try:
-        with private_folder() as folder:
+        with Scope(job.contender.spec, "batch", budget=budget) as scope:
+            folder = drive(scope.private_folder()).resolve()
             workdir = folder / "work" / (job.workdir.name if job.workdir else "task")
             workdir.mkdir(parents=True)
             if job.workdir:
                 copy_original(job.workdir, workdir, records)
-            return _Try(job, workdir, records, cancel_events, on_spend).perform(folder / "baseline")
+            return _Try(job, scope, workdir, records, cancel, on_spend).perform(folder / "baseline")
     except HarnessError as error:
         return AttemptOutcome(setback=Setback("launch", error.message))
     except (OSError, RecursionError) as error:
-        return unprepared(error, cancel_events)
+        return unprepared(error, cancel)
 
 
-def unprepared(error: Exception, cancel_events: CancelEvents) -> AttemptOutcome:
-    kind = "cancelled" if cancel_events.checks.is_set() else "setup"
+def unprepared(error: Exception, cancel: CancelEvents) -> AttemptOutcome:
+    kind = "cancelled" if cancel.everything.is_set() else "setup"
     return AttemptOutcome(setback=Setback(kind, f"cannot prepare the workdir: {error}"))
-
-
-@contextmanager
-def private_folder() -> Iterator[Path]:
-    """A temporary folder that is removed even if this process is killed."""
-    folder = scratch_folder(os.urandom(8).hex())
-    hold = Hold(workdir=None, files=(), scratch=folder)
-    try:
-        yield folder.resolve()
-    finally:
-        hold.release()
 
 
 def copy_original(original: Path, copy: Path, records: Path) -> None:
@@ -138,51 +118,32 @@ def copy_original(original: Path, copy: Path, records: Path) -> None:
 @dataclass
 class _Try:
     job: Job
+    scope: Scope
     workdir: Path
     records: Path
-    cancel_events: CancelEvents
+    cancel: CancelEvents
     on_spend: OnSpend
     details: dict[str, Any] = field(default_factory=dict)
-    spent: dict[str | None, Spend] = field(default_factory=dict)
 
     def perform(self, repository: Path) -> AttemptOutcome:
         task, settings = self.job.task, self.job.settings
-        setup = self._shell(task.setup, settings.setup_timeout_seconds, self.cancel_events.agents)
+        setup = self._shell(task.setup, settings.setup_timeout_seconds, self.cancel.setups)
         if setup and setup.exit_code != 0:
             return AttemptOutcome(setback=_setback_of("setup", setup))
-        baseline = Baseline(self.workdir, repository, self.cancel_events.checks)
+        baseline = Baseline(self.workdir, repository, self.cancel.everything)
         result = self._run_agent()
         self._keep_log(result, SETUP_LOG, setup)
-        if setback := _setback_in(result, self.job):
+        if setback := _setback_in(result, self.scope.budget.caps_cost or self.scope.options.max_cost_usd is not None):
             return AttemptOutcome(result, setback)
         return self._score(self._keep_diff(result, baseline))
 
     def _run_agent(self) -> RunResult:
-        job, spec = self.job, self.job.contender.spec
-        spec = replace(spec, prompt=job.task.prompt, workdir=self.workdir, record=self.records)
-        if job.is_capped and get_capabilities(spec.harness).supports("budget"):
-            spec = replace(spec, max_cost_usd=spec.max_cost_usd or _BUDGET_NEVER_REACHED)
-        if job.script is None:
-            return self._run(spec)
-        from harness.rehearsal import rehearse
-
-        with rehearse(spec, job.script) as rehearsal:
-            result = self._run(rehearsal.spec)
-        self.details["ledger"] = plain(rehearsal.model.total)
-        return result
-
-    def _run(self, spec: RunSpec) -> RunResult:
-        model = requested_model(resolve_spec(spec))
-
-        def count(event: Event) -> None:
-            if event.spend is not None:
-                self.spent[event.model] = self.spent.get(event.model, Spend()) + event.spend
-                charges = [Charge(name, spend, None) for name, spend in self.spent.items()]
-                self.on_spend(make_bill(charges, model, spec.prices).total)
-
+        spec = replace(self.job.contender.spec, prompt=self.job.task.prompt, workdir=self.workdir, record=self.records)
+        run = Run(replace(spec, cancel=self.cancel.everything), parent=self.scope, on_spend=self.on_spend)
         self.on_spend(Spend())
-        result = run(replace(spec, cancel=self.cancel_events.agents, on_event=count))
-        self.on_spend(Spend(result.tokens_in, result.tokens_out, cost_usd=result.cost_usd))
+        result = drive(run.steps())
+        if run.scope.endpoint:
+            self.details["ledger"] = plain(run.scope.endpoint.model.total)
         return replace(result, stdout="", stderr="", raw=None)
 
     def _keep_diff(self, result: RunResult, baseline: Baseline) -> RunResult:
@@ -196,7 +157,7 @@ class _Try:
     def _score(self, result: RunResult) -> AttemptOutcome:
         if not self.workdir.is_dir():  # The agent removed it.
             return AttemptOutcome(result, details=self.details)
-        check = self._shell(self.job.task.check, self.job.settings.check_timeout_seconds, self.cancel_events.checks)
+        check = self._shell(self.job.task.check, self.job.settings.check_timeout_seconds, self.cancel.everything)
         if check is None:
             return AttemptOutcome(result, passed=result.ok, details=self.details)
         self._keep_log(result, CHECK_LOG, check)
@@ -210,7 +171,7 @@ class _Try:
         if command is None:
             return None
         argv = [SHELL, "-c", f"exec 2>&1; {command}"]
-        return run_subprocess(argv, cwd=self.workdir, timeout_seconds=seconds, cancel=cancel)
+        return drive(self.scope.run_command(argv, cwd=self.workdir, timeout_seconds=seconds, cancel=cancel))
 
     def _keep_log(self, result: RunResult, name: str, outcome: SubprocOutcome | None) -> None:
         if outcome is not None:  # A score that was paid for is worth more than its log.
@@ -219,10 +180,9 @@ class _Try:
                 log.write(outcome.stdout)
 
 
-def _setback_in(result: RunResult, job: Job) -> Setback | None:
+def _setback_in(result: RunResult, needs_price: bool) -> Setback | None:
     if (failure := result.failure) is None:
         return None
-    needs_price = job.is_capped or job.contender.spec.max_cost_usd is not None
     if failure.kind == "budget" and needs_price and result.cost_usd is None:
         return Setback("unpriced", failure.message)
     never_began = failure.kind == "permission" and not result.tokens_in

@@ -81,10 +81,8 @@ class BatchFolder:
         self._closing.close()
 
     def _changes(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-        if old["script"] != new["script"]:
-            held = (
-                "real runs" if old["script"] is None else "a rehearsal" + (" of another script" * bool(new["script"]))
-            )
+        if (old["script"], is_rehearsal(old)) != (new["script"], is_rehearsal(new)):
+            held = "a rehearsal" + " of another script" * is_rehearsal(new) if is_rehearsal(old) else "real runs"
             invalid(str(self.path), f"holds {held}. Choose another folder.")
         differing = {kind: _differing(old[f"{kind}s"], new[f"{kind}s"]) for kind in ("task", "contender")}
         for line in scored_attempts(self.path, old):
@@ -114,6 +112,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         invalid(str(folder), f"is not a batch's folder: it has no {MANIFEST}")
     return _checked(folder / MANIFEST, read_json(folder / MANIFEST), _MANIFEST_KEYS)
+
+
+def is_rehearsal(manifest: Mapping[str, Any]) -> bool:
+    return bool(manifest.get("rehearsal", manifest["script"] is not None))
 
 
 def journal_lines(folder: Path) -> Iterator[dict[str, Any]]:
@@ -155,6 +157,7 @@ def _manifest(plan: BatchPlan, script: Sequence[Step] | None) -> dict[str, Any]:
         "version": FORMAT_VERSION,
         "plan": Path(plan.source).name,
         "settings": plain_fields(plan.settings),
+        "rehearsal": plan.contenders[0].spec.rehearse is not False,
         "script": None if script is None else _digest([[type(step).__name__, step] for step in script]),
         "contenders": {contender.name: _contender_digest(contender) for contender in plan.contenders},
         "tasks": {task.id: _digest([getattr(task, name) for name in TASK_FIELDS]) for task in plan.tasks},

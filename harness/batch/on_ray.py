@@ -27,12 +27,16 @@ from harness.batch.attempt import (
     Setback,
     copy_original,
     perform,
-    private_folder,
     unprepared,
 )
+from harness.batch.spending import batch_budget
+from harness.budget.budget import Budget
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
+from harness.contract.spec import AgentOptions
 from harness.contract.usage import Spend
+from harness.process.steps import drive
+from harness.scope.scope import Scope
 
 try:
     import ray
@@ -70,17 +74,19 @@ class _Dispatcher:
         self._worker_class = ray.remote(num_cpus=1)(Worker)
         self._archive = functools.lru_cache(_ARCHIVES_KEPT)(_share)
 
-    def perform(self, job: Job, records: Path, cancel_events: CancelEvents, on_spend: OnSpend) -> AttemptOutcome:
+    def perform(
+        self, job: Job, records: Path, cancel: CancelEvents, budget: Budget, on_spend: OnSpend
+    ) -> AttemptOutcome:
         try:
             archive = job.workdir and self._archive(job.workdir, records)
         except (OSError, RecursionError) as error:
-            return unprepared(error, cancel_events)
+            return unprepared(error, cancel)
         worker = self._worker_class.remote()
         try:
-            if not _wait_for(worker.check_version.remote(__version__), cancel_events.agents):
+            if not _wait_for(worker.check_version.remote(__version__), cancel.setups):
                 return _CANCELLED
-            worker.begin.remote(job, archive)
-            return _see_through(worker, records, cancel_events, on_spend)
+            worker.begin.remote(job, archive, budget.max_cost_usd, budget.cost_usd)
+            return _see_through(worker, records, cancel, budget, on_spend)
         except ray.exceptions.RayTaskError as error:
             return AttemptOutcome(setback=Setback("launch", f"on a Ray worker: {error.cause}"))
         except ray.exceptions.RayError as error:
@@ -96,7 +102,8 @@ def _gist(error: Exception) -> str:
 
 
 def _share(workdir: Path, records: Path) -> Any:
-    with private_folder() as folder:
+    with Scope(AgentOptions(), "batch") as scope:
+        folder = drive(scope.private_folder()).resolve()
         copy_original(workdir, folder / "copy", records)
         return ray.put(_pack(folder / "copy"))
 
@@ -109,10 +116,13 @@ def _wait_for(call: Any, cancel: threading.Event) -> bool:
     return True
 
 
-def _see_through(worker: Any, records: Path, cancel_events: CancelEvents, on_spend: OnSpend) -> AttemptOutcome:
+def _see_through(worker: Any, records: Path, cancel: CancelEvents, budget: Budget, on_spend: OnSpend) -> AttemptOutcome:
+    own = budget.child()
     while True:
-        spent, ending = ray.get(worker.poll.remote(cancel_events.agents.is_set(), cancel_events.checks.is_set()))
+        stops = cancel.setups.is_set(), cancel.everything.is_set()
+        spent, ending = ray.get(worker.poll.remote(*stops, budget.cost_usd - own.cost_usd))
         if spent is not None:
+            own.update(spent)
             on_spend(spent)
         if ending is not None:
             outcome: AttemptOutcome = ending[0]
@@ -124,7 +134,7 @@ class Worker:
     """Does one try in a thread, so that it can be polled meanwhile."""
 
     def __init__(self) -> None:
-        self._cancel_events = CancelEvents()
+        self._cancel = CancelEvents()
         self._spent: Spend | None = None
         self._ending: Future[tuple[AttemptOutcome, bytes]]
 
@@ -132,25 +142,32 @@ class Worker:
         if version != __version__:
             invalid("harness", f"is version {__version__} there, and {version} here")
 
-    def begin(self, job: Job, archive: bytes | None) -> None:
+    def begin(self, job: Job, archive: bytes | None, cap: float | None, spent_elsewhere: float) -> None:
+        self._budget = batch_budget(cap)
+        self._elsewhere = self._budget.child()
+        self._elsewhere.update(Spend(cost_usd=spent_elsewhere))
         self._ending = ThreadPoolExecutor(1).submit(self._perform, job, archive)
 
-    def poll(self, stop_agent: bool, stop_check: bool) -> tuple[Spend | None, tuple[AttemptOutcome, bytes] | None]:
+    def poll(
+        self, stop_setup: bool, stop_everything: bool, spent_elsewhere: float
+    ) -> tuple[Spend | None, tuple[AttemptOutcome, bytes] | None]:
         """Once the agent has started, what it has spent; and once the try has ended, its outcome and record."""
-        if stop_agent:
-            self._cancel_events.agents.set()
-        if stop_check:
-            self._cancel_events.checks.set()
+        self._elsewhere.update(Spend(cost_usd=spent_elsewhere))
+        if stop_setup:
+            self._cancel.setups.set()
+        if stop_everything:
+            self._cancel.everything.set()
         ending = self._ending.result() if wait([self._ending], _POLL_SECONDS).done else None
         return self._spent, ending
 
     def _perform(self, job: Job, archive: bytes | None) -> tuple[AttemptOutcome, bytes]:
-        with private_folder() as folder:
+        with Scope(AgentOptions(), "batch") as scope:
+            folder = drive(scope.private_folder()).resolve()
             if job.workdir and archive:
                 _unpack(archive, original := folder / "original" / job.workdir.name)
                 job = replace(job, workdir=original)
             (records := folder / "out" / "runs").mkdir(0o700, parents=True)
-            return perform(job, records, self._cancel_events, self._count), _pack(records)
+            return perform(job, records, self._cancel, self._budget, self._count), _pack(records)
 
     def _count(self, total: Spend) -> None:
         self._spent = total

@@ -1,14 +1,15 @@
 """A batch's plan: what users write, checked and made into tasks and contenders."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from harness.agents.definition import as_agent
 from harness.batch.task_files import read_task_file
 from harness.contract.checks import check_fields, check_keys, check_value, check_version, invalid, naming
+from harness.contract.script import Step
 from harness.contract.spec import RunSpec, StrPath
 from harness.documents.reading import read_document
 from harness.scope.spec_data import DATA_FIELDS, spec_from_data
@@ -71,8 +72,8 @@ class BatchPlan:
         return None if task.workdir is None else Path(os.path.realpath(_from(self.folder, task.workdir)))
 
 
-def load_plan(plan: StrPath | Mapping[str, Any]) -> BatchPlan:
-    """From a file, or from the data that a file would hold."""
+def load_plan(plan: StrPath | Mapping[str, Any], script: Sequence[Step] | None = None) -> BatchPlan:
+    """From a file, or from the data that a file would hold. With a `script`, every run is a rehearsal of it."""
     if isinstance(plan, Mapping):
         source, folder, document = "plan", Path.cwd(), plan
     else:
@@ -86,6 +87,10 @@ def load_plan(plan: StrPath | Mapping[str, Any]) -> BatchPlan:
     data.pop("version", None)
     with naming(source):
         listed, contenders = data.pop("tasks", None), _contenders(data.pop("runs", None), folder)
+        if script is not None:
+            contenders = [replace(each, spec=replace(each.spec, rehearse=script)) for each in contenders]
+        if len({each.spec.rehearse is False for each in contenders}) > 1:
+            invalid("rehearse", "must be set for every run or for none, or made-up costs would be added to real ones")
         check_fields(settings := BatchSettings(**data))
     notes: list[str] = []
     tasks_source, entries = _task_entries(listed, source, folder, notes)

@@ -7,21 +7,19 @@ import os
 import re
 import resource
 import subprocess
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.adapters._registry import get_capabilities
 from harness.batch.attempt import SHELL
 from harness.batch.plan import BatchPlan, Task
-from harness.budget.pricing import has_price
+from harness.budget.budget import Budget
 from harness.contract.checks import invalid, naming
-from harness.contract.script import Step
-from harness.contract.spec import RunSpec
 from harness.process.environment import find_executable, search_path
-from harness.process.launch import check_folder
+from harness.process.launch import Launch, check_folder
+from harness.runner.running import dry_run
 from harness.scope.launching import make_launch
-from harness.scope.planning import make_plan, requested_model, resolve_spec
+from harness.scope.planning import make_plan
+from harness.scope.scope import Scope
 
 _FILES_FOR_A_JOB = 16
 _FILES_TO_SPARE = 32
@@ -31,24 +29,25 @@ _AUTOCORRECTED = re.compile("[\u00a0\u2013\u2014\u2018\u2019\u201c\u201d\u201e]"
 _NOT_SYNTAX = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*|<<.*""", re.DOTALL)
 
 
-def check_plan(plan: BatchPlan, out: Path, *, is_capped: bool, script: Sequence[Step] | None, is_local: bool) -> None:
+def check_plan(plan: BatchPlan, out: Path, budget: Budget, *, is_local: bool) -> list[str]:
+    """Returns the warnings about the runs' options."""
+    warnings = []
     for task in plan.tasks:
         with naming(f"{plan.tasks_source}: task {task.id!r}"):
             _check_task(task, plan.workdir_of(task), out)
     for contender in plan.contenders:
-        with naming(f"{plan.source}: run {contender.name!r}"):
-            spec = replace(contender.spec, prompt="Any prompt.")
-            make_plan(spec)
-            spec = spec if script is None else _staged(spec, script)
-            if is_capped or spec.max_cost_usd is not None:
-                _check_priced(resolve_spec(spec))
+        with naming(place := f"{plan.source}: run {contender.name!r}"):
+            with Scope(contender.spec, "batch", budget=budget) as scope:
+                planned = dry_run(contender.spec, scope)
+            warnings += [f"{place}: {warning}" for warning in scope.warnings]
             for task in plan.tasks:
                 with naming(f"task {task.id!r}"):
-                    make_plan(replace(spec, prompt=task.prompt))
+                    make_plan(replace(planned.spec, prompt=task.prompt))
             if is_local:
-                _check_installed(spec)
+                _check_installed(make_launch(planned))
     if is_local and not find_executable("git", search_path(os.environ)):
         invalid("git", "is not on PATH, and a batch needs it to make each attempt's diff")
+    return warnings
 
 
 def check_open_files(jobs: int) -> None:
@@ -75,24 +74,6 @@ def _syntax_error(command: str) -> str:
     return subprocess.run([SHELL, "-n"], input=command, capture_output=True, text=True, errors="replace").stderr.strip()
 
 
-def _staged(spec: RunSpec, script: Sequence[Step]) -> RunSpec:
-    from harness.rehearsal import rehearse
-
-    with rehearse(spec, script) as rehearsal:
-        return rehearsal.spec
-
-
-def _check_priced(spec: RunSpec) -> None:
-    capabilities, model = get_capabilities(spec.harness), requested_model(spec)
-    if capabilities.features["cost"] == "native":
-        return
-    if not capabilities.supports("tokens") and not capabilities.supports("cost"):
-        invalid("max_cost_usd", f"cannot be held, because {spec.harness} does not say what it spends")
-    if model is not None and not has_price(model, spec.prices):
-        invalid("max_cost_usd", f"cannot be held, because no price is known for {model}. Give one in `prices`.")
-
-
-def _check_installed(spec: RunSpec) -> None:
-    launch = make_launch(make_plan(spec))
+def _check_installed(launch: Launch) -> None:
     if not (os.path.isabs(executable := launch.argv[0]) and os.access(executable, os.X_OK)):
         invalid("executable", f"{executable} was not found, or cannot be executed. {launch.if_missing}".strip())

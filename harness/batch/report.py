@@ -10,8 +10,8 @@ from typing import Any
 
 from harness.batch.attempt import COMMAND_NOT_FOUND
 from harness.batch.estimates import confidence_interval, pass_at
-from harness.batch.folder import batch_path, journal_lines, read_manifest, scored_attempts
-from harness.batch.spending import Spending
+from harness.batch.folder import batch_path, is_rehearsal, journal_lines, read_manifest, scored_attempts
+from harness.batch.spending import JournalTotal
 from harness.contract.data import plain_fields
 from harness.contract.spec import StrPath
 
@@ -68,7 +68,7 @@ def batch_report(out: StrPath) -> BatchReport:
     sheets = {name: _Sheet() for name in manifest["contenders"]}
     for line in scored_attempts(folder, manifest):
         sheets[line["contender"]].add(line)
-    spent = Spending()
+    spent = JournalTotal()
     for line in journal_lines(folder):
         spent.add(line)
         if line.get("setback") and line["contender"] in sheets:
@@ -76,7 +76,7 @@ def batch_report(out: StrPath) -> BatchReport:
     tasks, attempts = len(manifest["tasks"]), manifest["settings"]["attempts"]
     return BatchReport(
         plan=manifest["plan"],
-        rehearsal=manifest["script"] is not None,
+        rehearsal=is_rehearsal(manifest),
         tasks=tasks,
         attempts=attempts,
         spent_usd=spent.usd,

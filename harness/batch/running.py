@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -16,6 +15,7 @@ from harness.batch.folder import RECORDS, BatchFolder, batch_path
 from harness.batch.plan import load_plan
 from harness.batch.preflight import check_open_files, check_plan
 from harness.batch.schedule import Schedule
+from harness.batch.spending import batch_budget
 from harness.batch.status import BatchStatus
 from harness.contract.checks import check_value, invalid
 from harness.contract.script import Step
@@ -24,8 +24,6 @@ from harness.contract.spec import StrPath
 MAX_JOBS = 1000
 
 _TICK_SECONDS = 0.1
-# The report that takes a batch over its cap is often an agent's last word. It gets time to exit, and so be scored.
-_CAP_GRACE_SECONDS = 2
 
 
 def run_batch(
@@ -49,13 +47,13 @@ def run_batch(
     Raises `HarnessError`, before anything is spent, if the plan or the folder cannot be used.
     """
     _check_options(jobs, max_cost_usd, ray, cancel)
-    path, loaded = batch_path(out), load_plan(plan)
-    check_plan(loaded, path, is_capped=max_cost_usd is not None, script=script, is_local=ray is None)
+    path, loaded, budget = batch_path(out), load_plan(plan, script), batch_budget(max_cost_usd)
+    warnings = check_plan(loaded, path, budget, is_local=ray is None)
     if ray is None:
         check_open_files(min(jobs, loaded.size))
     with _performer(ray) as performer, BatchFolder(path) as folder:
-        notes = deque([*loaded.notes, *folder.adopt(loaded, script)])
-        schedule = Schedule(loaded, folder, max_cost_usd, script, notes.append)
+        notes = deque([*loaded.notes, *warnings, *folder.adopt(loaded, script)])
+        schedule = Schedule(loaded, folder, budget, notes.append)
 
         def report(status: BatchStatus) -> BatchStatus:
             while notes:
@@ -63,7 +61,7 @@ def run_batch(
             on_progress(status)
             return status
 
-        _Crew(schedule, performer, path / RECORDS).work(jobs, cancel or threading.Event(), report)
+        _Workers(schedule, performer, path / RECORDS).work(jobs, cancel or threading.Event(), report)
         return report(schedule.status(has_ended=True))
 
 
@@ -84,7 +82,7 @@ def _performer(ray: str | None) -> AbstractContextManager[Perform]:
     return cluster(ray)
 
 
-class _Crew:
+class _Workers:
     def __init__(self, schedule: Schedule, performer: Perform, records: Path) -> None:
         self._schedule, self._perform, self._records = schedule, performer, records
         self._cancel_events = CancelEvents()
@@ -102,11 +100,11 @@ class _Crew:
 
     def _take_jobs(self) -> None:
         while job := self._schedule.take():
-            tab = self._schedule.tab(job)
-            self._schedule.settle(job, self._perform(job, self._records, self._cancel_events, tab.count), tab)
+            log = self._schedule.spend_log(job)
+            outcome = self._perform(job, self._records, self._cancel_events, self._schedule.budget, log.count)
+            self._schedule.record(job, outcome, log)
 
     def _watch(self, workers: set[Future[None]], cancel: threading.Event, report: Callable[..., object]) -> None:
-        last_under_cap = time.monotonic()
         while workers:
             report(self._schedule.status())
             ended, workers = wait(workers, _TICK_SECONDS, FIRST_EXCEPTION)
@@ -114,13 +112,11 @@ class _Crew:
                 worker.result()
             if cancel.is_set():
                 self._stop()
-            elif not self._schedule.is_over_cap:
-                last_under_cap = time.monotonic()
-            elif time.monotonic() - last_under_cap > _CAP_GRACE_SECONDS:
+            elif self._schedule.budget.exceeded():
                 self._schedule.end("capped")
-                self._cancel_events.agents.set()
+                self._cancel_events.setups.set()
 
     def _stop(self) -> None:
         self._schedule.end("cancelled")
-        self._cancel_events.agents.set()
-        self._cancel_events.checks.set()
+        self._cancel_events.setups.set()
+        self._cancel_events.everything.set()

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from harness.batch.attempt import AttemptId, AttemptOutcome, Job, Setback
 from harness.batch.folder import BatchFolder, attempt_of, journal_lines, read_manifest, scored_attempts
 from harness.batch.lanes import Lane
 from harness.batch.plan import BatchPlan, Contender
-from harness.batch.spending import Spending, Tab
+from harness.batch.spending import JournalTotal, SpendLog
 from harness.batch.status import BatchState, BatchStatus
-from harness.contract.script import Step
+from harness.budget.budget import Budget
+from harness.contract.usage import Spend
 
 _MAX_CONSECUTIVE_FAILURES = 3
 _INTERRUPTED = Setback("interrupted", "harness was killed before it was scored")
@@ -22,21 +22,14 @@ _UNPRICED = "its cost is unknown, so the cap cannot be held. Give its model a pr
 
 
 class Schedule:
-    def __init__(
-        self,
-        plan: BatchPlan,
-        folder: BatchFolder,
-        cap: float | None,
-        script: Sequence[Step] | None,
-        note: Callable[[str], None],
-    ) -> None:
-        self._plan, self._folder, self._cap, self._script, self._note = plan, folder, cap, script, note
+    def __init__(self, plan: BatchPlan, folder: BatchFolder, budget: Budget, note: Callable[[str], None]) -> None:
+        self._plan, self._folder, self.budget, self._note = plan, folder, budget, note
         size = len(plan.tasks) * plan.settings.attempts
         self._lanes = {each.name: Lane(size, partial(self._job_at, each)) for each in plan.contenders}
         self._changed = threading.Condition()
         self._ended_as: BatchState | None = None
         self._running = self._done = self._passed = 0
-        self._spent = Spending()
+        self._unknown_costs = 0
         self._has_doubted = False
         self._task_numbers = {task.id: number for number, task in enumerate(plan.tasks)}
         self._recall()
@@ -44,7 +37,7 @@ class Schedule:
 
     @property
     def is_over_cap(self) -> bool:
-        return self._cap is not None and self._spent.usd >= self._cap
+        return self.budget.exhausted() is not None
 
     def take(self) -> Job | None:
         """Wait for the next job. None if there will be no more."""
@@ -62,17 +55,17 @@ class Schedule:
                     self._changed.wait(min(lane.resumes_at for lane in lanes) - now)
             return None
 
-    def tab(self, job: Job) -> Tab:
-        return Tab(partial(self._enter, job.id))
+    def spend_log(self, job: Job) -> SpendLog:
+        return SpendLog(partial(self._folder.note, job.id))
 
-    def settle(self, job: Job, outcome: AttemptOutcome, tab: Tab) -> None:
+    def record(self, job: Job, outcome: AttemptOutcome, spend_log: SpendLog) -> None:
         result, setback = outcome.result, outcome.setback
         if result:
             is_unknown = result.cost_usd is None and result.duration_seconds > 0
         else:
-            is_unknown = tab.is_unaccounted and setback is not None and setback.kind != "launch"
+            is_unknown = spend_log.is_unaccounted and setback is not None and setback.kind != "launch"
         if setback or is_unknown:
-            self._enter_ending(job.id, outcome, cost_unknown=is_unknown)
+            self._note_ending(job.id, outcome, cost_unknown=is_unknown)
         if setback is None:
             self._folder.add_result(job.id, outcome)
         with self._changed:
@@ -94,15 +87,16 @@ class Schedule:
             lanes, done_now = self._lanes.values(), self._done - self._done_before
             total, left = sum(len(lane.scored) for lane in lanes), sum(lane.waiting for lane in lanes) + self._running
             seconds_left = (time.monotonic() - self._began) / done_now * left if done_now else None
+            spent, cap = self.budget.cost_usd, self.budget.max_cost_usd
             return BatchStatus(
                 state=self._ending(total) if has_ended else "running",
                 total=total,
                 done=self._done,
                 passed=self._passed,
                 running=self._running,
-                spent_usd=self._spent.usd,
-                unknown_costs=self._spent.unknown_costs,
-                overshoot_usd=0.0 if self._cap is None else max(0.0, round(self._spent.usd - self._cap, 12)),
+                spent_usd=spent,
+                unknown_costs=self._unknown_costs,
+                overshoot_usd=0.0 if cap is None else max(0.0, round(spent - cap, 12)),
                 seconds_left=None if has_ended else seconds_left,
                 stopped={name: lane.stopped for name, lane in self._lanes.items() if lane.stopped},
             )
@@ -118,14 +112,17 @@ class Schedule:
             lane.scored[self._position(attempt_of(line))], lane.taken = True, lane.taken + 1
             self._done, self._passed = self._done + 1, self._passed + line["passed"]
         unended: dict[AttemptId, bool] = {}  # And whether a cost was heard of.
+        earlier = JournalTotal()
         for line in journal_lines(self._folder.path):
-            self._spent.add(line)
+            earlier.add(line)
             if "setback" in line:
                 unended.pop(attempt_of(line), None)
             elif not self._is_scored(which := attempt_of(line)):
                 unended[which] = unended.get(which) or bool(line.get("spent", {}).get("cost_usd"))
+        self.budget.update(Spend(cost_usd=earlier.usd))
+        self._unknown_costs = earlier.unknown_costs
         for which, has_cost in unended.items():
-            self._enter_ending(which, AttemptOutcome(setback=_INTERRUPTED), cost_unknown=not has_cost)
+            self._note_ending(which, AttemptOutcome(setback=_INTERRUPTED), cost_unknown=not has_cost)
 
     def _is_scored(self, which: AttemptId) -> bool:
         """The journal may name attempts that the plan has since dropped."""
@@ -139,17 +136,14 @@ class Schedule:
     def _job_at(self, contender: Contender, position: int) -> Job:
         plan = self._plan
         earlier_attempts, number = divmod(position, len(plan.tasks))
-        task, is_capped = plan.tasks[number], self._cap is not None
-        return Job(task, plan.workdir_of(task), contender, earlier_attempts + 1, plan.settings, is_capped, self._script)
+        task = plan.tasks[number]
+        return Job(task, plan.workdir_of(task), contender, earlier_attempts + 1, plan.settings)
 
-    def _enter(self, which: AttemptId, facts: dict[str, Any]) -> None:
-        self._folder.note(which, facts)
-        with self._changed:
-            self._spent.add(facts)
-
-    def _enter_ending(self, which: AttemptId, outcome: AttemptOutcome, *, cost_unknown: bool) -> None:
+    def _note_ending(self, which: AttemptId, outcome: AttemptOutcome, *, cost_unknown: bool) -> None:
         setback, run_id = outcome.setback and outcome.setback._asdict(), outcome.result and outcome.result.run_id
-        self._enter(which, {"setback": setback, "run_id": run_id, "cost_unknown": cost_unknown})
+        self._folder.note(which, {"setback": setback, "run_id": run_id, "cost_unknown": cost_unknown})
+        with self._changed:
+            self._unknown_costs += cost_unknown
 
     def _count(self, job: Job, outcome: AttemptOutcome) -> None:
         result = outcome.result
@@ -158,7 +152,7 @@ class Schedule:
         if outcome.doubt and not self._has_doubted:
             self._has_doubted = True
             self._note(f"{job.id} is scored as failed, but the plan may be at fault: {outcome.doubt}")
-        if self._cap is None or result.cost_usd is not None:
+        if not self.budget.caps_cost or result.cost_usd is not None:
             self._lanes[job.contender.name].consecutive_failures = 0
         elif result.ok or result.tokens_in:
             self._stop(job, _UNPRICED)
@@ -167,7 +161,7 @@ class Schedule:
 
     def _recover(self, job: Job, setback: Setback) -> None:
         lane, why = self._lanes[job.contender.name], f"{setback.kind}: {setback.message}"
-        if self._ended_as:
+        if self._ended_as or (setback.kind == "cancelled" and self.is_over_cap):
             return
         if setback.kind in ("auth", "unpriced"):
             self._stop(job, why)

@@ -1,4 +1,4 @@
-"""What tries spend: written to the journal as it happens, and added up from there."""
+"""A batch's cap, and what each try spends, written to the journal as it happens."""
 
 from __future__ import annotations
 
@@ -6,13 +6,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from harness.budget.budget import Budget
 from harness.contract.usage import Spend
 
 _COUNTED = ("tokens_in", "tokens_out", "cost_usd")
 
 
+def batch_budget(max_cost_usd: float | None) -> Budget:
+    return Budget(max_cost_usd, owner="batch", is_soft=True)
+
+
 @dataclass
-class Spending:
+class JournalTotal:
     """The sum of a journal's lines."""
 
     usd: float = 0.0
@@ -23,7 +28,7 @@ class Spending:
         self.unknown_costs += line.get("cost_unknown", False)
 
 
-class Tab:
+class SpendLog:
     """One try's spending. Its start is noted too, so that a try which is lost without a word is not taken for free."""
 
     def __init__(self, note: Callable[[dict[str, Any]], None]) -> None:

@@ -84,6 +84,7 @@ def _at_own_price(spend: Spend, price: Price) -> float:
     ) / 1e6
 
 
+@functools.lru_cache(maxsize=4096)  # A live run prices its earlier calls again with each new one.
 def _at_list_price(model: str, spend: Spend, calls: int | None) -> float | None:
     """Price the average call and multiply, since a long-context tier applies to a call and not to a sum.
 

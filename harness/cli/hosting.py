@@ -4,28 +4,20 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.run_flags import RunFlags
+from harness.cli.output import print_warnings
+from harness.cli.run_flags import RunFlags, with_run_flags
+from harness.contract.command import Command
 from harness.contract.spec import RunSpec
+from harness.runner.hosting import build_command
 
 Interactive = Annotated[
     bool | None, typer.Option("--interactive", help="The CLI's terminal interface. The prompt may be left out.")
 ]
 
-# The fields that do nothing unless harness itself runs the command.
-NEED_A_SUPERVISOR = (
-    "timeout_seconds",
-    "inactivity_timeout_seconds",
-    "grace_seconds",
-    "max_cost_usd",
-    "max_tokens",
-    "max_memory_bytes",
-    "max_processes",
-    "max_output_bytes",
-    "prices",
-    "record",
-    "record_dir",
-)
+with_host_flags = with_run_flags(mode="external", without=("prices",))
 
 
-def hosted_spec(flags: RunFlags, prompt: str | None, *, interactive: bool) -> RunSpec:
-    return flags.spec(prompt, prompt="") if interactive else flags.spec(prompt)
+def hosted_command(flags: RunFlags, prompt: str | None, *, interactive: bool) -> tuple[RunSpec, Command]:
+    spec = flags.spec(prompt, prompt="") if interactive else flags.spec(prompt)
+    print_warnings((command := build_command(spec, interactive=interactive)).warnings)
+    return spec, command

@@ -7,6 +7,7 @@ import os
 import select
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 
 from harness.cli.text import Styled, styled
@@ -72,3 +73,8 @@ def cancel_when_reader_leaves(cancel: threading.Event) -> None:
             cancel.set()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        STDERR.line(Styled(f"! {warning}", "yellow"))

@@ -14,6 +14,7 @@ import typer
 
 from harness.cli import values
 from harness.cli.files import read_object, read_text
+from harness.cli.rehearsing import REHEARSE_HELP, SCRIPT_HELP, steps_of
 from harness.contract.checks import invalid
 from harness.contract.spec import (
     DEFAULT_GRACE_SECONDS,
@@ -22,6 +23,7 @@ from harness.contract.spec import (
     PermissionPolicy,
     RunSpec,
 )
+from harness.scope.modes import Mode, rule_for
 from harness.scope.spec_data import options_class, spec_from_data
 
 Prompt = Annotated[
@@ -81,6 +83,10 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         ),
         "prices": Flag("--prices", "FILE", "JSON: each model's dollars per million tokens.", read_object),
     },
+    "Rehearsal": {
+        "rehearse": Flag("--rehearse", None, REHEARSE_HELP),
+        "script": Flag("--script", "FILE", SCRIPT_HELP),
+    },
     "Records": {
         "record": Flag("--record/--no-record", None, "Keep its events, output and result. See `harness runs`."),
         "record_dir": Flag("--record-dir", "DIR", "The same, in this folder."),
@@ -97,6 +103,7 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
     },
 }
 FLAGS = {field: flag for section in _SECTIONS.values() for field, flag in section.items()}
+_OPTION_OF = {"record_dir": "record", "script": "rehearse"}
 
 
 class RunFlags:
@@ -118,6 +125,8 @@ class RunFlags:
             invalid("harness", "choose one with -h NAME. `harness list` shows them.")
         if (record_dir := flags.pop("record_dir", None)) is not None and flags.get("record", True):
             flags["record"] = record_dir
+        if (script := flags.pop("script", None)) is not None:
+            flags["rehearse"] = steps_of(flags.get("rehearse", False), script)
         if "native_options" in flags:
             flags["native_options"] = values.field_values(
                 "--native-option", flags["native_options"], options_class(harness)
@@ -135,15 +144,17 @@ class RunFlags:
         return spec_from_data(data)
 
 
-def with_run_flags(*, without: Collection[str] = ()) -> Callable[[CommandFunction], CommandFunction]:
-    """Give a command the run flags, less those of some fields, in place of its keyword parameter `flags`."""
+def with_run_flags(
+    *, mode: Mode = "run", without: Collection[str] = ()
+) -> Callable[[CommandFunction], CommandFunction]:
+    """Give a command the run flags in place of its keyword parameter `flags`, less those that `mode` cannot honour."""
 
     def decorate(function: CommandFunction) -> CommandFunction:
         added = [
             _parameter(field, flag, title)
             for title, section in _SECTIONS.items()
             for field, flag in section.items()
-            if field not in without
+            if field not in without and rule_for(_OPTION_OF.get(field, field), mode) is None
         ]
 
         @functools.wraps(function, assigned=("__name__", "__doc__"))

@@ -45,6 +45,8 @@ class Command:
     scratch: Path | None = None
     """A private folder that must exist while the command runs, and is removed afterwards."""
     run_id: str
+    warnings: tuple[str, ...] = ()
+    """The spec's options that have no effect, because the host runs the command."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)

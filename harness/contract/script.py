@@ -11,7 +11,7 @@ As data, a script is a list of steps, or `{"version": 1, "steps": [...]}`:
 
 from __future__ import annotations
 
-import reprlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -120,7 +120,7 @@ def _step(entry: object, number: int) -> Step:
             _refuse(f"step {number} has the unknown key {key!r}; it may have {[kind, *options]}")
         expected, holds = _RULES[key]
         if not holds(value):
-            _refuse(f"step {number}: {key!r} must be {expected}, not {reprlib.repr(value)}")
+            _refuse(f"step {number}: {key!r} must be {expected}, not {json.dumps(value, default=repr):.60}")
     step: Step = step_class(entry[kind], **{key: entry[key] for key in options if key in entry})
     return step
 

@@ -2,61 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import signal
+import termios
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.hosts.session_log import LoggedSession
+from harness.process.launch import Launch
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Steps, drive
-from harness.runner.output import OutputProcessor
-from harness.scope.launching import make_launch
-from harness.scope.planning import make_plan
+from harness.runner.running import Run
 
-if TYPE_CHECKING:
-    from harness.records.writing import RecordWriter
+# The agent gets these too, and decides what they mean. If it stops, its keeper stops us.
+_KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
 
 
-class InteractiveRun:
+class InteractiveRun(Run):
+    mode = "terminal"
+
     def __init__(self, spec: RunSpec, *, terminal: str | None = None, stdin_fd: int | None = None) -> None:
         """On the device `terminal`, or else in the foreground of the caller's own, with `stdin_fd` as its keyboard."""
-        self.plan = plan = make_plan(spec, "terminal")
-        for option in ("inactivity_timeout_seconds", "on_output", "on_event"):
-            if getattr(spec, option) is not None:
-                raise HarnessError("unsupported-capability", f"{option}: only a headless run's output is read")
-        self._is_recorded = spec.record not in (None, False)
-        log = plan.adapter.session_log
-        self._session = LoggedSession(plan, log) if log and self._is_recorded else None
-        launch = replace(make_launch(plan), terminal=terminal, in_foreground=terminal is None, stdin_fd=stdin_fd)
-        self._launch = self._session.identified(launch) if self._session else launch
-        self.process = OwnedProcess(self._launch)
+        super().__init__(spec)
+        self.started = threading.Event()
+        self._terminal, self._stdin_fd = terminal, stdin_fd
+        self._session: LoggedSession | None = None
 
-    def run(self, on_start: Callable[[], object] = lambda: None) -> RunResult:
-        if not self._is_recorded:
-            return drive(self._steps(None, on_start))
-        from harness.runner.recording import recorded
+    def _launch(self) -> Launch:
+        launch, plan = super()._launch(), self.plan
+        launch = replace(launch, terminal=self._terminal, in_foreground=self._terminal is None, stdin_fd=self._stdin_fd)
+        if self._terminal is not None:
+            screens = plan.adapter.screens
+            ours: Mapping[str, str] = {"TERM": "xterm-256color", **(screens.env if screens else {})}
+            launch = replace(launch, env={**launch.env, **ours, **plan.command.env})
+        if plan.adapter.session_log and plan.spec.record not in (None, False):
+            self._session = LoggedSession(plan, plan.adapter.session_log)
+            return self._session.identified(launch)
+        return launch
 
-        return drive(recorded(self.plan, self._launch, lambda writer: self._steps(writer, on_start)))
-
-    def _steps(self, writer: RecordWriter | None, on_start: Callable[[], object]) -> Steps[RunResult]:
-        process, reading = self.process, OutputProcessor(self.plan, self._launch.env, listening=writer is not None)
+    def _start(self, process: OwnedProcess) -> Steps[None]:
         if self._session:
-            reading.guard(reading.parser.before_launch)
-        try:
-            yield from process.start()
-            if process.link.has_started:
-                on_start()
-            while process.is_running:
-                yield from process.read()
-            if self._session and process.link.has_started:
-                reading.guard(self._session.read_into, reading)
-        finally:
-            yield from process.close()
-        if writer:
-            for event in reading.take_events():
-                writer.event(event)
-        reading.parser.completed = True  # A session has no closing record. How it exited is the verdict.
-        return reading.result(process.outcome(), process.stop_explanation)
+            self._output.guard(self._output.parser.before_launch)
+        yield from process.start()
+        if self.has_started:
+            self.started.set()
+
+    def _finish_reading(self, process: OwnedProcess) -> None:
+        if self._session:
+            self._output.guard(self._session.read_into, self._output)
+        self._output.parser.completed = True  # A session has no closing record. How it exited is the verdict.
+
+    def _stop_if_need_be(self) -> None:
+        """A person is in charge of it."""
+
+
+def run_in_foreground(spec: RunSpec) -> RunResult:
+    """For the main thread of a program that does nothing else."""
+    with ExitStack() as stack:
+        keyboard = _open_keyboard()
+        stack.callback(os.close, keyboard)
+        run, modes = InteractiveRun(spec, stdin_fd=keyboard), termios.tcgetattr(keyboard)
+        for number in _KEYBOARD_SIGNALS:
+            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        result = drive(run.steps())
+        # A shell mends the terminal after a job that was killed, but it sees us exit.
+        with suppress(OSError, termios.error):
+            if result.termination != "exited" and os.tcgetpgrp(keyboard) == os.getpgrp():
+                termios.tcsetattr(keyboard, termios.TCSANOW, modes)
+        return result
+
+
+def _open_keyboard() -> int:
+    """Standard input, unless that was a pipe with the prompt or the spec in it."""
+    try:
+        return os.dup(0) if os.isatty(0) else os.open("/dev/tty", os.O_RDWR)
+    except OSError:
+        raise HarnessError("invalid-options", "there is no terminal here. `harness run` needs none.") from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,18 @@ import psutil
 from harness.contract.checks import check_fields, invalid
 from harness.contract.command import Command
 from harness.contract.data import from_data
-from harness.process.holding import start_holding
+from harness.contract.spec import AgentOptions
 from harness.process.keeper.scratch import SCRATCH_PREFIX
-from harness.process.launch import Launch, check_folder
-from harness.runner.hosting import ready_command
+from harness.process.steps import drive
+from harness.scope.scope import Scope
 
 
 def prepare_for_host(command: Command, host_pid: int) -> tuple[str, Command]:
     """The token for `release_hold`, and the command to execute. The files go back by themselves if the host dies."""
-    check_folder("workdir", command.cwd)
     if not 0 < host_pid < 1 << 31 or not psutil.pid_exists(host_pid):
         invalid("--host-pid", f"there is no process {host_pid}")
-    launch = Launch(argv=(), cwd=command.cwd, leases_cwd=True, files=command.files, scratch=command.scratch)
-    link = start_holding(replace(launch, host_pid=host_pid)).link
-    link.close()
-    return link.door, ready_command(command, link)
+    with Scope(AgentOptions(), "external") as scope:
+        return drive(scope.hand_over(command, host_pid))
 
 
 def command_from_data(data: Mapping[str, Any]) -> Command:

@@ -11,13 +11,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import pexpect
 from pexpect.fdpexpect import fdspawn
 
-from harness.adapters._registry import get_adapter
 from harness.adapters._screens import State
 from harness.contract.checks import check_instance, check_value, invalid
 from harness.contract.errors import HarnessError
@@ -26,6 +24,7 @@ from harness.contract.spec import RunSpec
 from harness.hosts.interactive import InteractiveRun
 from harness.hosts.keyboard import Keyboard
 from harness.hosts.screen import Screen
+from harness.process.steps import drive
 
 Obstacle = Literal["dialog", "timeout", "exited"]
 
@@ -71,16 +70,15 @@ class _View(NamedTuple):
 def open_terminal(spec: RunSpec, *, columns: int = 120, rows: int = 40) -> Terminal:
     """Start the CLI's terminal interface. The prompt may be empty.
 
-    Its tree and its lease last until `close()`, the spec's timeout, or the death of this process.
+    Its tree and its lease last until `close()`, the spec's timeout, or the death of this process. Raises
+    `HarnessError` if the spec cannot be honoured or the CLI cannot be started, and then leaves nothing running.
     """
     check_value("spec", spec, RunSpec, secret=True)
     for name, size in {"columns": columns, "rows": rows}.items():
         check_value(name, size, int)
         if size > _MAX_SIDE:
             invalid(name, f"must be at most {_MAX_SIDE}, got {size}")
-    screens = get_adapter(spec.harness).screens
-    env = {"TERM": "xterm-256color", **(screens.env if screens else {}), **(spec.env or {})}
-    return Terminal(replace(spec, env=env), columns, rows)
+    return Terminal(spec, columns, rows)
 
 
 class Terminal:
@@ -151,7 +149,7 @@ class Terminal:
     def close(self) -> RunResult:
         """End the tree and restore the files. The result is `ok` if the agent was idle, or had exited with 0."""
         with suppress(OSError):  # It has just ended by itself.
-            self._run.process.stop("lingered" if self._view.state == "ready" else "cancelled", "its terminal closed")
+            self._run.stop("lingered" if self._view.state == "ready" else "cancelled", "its terminal closed")
         self._result.exception()  # Only to wait: the terminal is closed whatever the outcome.
         self._painter.join()
         self._keyboard.close()
@@ -159,17 +157,15 @@ class Terminal:
         return self._result.result()
 
     def _start(self) -> None:
-        settled = threading.Event()
-
-        def keep() -> None:
+        def run() -> None:
             try:
-                self._result.set_result(self._run.run(on_start=settled.set))
+                self._result.set_result(drive(self._run.steps()))
             except BaseException as error:
                 self._result.set_exception(error)
-            settled.set()
+            self._run.started.set()
 
-        threading.Thread(target=keep, daemon=True).start()
-        settled.wait()
+        threading.Thread(target=run, daemon=True).start()
+        self._run.started.wait()
         if self._result.done() and (why := self._result.result().launch_error):
             raise HarnessError("launch-failed", why)
 

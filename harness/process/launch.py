@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.contract.checks import invalid
 from harness.contract.command import CommandFile
-from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback
+from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback, Stream
 from harness.process.environment import find_executable, search_path
 from harness.process.inheritance import current_umask
 from harness.process.keeper.control import NAME_LENGTH
@@ -66,6 +66,8 @@ class Launch:
 
     cancel: threading.Event | None = None
     on_output: OutputCallback | None = None
+    on_chunk: Callable[[Stream, bytes], object] | None = None
+    """Gets all output as it was read. Unlike `on_output` it is ours, and must not fail."""
     max_output_bytes: int = DEFAULT_MAX_OUTPUT_BYTES
 
     def start_request(self, mark: str) -> StartRequest:

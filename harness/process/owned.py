@@ -90,6 +90,8 @@ class OwnedProcess:
             self._note_activity()
         for stream, chunk in chunks:
             self._captures[stream].add(chunk)
+            if self._launch.on_chunk is not None:
+                self._launch.on_chunk(stream, chunk)
         if (on_output := self._launch.on_output) is not None:
             ends: list[Chunk] = [] if self.is_running else [(stream, b"") for stream in STREAMS]
             for stream, chunk in chunks + ends:

@@ -37,7 +37,7 @@ class SubprocessOptions(TypedDict, total=False):
 def run_subprocess(argv: Sequence[StrPath], *, cwd: StrPath, **options: Unpack[SubprocessOptions]) -> SubprocOutcome:
     """Run `argv` to its end. When this returns or raises, or this process dies, nothing that it started is alive."""
     refuse_async_callback("on_output", options.get("on_output"), "run_subprocess_async")
-    return drive(_run(_launch(argv, cwd, options)))
+    return drive(run_to_end(OwnedProcess(command_launch(argv, cwd, options))))
 
 
 async def run_subprocess_async(
@@ -46,7 +46,7 @@ async def run_subprocess_async(
     """`run_subprocess` for asyncio and trio. Cancellation ends the tree before it propagates."""
     from harness.process.steps_async import drive_async
 
-    return await drive_async(_run(_launch(argv, cwd, options)))
+    return await drive_async(run_to_end(OwnedProcess(command_launch(argv, cwd, options))))
 
 
 def refuse_async_callback(name: str, callback: object, remedy: str) -> None:
@@ -54,8 +54,7 @@ def refuse_async_callback(name: str, callback: object, remedy: str) -> None:
         invalid(name, f"is async, so it needs {remedy}")
 
 
-def _run(launch: Launch) -> Steps[SubprocOutcome]:
-    process = OwnedProcess(launch)
+def run_to_end(process: OwnedProcess) -> Steps[SubprocOutcome]:
     try:
         yield from process.start()
         while process.is_running:
@@ -65,7 +64,7 @@ def _run(launch: Launch) -> Steps[SubprocOutcome]:
     return process.outcome()
 
 
-def _launch(argv: Sequence[StrPath], cwd: StrPath, options: SubprocessOptions) -> Launch:
+def command_launch(argv: Sequence[StrPath], cwd: StrPath, options: SubprocessOptions) -> Launch:
     check_keys(options, SubprocessOptions.__annotations__, "options")
     for name, value in {"argv": argv, "cwd": cwd, **options}.items():
         check_value(name, value, _ANNOTATIONS[name], secret=name == "extra_env")

@@ -28,8 +28,13 @@ class RecordWriter:
     is given up, and `warnings` says so.
     """
 
-    def __init__(self, under: StrPath | bool, run_id: str, *, kind: str, about: Mapping[str, Any]) -> None:
-        """`about` goes into the index. Lists of runs show its `harness`, `model`, `workdir` and `prompt`."""
+    def __init__(
+        self, under: StrPath | bool | None, run_id: str, *, kind: str, about: Mapping[str, Any], again: bool = False
+    ) -> None:
+        """`about` goes into the index. Lists of runs show its `harness`, `model`, `workdir` and `prompt`.
+
+        With `again`, an existing record becomes live once more. The caller sees to it that it is the only writer.
+        """
         self.folder = records_folder(under) / run_id
         self.warnings: list[str] = []
         self._index = {"version": FORMAT_VERSION, "kind": kind, "run_id": run_id, "started_at": timestamp()}
@@ -38,7 +43,7 @@ class RecordWriter:
         self._closing = ExitStack()
         self._appending = threading.Lock()
         try:
-            self._create()
+            self._open_files() if again else self._create()
         except OSError as error:
             invalid("record", f"cannot write in {self.folder.parent}: {error.strerror}")
 
@@ -80,14 +85,20 @@ class RecordWriter:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.mkdir(0o700)
         try:
-            for name in (EVENTS, *STREAMS.values()):
-                self._files[name] = open_private(self.folder / name, os.O_WRONLY | os.O_APPEND)
-                self._closing.callback(close_locked if name == EVENTS else os.close, self._files[name])
-            try_lock(self._files[EVENTS])
-            replace_json(self.folder / INDEX, self._index)  # Last, since it is what makes the folder a record.
+            self._open_files()
         except BaseException:
             self.discard()
             raise
+
+    def _open_files(self) -> None:
+        with ExitStack() as opened:
+            for name in (EVENTS, *STREAMS.values()):
+                self._files[name] = open_private(self.folder / name, os.O_WRONLY | os.O_APPEND)
+                opened.callback(close_locked if name == EVENTS else os.close, self._files[name])
+            try_lock(self._files[EVENTS])
+            replace_json(self.folder / INDEX, self._index)  # After the files, since it makes the folder a record.
+            (self.folder / RESULT).unlink(missing_ok=True)
+            self._closing = opened.pop_all()
 
     def _append(self, name: str, data: bytes) -> None:
         with self._appending:

@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+import threading
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
+from harness.budget.budget import Budget
 from harness.contract.checks import check_instance
 from harness.contract.command import Command
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult, SubprocOutcome
-from harness.contract.spec import RunSpec
-from harness.process.holding import Hold
-from harness.process.keeper.wire import LEASE_VARIABLE
-from harness.process.launch import check_folder
-from harness.process.link import KeeperLink
+from harness.contract.spec import AgentOptions, RunSpec
+from harness.process.steps import drive
 from harness.runner.output import OutputProcessor
-from harness.scope.launching import command_environment, locate, run_environment
+from harness.scope.launching import run_environment
+from harness.scope.modes import Mode
 from harness.scope.planning import make_plan
+from harness.scope.scope import Scope
 
 _FEED_BYTES = 1 << 20
+# A command that its owner forgets must keep its files as long as the owner lives, not until garbage is collected.
+_PREPARED: set[Scope] = set()
+_CLEANING_UP = threading.Lock()
+
+
+def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
+    """The command that `spec` stands for, for a host that will execute it itself. Nothing is touched.
+
+    With `interactive` it is the CLI's terminal interface, and the prompt may be empty. Raises `HarnessError` if the
+    spec cannot be honoured. Options that need harness to run the command, such as limits, are named in `warnings`.
+    """
+    mode: Mode = "external-terminal" if interactive else "external"
+    plan = make_plan(spec, mode)
+    return Scope(plan.spec, mode).external_command(plan)
 
 
 @dataclass(frozen=True)
@@ -26,7 +41,7 @@ class PreparedCommand:
     """A command whose files exist. As a context manager, it cleans up at the end of the block."""
 
     command: Command
-    _hold: Hold = field(repr=False)
+    _scope: Scope = field(repr=False)
 
     def __enter__(self) -> PreparedCommand:
         return self
@@ -36,22 +51,17 @@ class PreparedCommand:
 
 
 def prepare_command(command: Command) -> PreparedCommand:
-    """Create the command's files and lease its workdir, until `cleanup_command` or the death of this process."""
+    """Create the command's files and lease its workdir, until `cleanup_command` or the death of this process.
+
+    Raises `instruction-conflict` if another run has leased the workdir, and then leaves nothing behind.
+    """
     check_instance("command", command, Command)
-    check_folder("workdir", command.cwd)
-    hold = Hold(workdir=command.cwd, files=command.files, scratch=command.scratch)
-    return PreparedCommand(ready_command(command, hold.link), hold)
-
-
-def ready_command(command: Command, holder: KeeperLink) -> Command:
-    """The command as it must be executed while `holder` has its files."""
-    executable, path_addition = locate(command.cmd, command_environment(command))
-    return replace(
-        command,
-        cmd=executable if path_addition else command.cmd,
-        env={**command.env, **path_addition, LEASE_VARIABLE: holder.lease_token},
-        instructions_file=next(map(Path, holder.leased_files), None),
-    )
+    with ExitStack() as on_failure:
+        scope = on_failure.enter_context(Scope(AgentOptions(), "external"))
+        _, ready = drive(scope.hand_over(command))
+        on_failure.pop_all()
+    _PREPARED.add(scope)
+    return PreparedCommand(ready, scope)
 
 
 def cleanup_command(prepared: PreparedCommand) -> None:
@@ -60,8 +70,13 @@ def cleanup_command(prepared: PreparedCommand) -> None:
     Raises `instruction-conflict`, naming both versions, if an edit to a leased file could not be merged.
     """
     check_instance("prepared", prepared, PreparedCommand)
-    if conflicts := prepared._hold.release():
-        raise HarnessError("instruction-conflict", "\n".join(conflicts))
+    with _CLEANING_UP:
+        if (scope := prepared._scope) not in _PREPARED:
+            return
+        _PREPARED.remove(scope)
+        drive(scope.close())
+    if scope.conflicts:
+        raise HarnessError("instruction-conflict", "\n".join(scope.conflicts))
 
 
 def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | None = None) -> RunResult:
@@ -75,7 +90,7 @@ def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | N
     if command is not None:
         check_instance("command", command, Command)
         plan = replace(plan, command=command)
-    reading = OutputProcessor(plan, run_environment(plan), listening=False)
+    reading = OutputProcessor(plan, run_environment(plan), Budget(spec.max_cost_usd, spec.max_tokens), listening=False)
     for stream, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
         output = text.encode(errors="replace")
         for start in range(0, len(output), _FEED_BYTES):

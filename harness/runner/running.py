@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from harness.budget.pricing import load_price_list
+from harness.budget.pricing import Bill, load_price_list
 from harness.contract.events import Event
 from harness.contract.result import RunResult
 from harness.contract.spec import EventCallback, RunSpec
+from harness.contract.usage import Spend
+from harness.process.launch import Launch
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Offload, Steps, drive
 from harness.process.subprocesses import refuse_async_callback
 from harness.runner.database_lock import DatabaseInitLock
-from harness.runner.output import OutputProcessor, finished_event
+from harness.runner.output import OutputProcessor, check_budget_can_hold, finished_event
 from harness.scope.launching import make_launch
-from harness.scope.planning import Plan, make_plan
+from harness.scope.modes import Mode
+from harness.scope.planning import Plan, make_plan, plan_options
+from harness.scope.scope import Scope
 
 if TYPE_CHECKING:
-    from harness.records.writing import RecordWriter
+    from harness.process.keeper.wire import StopReason
 
 _FOLLOW_SECONDS = 0.1
 
@@ -31,104 +35,157 @@ def run(spec: RunSpec) -> RunResult:
     on is a result. When this returns or raises, or this process dies, nothing that the run started is alive and
     the workdir's instruction files are the user's own again.
     """
-    plan = make_plan(spec)
+    job = Run(spec)
     refuse_async_callback("on_output", spec.on_output, "run_async")
     refuse_async_callback("on_event", spec.on_event, "run_async")
-    return drive(Run(plan).steps())
+    return drive(job.steps())
 
 
 async def run_async(spec: RunSpec) -> RunResult:
     """`run` for asyncio and trio. Async callbacks are awaited. Cancellation ends the tree before it propagates."""
     from harness.process.steps_async import drive_async
 
-    return await drive_async(Run(make_plan(spec)).steps())
+    return await drive_async(Run(spec).steps())
+
+
+def dry_run(spec: RunSpec, parent: Scope) -> Plan:
+    """Refuse now what a run of `spec` within `parent` would refuse, whatever its prompt. No agent is started."""
+    plan = plan_options(spec)
+    with Scope(spec, "run", parent=parent) as scope:
+        if (staged := drive(scope.open_endpoint(spec.harness, spec))) is not spec:
+            plan = plan_options(staged)
+        make_launch(plan)
+        check_budget_can_hold(plan, scope.budget)
+    return plan
 
 
 class Run:
+    """One agent process, from its plan to its result, in a scope of its own."""
+
+    mode: ClassVar[Mode] = "run"
+
     def __init__(
-        self, plan: Plan, listeners: Sequence[EventCallback] = (), *, sink: Callable[[Event], None] | None = None
+        self,
+        spec: RunSpec,
+        listeners: Sequence[EventCallback] = (),
+        *,
+        parent: Scope | None = None,
+        sink: Callable[[Event], None] | None = None,
+        on_spend: Callable[[Spend], object] | None = None,
     ) -> None:
-        """`sink` must not fail. Unlike the listeners, it gets every Event, also after a callback has failed."""
-        self._plan = plan
-        self._launch = launch = make_launch(plan)
-        self._is_recorded = plan.spec.record not in (None, False)
-        self._writer: RecordWriter | None = None
-        self._listeners = [listener for listener in (plan.spec.on_event, *listeners) if listener is not None]
-        self._sink = sink
-        is_heard = bool(self._listeners) or sink is not None or self._is_recorded
-        self._reading = OutputProcessor(plan, launch.env, listening=is_heard)
-        self._reading.check_budget_can_hold()
-        self._has_objected = False
+        """Refuses a spec that cannot be honoured. Nothing is touched until its `steps` are done.
+
+        `sink` must not fail. Unlike the listeners, it gets every Event, also after a callback has failed.
+        `on_spend` gets the run's total whenever that changes.
+        """
+        self.plan = make_plan(spec, self.mode)
+        self.scope = Scope(self.plan.spec, self.mode, parent=parent)
+        self._spec, self._sink, self._on_spend = spec, sink, on_spend
+        self._listeners = [listener for listener in (spec.on_event, *listeners) if listener is not None]
+        self._process: OwnedProcess | None = None
+        self._stop: tuple[StopReason, str] | None = None
+        self._reported_bill: Bill | None = None
         self._database_lock = DatabaseInitLock()
-        self.process = OwnedProcess(launch)
+
+    @property
+    def has_started(self) -> bool:
+        return self._process is not None and self._process.link.has_started
+
+    def stop(self, reason: StopReason, why: str) -> None:
+        """Begin to end the agent, or prevent its start. The first reason is the one reported."""
+        if self._stop is None:
+            self._stop = reason, why
+            if self._process is not None:
+                self._process.stop(reason, why)
 
     def steps(self) -> Steps[RunResult]:
-        if not self._is_recorded:
-            return self._steps(None)
-        from harness.runner.recording import recorded
+        return self.scope.enclose(self._steps())
 
-        return recorded(self._plan, self._launch, self._steps)
-
-    def _steps(self, writer: RecordWriter | None) -> Steps[RunResult]:
-        process, reading, self._writer = self.process, self._reading, writer
+    def _steps(self) -> Steps[RunResult]:
+        process = yield from self._open()
         try:
-            yield from self._start()
-            if process.link.has_started:
-                yield from self._load_prices()
+            yield from self._start(process)
+            if self.has_started:
                 while process.is_running:
-                    yield from self._read()
-                reading.close(process.outcome().exit_code)
-                yield from self._deliver_events()
+                    yield from self._read(process)
+                self._finish_reading(process)
+                yield from self._deliver(process)
         finally:
             self._database_lock.leave()
             yield from process.close()
-        return (yield from self._conclude())
+        return (yield from self._conclude(process))
 
-    def _start(self) -> Steps[None]:
-        reading = self._reading
-        if database := reading.parser.shared_database():
-            yield from self._database_lock.enter(database, self._plan.spec.cancel, self._plan.spec.timeout_seconds)
-        reading.guard(reading.parser.before_launch)
-        if reason_to_stop := reading.reason_to_stop():
-            self.process.stop("cancelled", reason_to_stop.message)
-        yield from self.process.start()
+    def _open(self) -> Steps[OwnedProcess]:
+        scope, asked = self.scope, self.plan.spec
+        if (staged := (yield from scope.open_endpoint(asked.harness, self._spec))) is not self._spec:
+            self.plan = make_plan(staged, self.mode)
+        launch = self._launch()
+        check_budget_can_hold(self.plan, scope.budget)
+        yield from scope.open_agent_record(asked, self.plan)
+        is_heard = bool(self._listeners or self._sink or scope.record)
+        self._output = OutputProcessor(self.plan, launch.env, scope.budget, listening=is_heard)
+        self._process = scope.agent_process(launch)
+        if self._stop is not None:
+            self._process.stop(*self._stop)
+        return self._process
 
-    def _load_prices(self) -> Steps[None]:
-        if self._plan.capabilities.features["cost"] == "emulated" and "genai_prices.data" not in sys.modules:
-            yield Offload(load_price_list)
+    def _launch(self) -> Launch:
+        return make_launch(self.plan)
 
-    def _read(self) -> Steps[None]:
-        process, reading = self.process, self._reading
-        for stream, chunk in (yield from process.read(_FOLLOW_SECONDS if reading.has_budget else None)):
-            if self._writer:
-                self._writer.output(stream, chunk)
-            reading.feed(stream, chunk)
-        if reading.has_budget:
-            reading.guard(reading.parser.follow)
-        if not self._has_objected and (reason_to_stop := reading.reason_to_stop()):
-            self._has_objected = True
-            process.stop("over-limit" if reason_to_stop.kind == "budget" else "cancelled", reason_to_stop.message)
-        if reading.parser.session_id:
+    def _start(self, process: OwnedProcess) -> Steps[None]:
+        output, spec = self._output, self.plan.spec
+        if self.scope.budget.is_capped or self._on_spend:  # Its very first call must be priced at once.
+            yield from _load_prices()
+        if database := output.parser.shared_database():
+            yield from self._database_lock.enter(database, spec.cancel, spec.timeout_seconds)
+        output.guard(output.parser.before_launch)
+        self._stop_if_need_be()
+        yield from process.start()
+        if self.has_started and self.plan.capabilities.features["cost"] == "emulated":
+            yield from _load_prices()
+
+    def _read(self, process: OwnedProcess) -> Steps[None]:
+        output, is_capped = self._output, self.scope.budget.is_capped
+        for stream, chunk in (yield from process.read(_FOLLOW_SECONDS if is_capped else None)):
+            output.feed(stream, chunk)
+        if is_capped:
+            output.guard(output.parser.follow)
+        self._stop_if_need_be()
+        if output.parser.session_id:
             self._database_lock.leave()
-        process.set_finished(reading.parser.completed)
-        yield from self._deliver_events()
+        process.set_finished(output.parser.completed)
+        yield from self._deliver(process)
 
-    def _deliver_events(self) -> Steps[None]:
-        for event in self._reading.take_events():
-            if self._writer:
-                self._writer.event(event)
+    def _finish_reading(self, process: OwnedProcess) -> None:
+        self._output.close(process.outcome().exit_code)
+
+    def _stop_if_need_be(self) -> None:
+        if reason := self._output.reason_to_stop():
+            self.stop("over-limit" if reason.kind == "budget" else "cancelled", reason.message)
+
+    def _deliver(self, process: OwnedProcess) -> Steps[None]:
+        if self._on_spend and (bill := self._output.charge()).by_model and bill != self._reported_bill:
+            self._reported_bill = bill
+            yield from process.call_back(self._on_spend, bill.total)
+        for event in self._output.take_events():
+            self.scope.emit(event)
             for listener in self._listeners:
-                yield from self.process.call_back(listener, event)
+                yield from process.call_back(listener, event)
             if self._sink is not None:
                 self._sink(event)
 
-    def _conclude(self) -> Steps[RunResult]:
-        process = self.process
-        result = self._reading.result(process.outcome(), process.stop_explanation)
+    def _conclude(self, process: OwnedProcess) -> Steps[RunResult]:
+        result = self._output.result(process.outcome(), process.stop_explanation)
         for listener in self._listeners:
             yield from process.call_back(listener, finished_event(result))
         if process.callback_error != result.callback_error:
-            result = self._reading.result(process.outcome(), process.stop_explanation)
+            result = self._output.result(process.outcome(), process.stop_explanation)
+        self.scope.emit(finished_event(result))
         if self._sink is not None:
             self._sink(finished_event(result))
-        return result
+        return self.scope.finish(result)
+
+
+def _load_prices() -> Steps[None]:
+    if "genai_prices.data" not in sys.modules:
+        yield Offload(load_price_list)

@@ -11,7 +11,6 @@ from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.process.steps_async import AsyncDriver
 from harness.runner.running import Run
-from harness.scope.planning import make_plan
 
 
 class EventStream:
@@ -19,7 +18,7 @@ class EventStream:
 
     def __init__(self, spec: RunSpec) -> None:
         self._events: deque[Event] = deque()
-        self._run = Run(make_plan(spec), sink=self._events.append)
+        self._run = Run(spec, sink=self._events.append)
         self._driver = AsyncDriver(self._run.steps())
 
     def __aiter__(self) -> EventStream:
@@ -40,10 +39,10 @@ class EventStream:
         return self._driver.result
 
     async def _start(self) -> None:
-        await self._driver.advance(until=lambda: self._run.process.link.has_started)
+        await self._driver.advance(until=lambda: self._run.has_started)
 
     async def _stop(self) -> None:
-        self._run.process.stop("cancelled", "its stream was closed")
+        self._run.stop("cancelled", "its stream was closed")
         await self._driver.advance()
         self._events.clear()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from harness.contract.data import plain_fields
 from harness.contract.errors import HarnessError
 from harness.contract.goal import Goal
 from harness.contract.spec import RunSpec
-from harness.scope.planning import features_needed, make_plan, resolve_spec, start_draft
+from harness.scope.planning import Plan, features_needed, make_plan, plan_options, resolve_spec, start_draft
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,22 @@ class Explanation:
 
 def plan(spec: RunSpec) -> Explanation:
     """Each feature that `spec` uses, with its grade and its way. A malformed spec or agent raises."""
-    settled = resolve_spec(spec)
+    return explain(spec, make_plan)
+
+
+def explain(spec: RunSpec, planner: Callable[[RunSpec], Plan] = plan_options) -> Explanation:
+    """By default the prompt is left out of it."""
+    resolved = resolve_spec(spec)
     adapter = get_adapter(spec.harness)
     command = refusal = None
     try:
-        command = make_plan(spec).command
+        command = planner(spec).command
     except HarnessError as error:
         refusal = error.message
-    parts = [_unless_refused(part, refusal) for part in _run_parts(settled, adapter.capabilities(), command)]
-    if isinstance(settled.agent, Agent):
-        draft = start_draft(settled, adapter, "run")
-        parts += AgentTranslation(settled.agent, draft, adapter).parts
+    parts = [_unless_refused(part, refusal) for part in _run_parts(resolved, adapter.capabilities(), command)]
+    if isinstance(resolved.agent, Agent):
+        draft = start_draft(resolved, adapter, "run")
+        parts += AgentTranslation(resolved.agent, draft, adapter).parts
     return Explanation(spec.harness, tuple(parts), refusal)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
 from harness.contract.checks import invalid
 from harness.contract.command import Command
@@ -50,6 +51,12 @@ def run_environment(plan: Plan) -> dict[str, str]:
 
 def command_environment(command: Command, *, inherit: bool = True) -> dict[str, str]:
     return child_environment(command.env, inherit=inherit, without=command.unset_env)
+
+
+def located(command: Command) -> Command:
+    """`command`, such that a host finds its program also where only `harness install` has put it."""
+    executable, path_addition = locate(command.cmd, command_environment(command))
+    return replace(command, cmd=executable, env={**command.env, **path_addition}) if path_addition else command
 
 
 def locate(name: str, environment: Mapping[str, str]) -> tuple[str, dict[str, str]]:

@@ -19,7 +19,7 @@ from harness.contract.capabilities import Capabilities
 from harness.contract.checks import check_fields, check_instance, invalid, suggestion
 from harness.contract.command import Command
 from harness.contract.errors import HarnessError
-from harness.contract.spec import RunSpec
+from harness.contract.spec import AgentOptions, RunSpec
 from harness.parsers import Parser
 from harness.process.environment import check_environment
 from harness.process.folders import scratch_folder
@@ -27,6 +27,8 @@ from harness.scope.modes import EXTERNAL, INTERACTIVE, Mode
 from harness.scope.schema import AnswerSchema
 
 MAX_TEXT_CHARACTERS = 32 << 20
+REHEARSAL_VARIABLE = "HARNESS_REHEARSAL"
+"""In the environment of an agent whose model is the scripted one."""
 
 _PATH_FIELDS = ("workdir", "agent", "executable", "config_home", "config_file", "record")
 
@@ -41,14 +43,6 @@ class Plan:
     prompt: str
     """The spec's prompt, with whatever is emulated by asking for it."""
     parser: type[Parser]
-
-
-def build_command(spec: RunSpec, *, interactive: bool = False) -> Command:
-    """The command that `spec` stands for, for a host that will execute it itself.
-
-    With `interactive` it is the CLI's terminal interface, and the prompt may be empty.
-    """
-    return make_plan(spec, "external-terminal" if interactive else "external").command
 
 
 def make_plan(spec: RunSpec, mode: Mode = "run") -> Plan:
@@ -142,7 +136,7 @@ def _check_interactive(spec: RunSpec, adapter: Adapter) -> None:
     if adapter.interactive_args is None:
         raise HarnessError("unsupported-capability", f"interactive: {spec.harness} has no interactive mode")
     for option, feature in features_needed(spec):
-        if feature in ("stdin", "output_schema", "budget", *adapter.headless_only):
+        if feature in adapter.headless_only:
             raise HarnessError("unsupported-capability", f"{option}: {spec.harness} takes it only in a headless run")
 
 
@@ -162,7 +156,7 @@ def features_needed(spec: RunSpec) -> Iterator[tuple[str, str]]:
         yield "instructions_via", "instructions_file"
 
 
-def requested_model(spec: RunSpec) -> str | None:
+def requested_model(spec: AgentOptions) -> str | None:
     return (spec.model or "").strip() or None
 
 

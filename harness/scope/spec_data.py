@@ -31,7 +31,7 @@ def decode_options(data: Mapping[str, Any], *, python_only: Sequence[str]) -> di
             invalid(name, "can only be given from Python, not as data")
     if values.get("native_options") is not None and "harness" in values:
         values["native_options"] = _native_options(values["harness"], values["native_options"])
-    if isinstance(values.get("rehearse"), list | Mapping):
+    if isinstance(values.get("rehearse"), list | Mapping):  # A tuple is a script that has been read already.
         with naming("rehearse"):
             values["rehearse"] = script_from_data(values["rehearse"])
     return values
@@ -50,6 +50,14 @@ def spec_to_data(spec: RunSpec) -> dict[str, Any]:
         data["native_options"] = {"kind": spec.native_options.kind, **data["native_options"]}
     schema: Any = spec.output_schema
     return data | {"output_schema": schema.model_json_schema() if isinstance(schema, type) else plain(schema)}  # type: ignore[attr-defined]
+
+
+def describe_spec(spec: RunSpec) -> dict[str, Any]:
+    """What a record's index says of a spec. Of `env` it has only the names."""
+    options = spec_to_data(spec)
+    shown = {name: options.pop(name) for name in ("harness", "model", "workdir", "prompt")}
+    del options["record"]
+    return {**shown, "options": options, "env_names": sorted(spec.env or ())}
 
 
 def options_class(harness: str) -> type[NativeOptions]:

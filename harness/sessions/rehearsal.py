@@ -13,7 +13,7 @@ from harness.adapters._registry import get_adapter
 from harness.contract.checks import check_fields, invalid
 from harness.contract.script import DEFAULT_SCRIPT, Step
 from harness.parsers._logs import read_json
-from harness.rehearsal.staging import rehearse
+from harness.rehearsal import rehearse
 from harness.scripted_model import ScriptedModel
 from harness.sessions.registry import find_backend
 from harness.sessions.spec import SessionSpec, as_run_spec

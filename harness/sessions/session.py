@@ -10,6 +10,7 @@ import anyio
 import anyio.to_thread
 
 from harness.adapters._registry import get_adapter
+from harness.budget.budget import Budget
 from harness.budget.pricing import load_price_list
 from harness.contract.agent import goal_section
 from harness.contract.checks import check_fields, check_instance, check_value, invalid
@@ -17,6 +18,7 @@ from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
+from harness.runner.output import check_budget_can_hold
 from harness.scope.planning import Plan
 from harness.scope.schema import AnswerSchema
 from harness.sessions.backend import Backend, LoginMethod
@@ -283,7 +285,7 @@ class Session:
     def _new_work(self, plan: Plan) -> Work:
         inbox = Inbox(self._supervisor, self._spec.max_buffered_events)
         work = Work(plan, self._backend.environment, self._supervisor, inbox)
-        work.reading.check_budget_can_hold()
+        check_budget_can_hold(plan, Budget(plan.spec.max_cost_usd))
         return work
 
     def _start(self, plan: Plan, action: Action) -> Turn:

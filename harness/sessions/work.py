@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from harness.budget.budget import Budget
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult, SubprocOutcome
@@ -31,7 +32,9 @@ class Work:
     def __init__(self, plan: Plan, environment: Mapping[str, str], supervisor: Supervisor, inbox: Inbox | None) -> None:
         self.plan = plan
         self.inbox = inbox or Inbox(supervisor, 0)
-        self.reading = OutputProcessor(plan, environment, listening=inbox is not None)
+        self.reading = OutputProcessor(
+            plan, environment, Budget(plan.spec.max_cost_usd, plan.spec.max_tokens), listening=inbox is not None
+        )
         self.parser = self.reading.parser
         self.ending: Ending | None = None
         """Why harness is stopping the turn."""

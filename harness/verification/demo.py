@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import unified_diff
 from pathlib import Path
 
 import psutil
 
-from harness.contract.command import CommandFile
 from harness.contract.result import RunResult
 from harness.contract.script import CallTool, Say, Stall
-from harness.contract.spec import EventCallback, RunSpec
-from harness.process.folders import scratch_folder
-from harness.process.holding import Hold
+from harness.contract.spec import AgentOptions, EventCallback, RunSpec
+from harness.process.steps import drive
 from harness.process.subprocesses import run_subprocess
-from harness.rehearsal.staging import rehearse
 from harness.runner.running import run
+from harness.scope.scope import Scope
 
 PROMPT = "The last page of results is missing. Fix it."
 GRACE_SECONDS = 0.5
@@ -85,12 +82,8 @@ class Runaway:
 @contextmanager
 def scratch_project() -> Iterator[Path]:
     """A folder with a bug in it. It is removed after the block, or if this process dies."""
-    scratch = scratch_folder(f"demo-{os.urandom(8).hex()}")
-    hold = Hold(workdir=None, files=[CommandFile(scratch / _FILE, _SOURCE)], scratch=scratch)
-    try:
-        yield scratch
-    finally:
-        hold.release()
+    with Scope(AgentOptions(), "run") as scope:
+        yield drive(scope.private_folder({_FILE: _SOURCE}))
 
 
 def repair(project: Path, on_event: EventCallback | None) -> Repair:
@@ -98,8 +91,7 @@ def repair(project: Path, on_event: EventCallback | None) -> Repair:
     spec = RunSpec(
         "builtin", PROMPT, project, permission_policy="edit", timeout_seconds=_TIMEOUT_SECONDS, on_event=on_event
     )
-    with rehearse(spec, [step for reply in _REPLIES for step in (_PAUSE, reply)]) as rehearsal:
-        result = run(rehearsal.spec)
+    result = run(replace(spec, rehearse=[step for reply in _REPLIES for step in (_PAUSE, reply)]))
     diff = list(unified_diff(_SOURCE.splitlines(), (project / _FILE).read_text().splitlines(), n=0))
     return Repair(result, diff[3:])  # After the headers.
 

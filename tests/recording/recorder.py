@@ -10,8 +10,7 @@ from pathlib import Path
 from harness import get_adapter
 from harness.contract.data import plain
 from harness.process.folders import data_folder, temporary_folder
-from harness.rehearsal import Say
-from harness.rehearsal.staging import _HARMLESS_VARIABLES
+from harness.rehearsal import _HARMLESS_VARIABLES, Say
 from harness.verification.scenarios.answers import ANSWER, WRITE, begin_writing
 from harness.verification.scenarios.endings import REFUSED_KEY, STUBBORN_FILES, cancel_in_mid_tool
 from harness.verification.scenarios.scenario_run import (

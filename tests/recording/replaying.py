@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from harness import RunSpec, SubprocOutcome, run
+from harness.budget.budget import Budget
 from harness.process.folders import scratch_folder
 from harness.runner.output import OutputProcessor
 from harness.scope.planning import make_plan
@@ -51,7 +52,7 @@ class Replay:
 
     def parse(self, contents, split=lambda data: [data]):
         """The result and the Events of these contents, with no process. `split` cuts a stream into chunks."""
-        reading = OutputProcessor(self._plan, self._plan.command.env, listening=True)
+        reading = OutputProcessor(self._plan, self._plan.command.env, Budget(), listening=True)
         _write_files(contents, self._roots)
         for stream in STREAMS:
             for chunk in split(contents[stream].encode()):

@@ -200,6 +200,7 @@ export interface Command {
   files: Array<CommandFile>;
   scratch: string | null;
   runId: string;
+  warnings: Array<string>;
 }
 
 export interface CommandFile {

@@ -1,17 +1,15 @@
 from harness.cli.flags import Json
-from harness.cli.hosting import NEED_A_SUPERVISOR, Interactive, hosted_spec
+from harness.cli.hosting import Interactive, hosted_command, with_host_flags
 from harness.cli.output import STDOUT, print_json
-from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
+from harness.cli.run_flags import Prompt, RunFlags
 from harness.contract.errors import HarnessError
 from harness.hosts.shell import shell_line
-from harness.scope.planning import build_command
 
 
-@with_run_flags(without=NEED_A_SUPERVISOR)
+@with_host_flags
 def command(prompt: Prompt = None, *, interactive: Interactive = None, as_json: Json = False, flags: RunFlags) -> None:
     """Print the command that a run stands for, as one line for a shell. Nothing is started or written."""
-    spec = hosted_spec(flags, prompt, interactive=bool(interactive))
-    built = build_command(spec, interactive=bool(interactive))
+    spec, built = hosted_command(flags, prompt, interactive=bool(interactive))
     if as_json:
         print_json(built.to_dict())
     elif built.files or built.scratch:

@@ -6,14 +6,13 @@ import typer
 from harness.cli import values
 from harness.cli.files import read_object
 from harness.cli.flags import Json
-from harness.cli.hosting import NEED_A_SUPERVISOR, Interactive, hosted_spec
+from harness.cli.hosting import Interactive, hosted_command, with_host_flags
 from harness.cli.output import STDOUT, print_json
-from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
+from harness.cli.run_flags import Prompt, RunFlags
 from harness.contract.checks import invalid
 from harness.hosts.preparing import command_from_data, prepare_for_host
 from harness.hosts.shell import shell_line
 from harness.process.live_runs import release_hold
-from harness.scope.planning import build_command
 
 CommandFile = Annotated[
     str | None, typer.Option("--command", metavar="FILE", help="What `harness command --json` printed, for a spec.")
@@ -23,7 +22,7 @@ HostPid = Annotated[
 ]
 
 
-@with_run_flags(without=NEED_A_SUPERVISOR)
+@with_host_flags
 def command(
     prompt: Prompt = None,
     *,
@@ -39,8 +38,8 @@ def command(
     """
     host = os.getppid() if host_pid is None else values.whole_number("--host-pid", host_pid)
     if command_file is None:
-        spec = hosted_spec(flags, prompt, interactive=bool(interactive))
-        built, inherit_env = build_command(spec, interactive=bool(interactive)), spec.inherit_env
+        spec, built = hosted_command(flags, prompt, interactive=bool(interactive))
+        inherit_env = spec.inherit_env
     elif flags.data(prompt, harness="") == {"workdir": ".", "harness": ""}:
         built, inherit_env = command_from_data(read_object("--command", command_file)), True
     else:

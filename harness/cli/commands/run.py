@@ -3,7 +3,6 @@ from dataclasses import replace
 from harness.cli.exits import FAILED, OK, READER_LEFT
 from harness.cli.flags import Events, Json
 from harness.cli.output import STDOUT, cancel_when_reader_leaves, print_json
-from harness.cli.rehearsing import Rehearse, Script, rehearsing, steps_of
 from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
 from harness.cli.signals import cancel_on_signal
 from harness.contract.events import Event
@@ -13,26 +12,16 @@ from harness.runner.running import run
 
 
 @with_run_flags()
-def command(
-    prompt: Prompt = None,
-    *,
-    as_json: Json = False,
-    events: Events = False,
-    rehearse: Rehearse = False,
-    script: Script = None,
-    flags: RunFlags,
-) -> int:
+def command(prompt: Prompt = None, *, as_json: Json = False, events: Events = False, flags: RunFlags) -> int:
     """Run an agent on a prompt.
 
     The answer goes to stdout, progress to stderr. Exits 0 if the run was ok, 1 if it failed, 2 if it was refused.
     """
-    steps = steps_of(rehearse, script)
-    with rehearsing(flags.spec(prompt), steps) as spec:
-        cancel_when_reader_leaves(cancel := cancel_on_signal())
-        spec = replace(spec, cancel=cancel)
-        if as_json or events:
-            return _run_for_a_program(replace(spec, on_event=_print_event if events else None))
-        return _run_for_a_person(spec)
+    spec = replace(flags.spec(prompt), cancel=(cancel := cancel_on_signal()))
+    cancel_when_reader_leaves(cancel)
+    if as_json or events:
+        return _run_for_a_program(replace(spec, on_event=_print_event if events else None))
+    return _run_for_a_person(spec)
 
 
 def _run_for_a_program(spec: RunSpec) -> int:

@@ -9,7 +9,6 @@ from harness.cli import values
 from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
 from harness.cli.output import STDERR, STDOUT, cancel_when_reader_leaves, print_json
-from harness.cli.rehearsing import Rehearse, Script, rehearsal_of
 from harness.cli.reports.workflow import print_ending, print_step
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.signals import cancel_on_signal
@@ -24,7 +23,7 @@ def _option(*names: str, metavar: str | None = None, help: str, panel: str | Non
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
 
 
-@with_run_flags(without=("agent", "resume", "max_cost_usd", "record", "stdin", "backend"))
+@with_run_flags(mode="workflow", without=("agent", "resume", "max_cost_usd", "record", "stdin", "backend"))
 def command(
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="An agent's folder, or a collection of them.")],
     workflow: Annotated[str, typer.Argument(metavar="NAME", help="One of the agent's workflows.")],
@@ -37,8 +36,6 @@ def command(
     max_cost_usd: Annotated[str | None, _option(metavar="USD", help="For all steps, resumes included.")] = None,
     native: Annotated[bool, _option("--native", help="Approve a script workflow, for the CLI to run.")] = False,
     bundle: Annotated[str | None, _option(metavar="DIR", help="Only save a script workflow in this project.")] = None,
-    rehearse: Rehearse = False,
-    script: Script = None,
     as_json: Json = False,
     resume: Annotated[str | None, _option(metavar="ID", help="Go on with this run.", panel=_PANEL)] = None,
     answer: Annotated[str | None, _option(metavar="TEXT", help="To its open question.", panel=_PANEL)] = None,
@@ -66,7 +63,7 @@ def command(
     if max_cost_usd is not None:
         spec = replace(spec, max_cost_usd=values.number("--max-cost-usd", max_cost_usd))
     options: dict[str, Any] = {"answer": answer, "interrupted": interrupted, "accept_new_digest": accept_new_digest}
-    options |= {"native": native, "rehearse": rehearsal_of(rehearse, script)}
+    options["native"] = native
     if fail_fast is not None:
         options["fail_fast"] = fail_fast
     if args is not None:

@@ -64,7 +64,7 @@ class ResumedRuns(Backend):
 
     async def take_turn(self, prompt: str) -> RunResult:
         try:
-            self._run = Run(make_plan(self._spec_of(self.work.plan)), [self._pass_on])
+            self._run = Run(self._spec_of(self.work.plan), [self._pass_on])
             result = await drive_async(self._run.steps())
         except HarnessError as refusal:
             raise Refused("the turn", refusal.message) from None
@@ -74,7 +74,7 @@ class ResumedRuns(Backend):
 
     async def interrupt(self) -> None:
         if self._run is not None:
-            self._run.process.stop("cancelled", "the turn was interrupted")
+            self._run.stop("cancelled", "the turn was interrupted")
 
     def _spec_of(self, turn: Plan) -> RunSpec:
         return replace(turn.spec, prompt=turn.prompt, resume=self.reference.session_id)

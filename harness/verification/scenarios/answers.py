@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from harness.contract.script import CallTool, Say, Shell, Step
 from harness.contract.spec import RunSpec
-from harness.rehearsal.staging import rehearse
+from harness.rehearsal import rehearse
 from harness.verification.scenarios.scenario_run import ScenarioRun, WithoutShell
 
 ANSWER = "All is in order."

@@ -13,7 +13,7 @@ import psutil
 from harness.contract.script import HttpError, Say, Shell, Stall, Step
 from harness.contract.spec import RunSpec
 from harness.process.file_lock import is_locked
-from harness.rehearsal.staging import Rehearsal, rehearse
+from harness.rehearsal import Rehearsal, rehearse
 from harness.verification.scenarios.answers import ANSWER, INSTRUCTIONS, begin_writing
 from harness.verification.scenarios.scenario_run import TIMEOUT_SECONDS, ObservedRun, ScenarioRun
 

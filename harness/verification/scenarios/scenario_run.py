@@ -19,7 +19,7 @@ from harness.contract.script import Say, Shell, Step
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.process.steps import drive
-from harness.rehearsal.staging import Rehearsal, allow_shell, rehearse
+from harness.rehearsal import Rehearsal, allow_shell, rehearse
 from harness.runner.running import Run
 from harness.scope.planning import make_plan
 from harness.scripted_model import LedgerEntry, Request
@@ -54,9 +54,9 @@ def run_with_events(spec: RunSpec) -> tuple[RunResult, list[Event]]:
     def listen(event: Event) -> None:
         events.append(event)
         if event.kind == "warning" and (event.text or "").startswith("retrying after auth"):
-            run.process.stop("wall", "it ran out of time")
+            run.stop("wall", "it ran out of time")
 
-    run = Run(make_plan(spec), [listen])
+    run = Run(spec, [listen])
     return drive(run.steps()), events
 
 

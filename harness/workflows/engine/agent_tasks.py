@@ -9,49 +9,50 @@ from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
+from harness.process.steps import Steps
 from harness.records.reading import result_from_data
-from harness.runner.running import run, run_async
+from harness.runner.running import Run
 from harness.scope.schema import AnswerSchema
+from harness.scope.scope import Scope
 from harness.workflows.engine.history import History
 from harness.workflows.engine.journal import RunJournal
 
 
-def run_agent(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
-    """The run of a requested operation: the recorded one, or else a new one. Either way it has no streams.
+def run_agent(
+    scope: Scope,
+    journal: RunJournal,
+    key: str,
+    spec: RunSpec,
+    *,
+    review: Callable[[RunResult], RunResult] = lambda result: result,
+    on_spend: Callable[[], object] = lambda: None,
+) -> Steps[RunResult]:
+    """The run of a requested operation: the recorded one, or else a new one in `scope`. Either way it has no streams.
 
-    If it is ok, the operation's result is its `data`, or its `text` where the spec has no schema.
+    If it is ok, the operation's result is its `data`, or its `text` where the spec has no schema. `review` has the
+    last word on a new run, before it is recorded.
     """
+
+    def note_spend(so_far: Spend) -> None:
+        journal.note_spend(key, so_far)
+        on_spend()
+
     if journal.history.operations[key].state != "finished":
         journal.begin(key)
         try:
-            result = run(spec)
+            result = review((yield from Run(spec, parent=scope, on_spend=note_spend).steps()))
         except HarnessError as refusal:
             journal.fail(key, refusal.message)
             raise
-        _settle(journal, key, spec, result)
-    return _last_run(journal, key, spec)
-
-
-async def run_agent_async(
-    journal: RunJournal, key: str, spec: RunSpec, review: Callable[[RunResult], RunResult] = lambda result: result
-) -> RunResult:
-    """`review` has the last word on a new run, before it is recorded."""
-    if journal.history.operations[key].state != "finished":
-        journal.begin(key)
-        try:
-            result = review(await run_async(spec))
-        except HarnessError as refusal:
-            journal.fail(key, refusal.message)
-            raise
-        _settle(journal, key, spec, result)
+        _record(journal, key, spec, result)
     return _last_run(journal, key, spec)
 
 
 def total_spend(history: History) -> Spend:
     """Of every agent run in all executions: failed ones too, and killed ones as far as it was noted."""
     runs = (result_from_data(data) for operation in history.operations.values() for data in operation.runs)
-    unsettled = (spend for operation in history.operations.values() for spend in operation.unsettled)
-    return sum([*map(spend_of, runs), *unsettled], Spend())
+    unfinished_spend = (spend for operation in history.operations.values() for spend in operation.unfinished_spend)
+    return sum([*map(_spend_of, runs), *unfinished_spend], Spend())
 
 
 def is_spend_partial(history: History) -> bool:
@@ -63,7 +64,7 @@ def is_spend_partial(history: History) -> bool:
     )
 
 
-def _settle(journal: RunJournal, key: str, spec: RunSpec, result: RunResult) -> None:
+def _record(journal: RunJournal, key: str, spec: RunSpec, result: RunResult) -> None:
     trace = replace(result, stdout="", stderr="").to_dict()
     if result.ok:
         journal.finish(key, trace["text" if spec.output_schema is None else "data"], run=trace)
@@ -78,7 +79,7 @@ def _last_run(journal: RunJournal, key: str, spec: RunSpec) -> RunResult:
     return result
 
 
-def spend_of(result: RunResult) -> Spend:
+def _spend_of(result: RunResult) -> Spend:
     usage = result.usage
     parts = usage.cache_read, usage.cache_write, usage.reasoning
     return Spend(result.tokens_in, result.tokens_out, *parts, result.cost_usd)

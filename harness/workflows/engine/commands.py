@@ -8,7 +8,9 @@ from typing import Literal, Unpack
 from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome
 from harness.contract.spec import StrPath
-from harness.process.subprocesses import SubprocessOptions, run_subprocess, run_subprocess_async
+from harness.process.steps import Steps
+from harness.process.subprocesses import SubprocessOptions
+from harness.scope.scope import Scope
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
 
@@ -27,20 +29,7 @@ class CommandResult:
 
 
 def run_command(
-    journal: RunJournal, key: str, command: str, *, cwd: StrPath, **options: Unpack[SubprocessOptions]
-) -> CommandResult:
-    """The result of a requested operation: the recorded one, or else that of running `command` with `sh` now."""
-    if _begin(journal, key, command):
-        try:
-            outcome = run_subprocess(["/bin/sh", "-c", command], cwd=cwd, **options)
-        except HarnessError as refusal:
-            journal.fail(key, refusal.message)
-            raise
-        journal.finish(key, asdict(_result(journal, key, command, outcome)))
-    return CommandResult(**journal.history.operations[key].result)
-
-
-async def run_command_async(
+    scope: Scope,
     journal: RunJournal,
     key: str,
     command: str,
@@ -48,11 +37,14 @@ async def run_command_async(
     cwd: StrPath,
     must_succeed: bool = False,
     **options: Unpack[SubprocessOptions],
-) -> CommandResult:
-    """With `must_succeed`, any status but 0 leaves the operation unfinished, so that a resume tries it again."""
+) -> Steps[CommandResult]:
+    """The result of a requested operation: the recorded one, or else that of running `command` with `sh` now.
+
+    With `must_succeed`, any status but 0 leaves the operation unfinished, so that a resume tries it again.
+    """
     if _begin(journal, key, command):
         try:
-            outcome = await run_subprocess_async(["/bin/sh", "-c", command], cwd=cwd, **options)
+            outcome = yield from scope.run_command(["/bin/sh", "-c", command], cwd=cwd, **options)
         except HarnessError as refusal:
             journal.fail(key, refusal.message)
             raise

@@ -42,14 +42,14 @@ class Operation:
     result: Any = None
     interruptions: int = 0
     """How often it was begun again without having come to an end."""
-    unsettled: list[Spend] = field(default_factory=list)
+    unfinished_spend: list[Spend] = field(default_factory=list)
     """What each attempt that has no run is known to have spent."""
     runs: list[Mapping[str, Any]] = field(default_factory=list)
     """The agent run of each attempt that came to an end, as the JSON of a RunResult."""
     is_loose: bool = False
     """It is replayed if the program asks for the same again, but the program need not."""
     requested_at: int = 0
-    settled_at: int = 0
+    ended_at: int = 0
     """These two count entries, so they tell what came after what."""
 
 
@@ -94,12 +94,12 @@ class History:
                 operation = self.operations[entry["key"]]
                 operation.interruptions += operation.state == "began"
                 operation.state = "began"
-                operation.unsettled.append(Spend())
+                operation.unfinished_spend.append(Spend())
             case "spent":
-                self.operations[entry["key"]].unsettled[-1] = Spend(**entry["spend"])
+                self.operations[entry["key"]].unfinished_spend[-1] = Spend(**entry["spend"])
             case "finished" | "failed":
-                _settle(operation := self.operations[entry["key"]], entry)
-                operation.settled_at = self.entries
+                _end_attempt(operation := self.operations[entry["key"]], entry)
+                operation.ended_at = self.entries
             case "loosened":
                 for key in entry["keys"]:
                     self.operations[key].is_loose = True
@@ -130,11 +130,11 @@ def read_history(path: Path, *, kind: str) -> History:
     return history
 
 
-def _settle(operation: Operation, entry: Mapping[str, Any]) -> None:
+def _end_attempt(operation: Operation, entry: Mapping[str, Any]) -> None:
     if entry["type"] == "finished":
         operation.state, operation.result = "finished", entry["result"]
     else:
         operation.state = "requested"
     if "run" in entry:
         operation.runs.append(entry["run"])
-        del operation.unsettled[-1:]
+        del operation.unfinished_spend[-1:]

@@ -94,18 +94,18 @@ class RunJournal:
             self._append("loosened", keys=sorted(keys))
 
     def begin(self, key: str) -> None:
-        self._settle("began", key)
+        self._append_to("began", key)
 
     def note_spend(self, key: str, so_far: Spend) -> None:
         """So that an attempt that is killed still counts."""
-        self._settle("spent", key, spend=plain(so_far))
+        self._append_to("spent", key, spend=plain(so_far))
 
     def finish(self, key: str, result: Any, **trace: Any) -> None:
-        self._settle("finished", key, result=result, **trace)
+        self._append_to("finished", key, result=result, **trace)
 
     def fail(self, key: str, reason: str, **trace: Any) -> None:
         """End an attempt with no result. The operation may be begun again."""
-        self._settle("failed", key, reason=reason, **trace)
+        self._append_to("failed", key, reason=reason, **trace)
 
     def require(self, claim: str, *, passed: bool, evidence_digest: str | None = None) -> None:
         if Requirement(claim, passed, evidence_digest) not in self.history.requirements:
@@ -133,7 +133,7 @@ class RunJournal:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _settle(self, type: str, key: str, **fields: Any) -> None:
+    def _append_to(self, type: str, key: str, **fields: Any) -> None:
         if self.history.operations[key].state == "finished":
             reject("duplicate-response", f"{key!r} already has its result")
         self._append(type, key=key, **fields)

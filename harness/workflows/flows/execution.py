@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,22 +13,20 @@ import anyio
 
 from harness.agents.definition import Agent
 from harness.contract.errors import HarnessError
-from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult
-from harness.contract.script import Step as ScriptStep
 from harness.contract.spec import RunSpec
+from harness.process.steps_async import drive_async
 from harness.process.subprocesses import SubprocessOptions
 from harness.records.reading import result_from_data
 from harness.scope.planning import make_plan
 from harness.scope.schema import AnswerSchema
-from harness.workflows.engine.agent_tasks import run_agent_async
-from harness.workflows.engine.commands import CommandResult, run_command_async
+from harness.scope.scope import Scope
+from harness.workflows.engine.agent_tasks import run_agent
+from harness.workflows.engine.commands import CommandResult, run_command
 from harness.workflows.engine.history import Operation
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
-from harness.workflows.engine.staging import staged
-from harness.workflows.flows.budget import Budget, Tally
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepResult, WorkflowStatus, label
@@ -46,7 +43,6 @@ class WorkflowSettings:
     agent: Agent
     concurrency: int
     fail_fast: bool
-    rehearse: bool | Sequence[ScriptStep]
     ask: Asker | None
 
 
@@ -63,15 +59,17 @@ class Halted(BaseException):
 
 
 class Execution:
-    def __init__(self, journal: RunJournal, settings: WorkflowSettings, on_step: Callable[[StepResult], None]) -> None:
-        self.journal, self.settings = journal, settings
+    def __init__(
+        self, scope: Scope, journal: RunJournal, settings: WorkflowSettings, on_step: Callable[[StepResult], None]
+    ) -> None:
+        self.scope, self.journal, self.settings = scope, journal, settings
         self.steps: dict[str, StepResult] = {}
-        self.warnings: list[str] = []
+        self.warnings = list(scope.warnings)
         self.ending: Conclusion | HarnessError | None = None
         """The first reason to stop is the one reported."""
         self.has_ended = anyio.Event()
         self._on_step = on_step
-        self._budget = Budget(settings.spec, journal.history)
+        self._unpriced_step: str | None = None
         self._workdir_queue = WorkdirQueue(settings.concurrency)
         self._asking = anyio.Lock()
         self._underway: dict[anyio.CancelScope, anyio.Event] = {}
@@ -113,14 +111,16 @@ class Execution:
         schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema).json_schema
         async with self._operation(step, {**request, "output_schema": schema}) as operation:
             if operation.state == "finished":
-                self._report_run(step, await run_agent_async(self.journal, step.key, spec), replayed=True)
+                self._report_run(
+                    step, await drive_async(run_agent(self.scope, self.journal, step.key, spec)), replayed=True
+                )
             elif keep_failure and operation.state == "requested" and operation.runs:
                 if (kept := result_from_data(operation.runs[-1])).termination == "cancelled":
                     await anyio.sleep(_HEAD_START_SECONDS)  # For the sibling whose failure stopped it.
                 self._report_run(step, kept, replayed=True)
             else:
                 async with self._workdir_queue.take(alone=plan.command.instructions_file is not None):
-                    if refusal := self._budget.refusal():
+                    if refusal := self._reason_to_start_no_agent():
                         self.halt(Conclusion("failed", refusal))
                     await run_shielded(lambda cancel: self._run(step, spec, cancel, review))
         return self.steps[step.key]
@@ -139,8 +139,16 @@ class Execution:
                     self.report(step)
                 try:
                     options = {**_command_options(spec, values), **options}
-                    result = await run_command_async(
-                        self.journal, step.key, command, cwd=spec.workdir, must_succeed=must_succeed, **options
+                    result = await drive_async(
+                        run_command(
+                            self.scope,
+                            self.journal,
+                            step.key,
+                            command,
+                            cwd=spec.workdir,
+                            must_succeed=must_succeed,
+                            **options,
+                        )
                     )
                 except HarnessError as refusal:
                     if operation.state == "began":
@@ -161,7 +169,9 @@ class Execution:
             if not replayed and self.settings.ask:
                 typed = await on_daemon_thread(partial(self.settings.ask, question))
             if (answer := ask_user(self.journal, step.key, question, lambda _: typed)) is None:
-                async with self._workdir_queue.take(alone=True):  # What is being paid for may finish.
+                async with self._workdir_queue.take(
+                    alone=True
+                ):  # Running agents finish first, or their cost is wasted.
                     self.halt(Conclusion("paused", Failure("incomplete", _open_question(question))))
             self.report(step, status="ok", output=answer, replayed=replayed)
         return answer
@@ -190,25 +200,21 @@ class Execution:
         self, step: StepResult, spec: RunSpec, cancel: threading.Event, review: Callable[[RunResult], RunResult]
     ) -> None:
         self.report(step)
-        with staged(self._budget.applied_to(spec), self.settings.rehearse) as spec:
-            spec = replace(spec, cancel=cancel, on_event=self._listener(step.key, spec))
-            result = await run_agent_async(self.journal, step.key, spec, review)
-        self._budget.settle(step.key, result)
+        spec = replace(spec, cancel=cancel)
+        steps = run_agent(self.scope, self.journal, step.key, spec, review=review, on_spend=self._end_if_over_budget)
+        if (result := await drive_async(steps)).cost_usd is None and (result.ok or result.tokens_in):
+            self._unpriced_step = step.key
         self._report_run(step, result, was_stopped=cancel.is_set())
 
-    def _listener(self, key: str, spec: RunSpec) -> Callable[[Event], Any]:
-        tally = Tally(spec)
+    def _end_if_over_budget(self) -> None:
+        """Agents are stopped by the budget itself. This stops the commands and the program too."""
+        if exceeded := self.scope.budget.exceeded():
+            self.end(Conclusion("failed", exceeded))
 
-        async def listen(event: Event) -> None:
-            if event.kind == "usage":
-                self.journal.note_spend(key, so_far := tally.add(event))
-                self._budget.note(key, so_far)
-                if overspending := self._budget.overspending():
-                    self.end(Conclusion("failed", overspending))
-            if spec.on_event and inspect.isawaitable(reply := spec.on_event(event)):
-                await reply
-
-        return listen
+    def _reason_to_start_no_agent(self) -> Failure | None:
+        if self._unpriced_step and self.scope.budget.caps_cost:
+            return Failure("budget", f"max_cost_usd cannot be held: the cost of step {self._unpriced_step} is unknown")
+        return self.scope.budget.exhausted()
 
     def _report_run(
         self, step: StepResult, run: RunResult, *, replayed: bool = False, was_stopped: bool = False

@@ -9,10 +9,9 @@ import anyio
 from harness.contract.checks import invalid, naming
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
-from harness.runner.running import Run
-from harness.scope.planning import make_plan
+from harness.runner.running import dry_run
+from harness.scope.scope import Scope
 from harness.workflows.engine.history import Kind
-from harness.workflows.engine.staging import staged
 from harness.workflows.flows.definition import INPUT, Graph, GraphStep
 from harness.workflows.flows.execution import Conclusion, Execution, WorkflowSettings
 from harness.workflows.flows.options import step_spec
@@ -21,33 +20,31 @@ from harness.workflows.flows.results import StepResult, StepStatus, blame
 from harness.workflows.flows.tasks import gather
 
 
-def check_graph(graph: Graph, settings: WorkflowSettings, args: object) -> None:
+def check_graph(graph: Graph, scope: Scope, settings: WorkflowSettings, args: object) -> None:
     """Refuse now whatever would be refused after the first steps had been paid for."""
     for step in graph.steps:
         with naming(f"step {step.name}"):
             if INPUT in step.needs and args is None:
                 invalid("{input}", "has no value, since the workflow was given no input")
             if step.command is None:
-                spec = step_spec(settings.spec, settings.agent, step.agent, "Any prompt.", step.options)
-                with staged(spec, settings.rehearse) as spec:
-                    Run(make_plan(spec))
+                dry_run(step_spec(settings.spec, settings.agent, step.agent, "", step.options), scope)
 
 
 async def run_graph(graph: Graph, execution: Execution, args: object) -> Conclusion:
     values = {INPUT: as_text(args)}
-    settled = {step.name: anyio.Event() for step in graph.steps}
+    is_over = {step.name: anyio.Event() for step in graph.steps}
     execution.steps |= {step.name: _trace(step, step.command or step.text, status="skipped") for step in graph.steps}
 
     async def do(step: GraphStep) -> None:
         for name in step.needs - {INPUT}:
-            await settled[name].wait()
+            await is_over[name].wait()
         if step.needs <= values.keys():
             result = await _perform(step, execution, values)
             if result.ok:
                 values[step.name] = result.output or ""
             elif execution.settings.fail_fast:
                 execution.halt(Conclusion("failed", blame(result)))
-        settled[step.name].set()
+        is_over[step.name].set()
 
     await gather([partial(do, step) for step in graph.steps])
     last = execution.steps[_last_step(graph).name]

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ import anyio
 
 from harness.adapters._registry import get_adapter
 from harness.agents.definition import Agent
+from harness.budget.budget import Budget
 from harness.contract.checks import check_fields, check_keys, check_value, invalid
 from harness.contract.data import plain
 from harness.contract.events import Event
@@ -23,7 +23,8 @@ from harness.contract.script import Step as ScriptStep
 from harness.contract.spec import RunSpec
 from harness.process.launch import check_folder
 from harness.records.reading import Record
-from harness.records.writing import RecordWriter
+from harness.scope.scope import Scope
+from harness.workflows.engine.agent_tasks import total_spend
 from harness.workflows.engine.commands import Remedy, resolve_interrupted
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
@@ -51,7 +52,7 @@ class WorkflowOptions(TypedDict, total=False):
     native: bool
     """Approve a script, for the CLI to run."""
     rehearse: bool | Sequence[ScriptStep]
-    """Run each step against a scripted model, which follows this script if it is one."""
+    """The same as the spec's own `rehearse`. Each step plays the script from its start."""
     ask: Asker | None
     on_step: Callable[[StepResult], object] | None
     """Called as each step starts and ends."""
@@ -69,12 +70,15 @@ def run_workflow(workflow: str | Main, spec: RunSpec, **options: Unpack[Workflow
 
     The spec's prompt is the input, and may be empty. Its `resume` is the id of a workflow's run, and its budgets are
     for the whole of that run. Its other fields are each step's defaults.
+
+    Raises `HarnessError` if the workflow cannot be started or resumed. A step's failure, a pause or the spec's `cancel`
+    gives a result, which says whether the run can be resumed.
     """
     return anyio.run(partial(run_workflow_async, workflow, spec, **options))
 
 
 async def run_workflow_async(workflow: str | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]) -> WorkflowResult:
-    """`run_workflow` for asyncio and trio."""
+    """`run_workflow` for asyncio and trio. Cancellation stops every step before it propagates, and can be resumed."""
     started = time.monotonic()
     _check(spec, options)
     earlier = None if spec.resume is None else storing.find_run(spec.resume, spec.record)
@@ -85,17 +89,24 @@ async def run_workflow_async(workflow: str | Main, spec: RunSpec, **options: Unp
         "workflow": loaded.name if loaded else getattr(workflow, "__name__", "workflow"),
         "input": _input(spec, options, earlier.index["input"] if earlier else loaded and loaded.args),
         "workdir": os.path.realpath(spec.workdir),
-        "rehearsal": settings.rehearse is not False,
+        "rehearsal": settings.spec.rehearse is not False,
     }
-    body = _body(loaded or cast(Main, workflow), settings, identity["input"])
-    source = storing.manifest(loaded.sources if loaded else {}, settings.agent)
-    with _opened(earlier, settings, source, identity, options) as (journal, writer):
-        for_steps = replace(settings.spec, resume=None, cancel=None, record=writer.folder / storing.STEPS)
-        execution = Execution(journal, replace(settings, spec=for_steps), partial(_announce, writer, options))
+    budget = Budget(settings.spec.max_cost_usd, settings.spec.max_tokens, owner="workflow")
+    async with Scope(settings.spec, "workflow", budget=budget) as scope:
+        body = _body(loaded or cast(Main, workflow), scope, settings, identity["input"])
+        source = storing.manifest(loaded.sources if loaded else {}, settings.agent)
+        if earlier is None:
+            journal = storing.begin_run(scope, settings, source, identity)
+        else:
+            journal = _resume(scope, earlier, source, identity, options)
+            storing.reopen_record(scope, earlier, settings, identity)
+        assert scope.record is not None
+        for_steps = replace(settings.spec, resume=None, cancel=None, record=scope.record.folder / storing.STEPS)
+        execution = Execution(scope, journal, replace(settings, spec=for_steps), partial(_announce, scope, options))
         if on_start := options.get("on_start"):
             on_start(journal.history.run_id)
         await execute(execution, partial(body, execution, plain(identity["input"])), spec.cancel)
-        return conclude(execution, writer, time.monotonic() - started)
+        return conclude(execution, scope.record, time.monotonic() - started)
 
 
 def _check(spec: RunSpec, options: WorkflowOptions) -> None:
@@ -124,12 +135,13 @@ def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -
     if earlier:  # A cap that is not repeated is not lifted.
         caps = {name: getattr(spec, name) or earlier.index["options"][name] for name in ("max_cost_usd", "max_tokens")}
         spec = replace(spec, **caps)
+    if (rehearse := options.get("rehearse", False)) is not False:
+        spec = replace(spec, rehearse=rehearse)
     return WorkflowSettings(
         spec=replace(spec, agent=agent, workdir=os.path.abspath(spec.workdir)),
         agent=agent,
         concurrency=options.get("concurrency", pace["concurrency"]),
         fail_fast=options.get("fail_fast", pace["fail_fast"]),
-        rehearse=options.get("rehearse", False),
         ask=options.get("ask"),
     )
 
@@ -145,40 +157,31 @@ def _input(spec: RunSpec, options: WorkflowOptions, default: object) -> Any:
         invalid("args", f"must be JSON data: {error}")
 
 
-def _body(workflow: Workflow | Main, settings: WorkflowSettings, args: object) -> Body:
+def _body(workflow: Workflow | Main, scope: Scope, settings: WorkflowSettings, args: object) -> Body:
     if not isinstance(workflow, Workflow):
         check_value("workflow", workflow, Callable)
         return partial(run_program, workflow)
     if isinstance(workflow.body, Graph):
-        check_graph(workflow.body, replace(settings, spec=replace(settings.spec, resume=None)), args)
+        check_graph(workflow.body, scope, replace(settings, spec=replace(settings.spec, resume=None)), args)
         return partial(run_graph, workflow.body)
     if isinstance(workflow.body, Program):
         return partial(run_program, import_main(workflow.body))
     return partial(run_script, workflow, workflow.body)
 
 
-@contextmanager
-def _opened(
-    earlier: Record | None,
-    settings: WorkflowSettings,
-    source: str,
-    identity: Mapping[str, Any],
-    options: WorkflowOptions,
-) -> Iterator[tuple[RunJournal, RecordWriter]]:
-    if earlier is None:
-        with storing.begin_run(settings, source, identity) as opened:
-            yield opened
-        return
+def _resume(
+    scope: Scope, earlier: Record, source: str, identity: Mapping[str, Any], options: WorkflowOptions
+) -> RunJournal:
     accept_new = options.get("accept_new_digest", False)
-    with storing.reopen_journal(earlier, source, identity, accept_new=accept_new) as journal:
-        if (outcome := journal.history.outcome) and outcome.status != "completed":
-            reject("run-closed", f"run {earlier.run_id} is {outcome.status} for good: {outcome.reason}")
-        if (answer := options.get("answer")) is not None:
-            _answer(journal, answer)
-        if remedy := options.get("interrupted"):
-            resolve_interrupted(journal, remedy)
-        with storing.ReopenedRecord(earlier, settings, identity) as writer:
-            yield journal, writer
+    journal = storing.reopen_journal(scope, earlier, source, identity, accept_new=accept_new)
+    if (outcome := journal.history.outcome) and outcome.status != "completed":
+        reject("run-closed", f"run {earlier.run_id} is {outcome.status} for good: {outcome.reason}")
+    if (answer := options.get("answer")) is not None:
+        _answer(journal, answer)
+    if remedy := options.get("interrupted"):
+        resolve_interrupted(journal, remedy)
+    scope.budget.update(total_spend(journal.history))
+    return journal
 
 
 def _answer(journal: RunJournal, answer: str) -> None:
@@ -190,8 +193,8 @@ def _answer(journal: RunJournal, answer: str) -> None:
     reject("no-pending-operation", "this run is not waiting for an answer")
 
 
-def _announce(writer: RecordWriter, options: WorkflowOptions, step: StepResult) -> None:
+def _announce(scope: Scope, options: WorkflowOptions, step: StepResult) -> None:
     state = "replayed" if step.replayed else step.status
-    writer.event(Event("other", text=f"step {label(step.key, step.name)}: {state}"))
+    scope.emit(Event("other", text=f"step {label(step.key, step.name)}: {state}"))
     if on_step := options.get("on_step"):
         on_step(step)

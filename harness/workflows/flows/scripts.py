@@ -60,8 +60,8 @@ async def run_script(workflow: Workflow, script: Script, execution: Execution, a
     spec = execution.spec_for(MAIN, prompt + as_text(call), {})
     watch = _Watch(call, spec)
     spec = replace(spec, extra_args=(*spec.extra_args, f"--allowedTools={_TOOL}"), on_event=watch.see)
-    if execution.settings.rehearse is True:
-        execution.settings = replace(execution.settings, rehearse=[CallTool(_TOOL, call), Say("A rehearsal.")])
+    if spec.rehearse is True:
+        spec = replace(spec, rehearse=[CallTool(_TOOL, call), Say("A rehearsal.")])
     step = StepResult(key=workflow.name, name=workflow.name, kind="agent_task", prompt=spec.prompt)
     result = await execution.agent(step, spec, call, review=watch.review)
     if not result.ok:

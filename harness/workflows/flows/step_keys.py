@@ -58,5 +58,5 @@ def _comes_after(other: Operation, earlier: Operation) -> bool:
         elif is_branch or not theirs.isdigit():
             return False
         else:  # No key tells when a program has waited for a task of its own.
-            return int(theirs) > int(ours) if ours.isdigit() else other.requested_at > earlier.settled_at
+            return int(theirs) > int(ours) if ours.isdigit() else other.requested_at > earlier.ended_at
     return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,10 +12,11 @@ from typing import Any
 from harness.contract.checks import check_keys, invalid
 from harness.contract.errors import HarnessError
 from harness.documents.reading import read_document
-from harness.process.subprocesses import run_subprocess
+from harness.process.steps import drive
+from harness.scope.scope import Scope
 from harness.workflows.engine.history import RunEnd
 from harness.workflows.skills.program import describe_failure
-from harness.workflows.skills.runs import Runs
+from harness.workflows.skills.runs import Runs, skill_scope
 from harness.workflows.skills.skill import Skill, read_argv, read_settings
 from harness.workflows.skills.supervisor import SkillRun
 from harness.workflows.skills.wire import Request
@@ -52,18 +52,19 @@ class Trial:
 def try_skill(skill: Skill, *, input: Any = None, keep_run: bool = False, log: Callable[[str], object]) -> Trial:
     """Fixtures that cannot be read are refused. Once setup has begun, teardown runs whatever happens."""
     fixtures, trial = _read_fixtures(skill.folder / "fixtures"), Trial()
-    try:
-        with trial.noting_problems(), tempfile.TemporaryDirectory(prefix="harness-skill-") as scratch:
-            _run_hooks(skill, "setup", fixtures.setup)
-            with Runs(skill, None if keep_run else Path(scratch), log).start(input) as run:
-                trial.run_id = run.history.run_id
-                trial.outcome = outcome = _play(run, fixtures)
-            if outcome.status != "completed":
-                trial.problems.append(f"the run ended as {outcome.status}: {outcome.reason}")
-    finally:
-        for hook in fixtures.teardown:
+    with skill_scope() as scope:
+        try:
             with trial.noting_problems():
-                _run_hooks(skill, "teardown", [hook])
+                _run_hooks(scope, skill, "setup", fixtures.setup)
+                with Runs(skill, None if keep_run else drive(scope.private_folder()), log).start(input) as run:
+                    trial.run_id = run.history.run_id
+                    trial.outcome = outcome = _play(run, fixtures)
+                if outcome.status != "completed":
+                    trial.problems.append(f"the run ended as {outcome.status}: {outcome.reason}")
+        finally:
+            for hook in fixtures.teardown:
+                with trial.noting_problems():
+                    _run_hooks(scope, skill, "teardown", [hook])
     return trial
 
 
@@ -76,13 +77,14 @@ def _play(run: SkillRun, fixtures: Fixtures) -> RunEnd:
         except HarnessError as rejection:
             invalid(f"the response for {step.id!r}", rejection.message)
         hooks = fixtures.after_response.get(step.id, ())
-        _run_hooks(run.program.skill, f"after_response of {step.id!r}", hooks, json.dumps(result))
+        _run_hooks(run.scope, run.program.skill, f"after_response of {step.id!r}", hooks, json.dumps(result))
     return step
 
 
-def _run_hooks(skill: Skill, stage: str, hooks: Hooks, stdin: str | None = None) -> None:
+def _run_hooks(scope: Scope, skill: Skill, stage: str, hooks: Hooks, stdin: str | None = None) -> None:
     for argv in hooks:
-        outcome = run_subprocess(argv, cwd=skill.folder, extra_env=skill.env | {"YIELD_FIXTURE": "1"}, stdin=stdin)
+        env = skill.env | {"YIELD_FIXTURE": "1"}
+        outcome = drive(scope.run_command(argv, cwd=skill.folder, extra_env=env, stdin=stdin))
         if outcome.exit_code != 0:
             invalid(stage, describe_failure(argv, outcome))
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from harness.contract.result import SubprocOutcome
-from harness.process.subprocesses import run_subprocess
+from harness.process.steps import drive
+from harness.process.subprocesses import SubprocessOptions
+from harness.scope.scope import Scope
 from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.engine.rejections import reject
 from harness.workflows.skills.sdk import INPUT_VARIABLE, JOURNAL_VARIABLE
@@ -25,6 +25,7 @@ _QUOTED_CHARACTERS = 2000
 
 @dataclass(frozen=True)
 class Program:
+    scope: Scope
     skill: Skill
     digest: str
     run_id: str
@@ -64,17 +65,10 @@ class Program:
     def _run(self, journal: str) -> SubprocOutcome:
         # The input has a file of its own, since the protocol allows the journal no further member.
         contents = {JOURNAL_VARIABLE: journal, INPUT_VARIABLE: json.dumps(self.input)}
-        with tempfile.TemporaryDirectory(prefix="harness-skill-") as folder:
-            files = {variable: str(Path(folder, f"{variable}.json")) for variable in contents}
-            for variable, text in contents.items():
-                Path(files[variable]).write_text(text, encoding="utf-8")
-            return run_subprocess(
-                self.skill.argv,
-                cwd=self.skill.folder,
-                extra_env=self.skill.env | files,
-                timeout_seconds=_TIMEOUT_SECONDS,
-                max_output_bytes=_MAX_OUTPUT_BYTES,
-            )
+        options = SubprocessOptions(
+            extra_env=self.skill.env, timeout_seconds=_TIMEOUT_SECONDS, max_output_bytes=_MAX_OUTPUT_BYTES
+        )
+        return drive(self.scope.run_command(self.skill.argv, cwd=self.skill.folder, file_variables=contents, **options))
 
 
 def describe_failure(argv: Sequence[str], outcome: SubprocOutcome) -> str:

@@ -11,8 +11,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from harness.budget.budget import Budget
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
+from harness.contract.spec import AgentOptions, RunSpec
+from harness.runner.running import dry_run
+from harness.scope.scope import Scope
 from harness.workflows.engine.history import History, RunEnd, read_history
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
@@ -25,6 +29,15 @@ _KIND = "skill"
 _RUN_ID = re.compile(r"[\w-]{1,100}")
 
 
+def skill_scope(spec: RunSpec | None = None) -> Scope:
+    """The scope of a skill's run. `spec` is what answers its agent tasks, and is checked before any command runs."""
+    if spec is None:
+        return Scope(AgentOptions(), "skill")
+    scope = Scope(spec, "skill", budget=Budget(spec.max_cost_usd, spec.max_tokens, owner="skill's run"))
+    dry_run(spec, scope)
+    return scope
+
+
 class Runs:
     """The journals of one skill, which are in its own `.harness/runs` unless another folder is given."""
 
@@ -34,13 +47,13 @@ class Runs:
         self._log = log
 
     @contextmanager
-    def start(self, input: Any = None) -> Iterator[SkillRun]:
+    def start(self, input: Any = None, spec: RunSpec | None = None) -> Iterator[SkillRun]:
         """A run that fails before its first operation leaves no journal."""
         run_id = f"run_{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}_{os.urandom(4).hex()}"
-        path, program = self._folder / f"{run_id}.jsonl", self._program(run_id, input)
-        with RunJournal.create(
-            path, kind=_KIND, run_id=run_id, source=program.digest, about={"input": input}
-        ) as journal:
+        with skill_scope(spec) as scope:
+            path, program = self._folder / f"{run_id}.jsonl", self._program(scope, run_id, input)
+            journal = RunJournal.create(path, kind=_KIND, run_id=run_id, source=program.digest, about={"input": input})
+            scope.resources.enter_context(journal)
             try:
                 (self._folder / ".gitignore").write_text("*\n")
                 yield SkillRun(program, journal)
@@ -49,9 +62,9 @@ class Runs:
                     path.unlink()
 
     @contextmanager
-    def open(self, run_id: str) -> Iterator[SkillRun]:
-        with RunJournal.open(self.path(run_id), kind=_KIND) as journal:
-            yield SkillRun(self._program(journal.history.run_id, journal.history.about["input"]), journal)
+    def open(self, run_id: str, spec: RunSpec | None = None) -> Iterator[SkillRun]:
+        with skill_scope(spec) as scope, RunJournal.open(self.path(run_id), kind=_KIND) as journal:
+            yield SkillRun(self._program(scope, journal.history.run_id, journal.history.about["input"]), journal)
 
     def path(self, run_id: str) -> Path:
         path = self._folder / f"{run_id}.jsonl"
@@ -81,16 +94,17 @@ class Runs:
 
     def replay(self, history: History) -> Request | RunEnd:
         """Check that today's program comes to where the run stands. No command is run, and nothing is changed."""
-        program = self._program(history.run_id, history.about["input"])
-        operations = list(history.operations.values())
-        program.confirm(operations)
-        if operations and operations[-1].state != "finished":
-            return history.outcome or Request.of(operations[-1])
-        step = program.execute(operations).step
+        with skill_scope() as scope:
+            program = self._program(scope, history.run_id, history.about["input"])
+            operations = list(history.operations.values())
+            program.confirm(operations)
+            if operations and operations[-1].state != "finished":
+                return history.outcome or Request.of(operations[-1])
+            step = program.execute(operations).step
         if history.outcome and step != history.outcome:
             instead = f"asks for {step.id!r}" if isinstance(step, Request) else f"ends with {vars(step)}"
             reject("diverged", f"the run ended with {vars(history.outcome)}, but the program {instead}")
         return step
 
-    def _program(self, run_id: str, input: Any) -> Program:
-        return Program(self.skill, self.skill.digest(), run_id, input, self._log)
+    def _program(self, scope: Scope, run_id: str, input: Any) -> Program:
+        return Program(scope, self.skill, self.skill.digest(), run_id, input, self._log)

@@ -6,6 +6,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from harness.process.steps import drive
+from harness.process.subprocesses import SubprocessOptions
+from harness.workflows.engine.agent_tasks import total_spend
 from harness.workflows.engine.commands import run_command
 from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.engine.journal import RunJournal
@@ -26,9 +29,10 @@ class SkillRun:
     """A run whose journal is locked, so that whatever is done with it is one transition."""
 
     def __init__(self, program: Program, journal: RunJournal) -> None:
-        self.program = program
+        self.program, self.scope = program, program.scope
         self.journal = journal
         self.history = journal.history
+        self.scope.budget.update(total_spend(self.history))
 
     def respond(self, response: Response, *, accept_new_digest: bool = False) -> None:
         """Take the response, or reject it and change nothing. One whose status is `failed` blocks the run."""
@@ -75,8 +79,10 @@ class SkillRun:
     def _run_command(self, request: Request) -> None:
         skill, seconds = self.program.skill, request.payload.get("timeout_seconds") or 0
         timeout = seconds if seconds > 0 else _COMMAND_TIMEOUT_SECONDS
-        command = request.payload["command"]
-        run_command(self.journal, request.key, command, cwd=skill.folder, extra_env=skill.env, timeout_seconds=timeout)
+        options = SubprocessOptions(extra_env=skill.env, timeout_seconds=timeout)
+        drive(
+            run_command(self.scope, self.journal, request.key, request.payload["command"], cwd=skill.folder, **options)
+        )
 
     def _bind(self, must_replay: list[Operation], accept_new: bool) -> None:
         if accept_new and self.program.digest != self.history.source:

@@ -3,21 +3,29 @@ import pydantic
 import pytest
 
 from harness import HarnessError
-from harness.workflows.engine.agent_tasks import is_spend_partial, run_agent, run_agent_async, total_spend
-from harness.workflows.engine.commands import resolve_interrupted, run_command, run_command_async
+from harness.contract.spec import AgentOptions
+from harness.process.steps import drive
+from harness.process.steps_async import drive_async
+from harness.scope.scope import Scope
+from harness.workflows.engine.agent_tasks import is_spend_partial, run_agent, total_spend
+from harness.workflows.engine.commands import resolve_interrupted, run_command
 from harness.workflows.engine.questions import Question, ask_user
 from tests.support.agents import FINISH, START, result, say
 from tests.support.processes import python_program, wait_until
 
 
+def scope():
+    return Scope(AgentOptions(), "workflow")
+
+
 def command(journal, text, **options):
     journal.request("c", "run_command", text)
-    return run_command(journal, "c", text, **options)
+    return drive(run_command(scope(), journal, "c", text, **options))
 
 
 def agent(journal, spec):
     journal.request("a", "agent_task", spec.prompt)
-    return run_agent(journal, "a", spec)
+    return drive(run_agent(scope(), journal, "a", spec))
 
 
 def test_a_command_runs_once_with_capped_output_and_no_survivor(reopen, workdir, census):
@@ -41,11 +49,14 @@ def test_a_command_in_flight_at_a_kill_waits_for_a_decision(path, reopen, workdi
     text = f"echo x >> count; [ -e again ] || {census.sleeper}"
     source = """
         import pathlib, sys
+        from harness.contract.spec import AgentOptions
+        from harness.process.steps import drive
+        from harness.scope.scope import Scope
         from harness.workflows.engine.commands import run_command
         from harness.workflows.engine.journal import RunJournal
         journal = RunJournal.open(pathlib.Path(sys.argv[1]), kind="workflow")
         journal.request("c", "run_command", sys.argv[2])
-        run_command(journal, "c", sys.argv[2], cwd=sys.argv[3])
+        drive(run_command(Scope(AgentOptions(), "workflow"), journal, "c", sys.argv[2], cwd=sys.argv[3]))
     """
     with python_program(source, path, text, workdir):
         census.wait_for(1)
@@ -95,8 +106,8 @@ def test_operations_overlap(reopen, stub, workdir, census):
 
     async def both(journal):
         async with anyio.create_task_group() as group:
-            group.start_soon(run_agent_async, journal, "a", stub.spec(meet, START, FINISH))
-            await run_command_async(journal, "c", f"{meet}; echo met", cwd=workdir)
+            group.start_soon(drive_async, run_agent(scope(), journal, "a", stub.spec(meet, START, FINISH)))
+            await drive_async(run_command(scope(), journal, "c", f"{meet}; echo met", cwd=workdir))
 
     with reopen() as journal:
         a, c = journal.request("a", "agent_task", 1), journal.request("c", "run_command", 2)

@@ -6,16 +6,16 @@ from harness.cli.output import STDOUT, print_json
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
-from harness.scope.explaining import plan
+from harness.scope.explaining import explain
 
 
-@with_run_flags(without=("agent", "record", "record_dir"))
+@with_run_flags(without=("agent", "record", "record_dir", "rehearse", "script"))
 def command(folder: Folder, *, name: Name = None, as_json: Json = False, flags: RunFlags) -> int:
     """Show how a harness would take each part of an agent. Nothing is started.
 
     Exits 1 if the run would be refused.
     """
-    explanation = plan(AgentFlags(flags, folder, name).spec(prompt="Any prompt."))
+    explanation = explain(AgentFlags(flags, folder, name).spec(prompt=""))
     if as_json:
         print_json(explanation.to_dict())
     else:

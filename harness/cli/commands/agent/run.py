@@ -3,7 +3,6 @@ import inspect
 from harness.cli.commands import run
 from harness.cli.commands.agent._arguments import AgentFlags, Folder, Name
 from harness.cli.flags import Events, Json
-from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import Prompt, RunFlags, with_run_flags
 
 
@@ -15,11 +14,9 @@ def command(
     name: Name = None,
     as_json: Json = False,
     events: Events = False,
-    rehearse: Rehearse = False,
-    script: Script = None,
     flags: RunFlags,
 ) -> int:
     """Run an agent on a prompt, as `harness run` does. It is recorded unless you pass --no-record."""
     flags = AgentFlags(flags, folder, name, record=True)
     plain_run = inspect.unwrap(run.command)
-    return int(plain_run(prompt, as_json=as_json, events=events, rehearse=rehearse, script=script, flags=flags))
+    return int(plain_run(prompt, as_json=as_json, events=events, flags=flags))

@@ -14,6 +14,7 @@ from harness.workflows.skills.agents import choose_agents
 from harness.workflows.skills.fixtures import try_skill
 from harness.workflows.skills.pointers import describe_skills, plan_pointers, project_root
 from harness.workflows.skills.program import Program
+from harness.workflows.skills.runs import skill_scope
 from harness.workflows.skills.skill import Skill, load_skill, read_description
 
 
@@ -34,7 +35,7 @@ def command(
     if test:
         checks["test"] = lambda: _check_fixtures(skill, given)
     else:
-        checks["program"] = lambda: Program(skill, skill.digest(), "doctor", given).execute([])
+        checks["program"] = lambda: _check_program(skill, given)
     if agent:
         checks["pointers"] = lambda: _check_pointers(skill, root, agent)
     problems = {name: _problem(check) for name, check in checks.items()}
@@ -53,6 +54,11 @@ def _problem(check: Callable[[], object]) -> str | None:
     except HarnessError as error:
         return error.message
     return None
+
+
+def _check_program(skill: Skill, given: object) -> None:
+    with skill_scope() as scope:
+        Program(scope, skill, skill.digest(), "doctor", given).execute([])
 
 
 def _check_fixtures(skill: Skill, given: object) -> None:

@@ -2,11 +2,10 @@ from typing import Annotated, Any
 
 import typer
 
-from harness.cli.commands.skill._driving import answerer_for, drive, runs_of, with_agent_flags
+from harness.cli.commands.skill._driving import drive, runs_of, unattended_spec, with_agent_flags
 from harness.cli.commands.skill._flags import RunId, SkillOption
 from harness.cli.files import read_text
 from harness.cli.flags import Json
-from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import RunFlags
 from harness.contract.checks import invalid
 from harness.documents.reading import parse_json
@@ -21,8 +20,6 @@ def command(
     value: Annotated[str | None, typer.Option(metavar="TEXT", help="The answer to a question.")] = None,
     result_json: Annotated[str | None, typer.Option(metavar="JSON", help="A task's result. `-` is stdin.")] = None,
     skill: SkillOption = ".",
-    rehearse: Rehearse = False,
-    script: Script = None,
     as_json: Json = False,
     flags: RunFlags,
 ) -> int:
@@ -30,12 +27,12 @@ def command(
     runs = runs_of(skill)
     # Read before anything that can wait, so that the loser of a race cannot answer the request after this one.
     request = require_pending(runs.read(run_id))
-    result, answerer = _result(value, result_json), answerer_for(flags, rehearse, script)
+    result, spec = _result(value, result_json), unattended_spec(flags)
     if value is not None and request.kind != "ask_user":
         reject("wrong-request", f"{request.id!r} is an agent task, so answer it with --result-json")
-    with runs.open(run_id) as run:
+    with runs.open(run_id, spec) as run:
         run.answer(request, result)
-        return drive(run, answerer, as_json=as_json)
+        return drive(run, spec, as_json=as_json)
 
 
 def _result(value: str | None, result_json: str | None) -> Any:

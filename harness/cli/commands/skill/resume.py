@@ -2,11 +2,10 @@ from typing import Annotated, cast, get_args
 
 import typer
 
-from harness.cli.commands.skill._driving import answerer_for, drive, runs_of, with_agent_flags
+from harness.cli.commands.skill._driving import drive, runs_of, unattended_spec, with_agent_flags
 from harness.cli.commands.skill._flags import RunId, SkillOption
 from harness.cli.files import read_text
 from harness.cli.flags import Json
-from harness.cli.rehearsing import Rehearse, Script
 from harness.cli.run_flags import RunFlags
 from harness.contract.checks import invalid
 from harness.documents.reading import parse_json
@@ -26,23 +25,21 @@ def command(
         str | None, typer.Option(metavar="HOW", help="For a command that a crash cut short: rerun or fail.")
     ] = None,
     skill: SkillOption = ".",
-    rehearse: Rehearse = False,
-    script: Script = None,
     as_json: Json = False,
     flags: RunFlags,
 ) -> int:
     """Go on with a saved run: with a response, or from where it stopped."""
     if interrupted is not None and (response is not None or interrupted not in get_args(Remedy)):
         invalid("--interrupted", "takes rerun or fail, and does not go with --response")
-    given, answerer = None if response is None else _read_response(response), answerer_for(flags, rehearse, script)
-    with runs_of(skill).open(run_id) as run:
+    given, spec = None if response is None else _read_response(response), unattended_spec(flags)
+    with runs_of(skill).open(run_id, spec) as run:
         if given:
             run.respond(given, accept_new_digest=accept_new_digest)
         else:
             run.prepare_to_resume(accept_new_digest=accept_new_digest)
         if interrupted:
             resolve_interrupted(run.journal, cast(Remedy, interrupted))
-        return drive(run, answerer, as_json=as_json)
+        return drive(run, spec, as_json=as_json)
 
 
 def _read_response(path: str) -> Response:

@@ -1,0 +1,225 @@
+"""The owner of everything that lasts as long as one job.
+
+A job is a run, a session, a terminal, a prepared command, a batch's attempt, or the run of a workflow or a skill.
+Each has one Scope, and each agent that it starts is a job with a child Scope, which charges its parent's budget.
+
+    made ──> opening ──> working ──> closing ──> closed
+
+Making a scope checks the options against the table in `modes.py`, and touches nothing. Opening takes only what the
+options ask for, in this order: a private folder, the scripted model, the record. While it works, every process of the
+job, an agent or one of the user's own commands, is made by `_own`. Closing gives everything back in reverse, also
+after a failure halfway through opening.
+
+No step relies on the caller staying alive. Folders and leases are held by keepers, which give them back when the
+caller dies, once the processes that use them have ended. A record that is never finished reads as interrupted.
+
+Whatever waits is written as `Steps`, so blocking code, asyncio and trio share it. End the job's processes before you
+close its scope, since an agent saves state on SIGTERM.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+
+from harness.budget.budget import Budget
+from harness.contract.command import Command, CommandFile
+from harness.contract.errors import HarnessError
+from harness.contract.events import Event
+from harness.contract.result import RunResult, SubprocOutcome
+from harness.contract.spec import AgentOptions, RunSpec, StrPath
+from harness.process.folders import scratch_folder
+from harness.process.keeper.wire import LEASE_VARIABLE
+from harness.process.launch import Launch, check_folder
+from harness.process.owned import OwnedProcess
+from harness.process.steps import Offload, Steps, T, drive
+from harness.process.subprocesses import SubprocessOptions, command_launch, run_to_end
+from harness.scope.launching import located, make_launch
+from harness.scope.modes import Mode, check_mode
+from harness.scope.planning import Plan, requested_model
+
+if TYPE_CHECKING:
+    from harness.records.writing import RecordWriter
+    from harness.scope.endpoint import ScriptedEndpoint
+
+Spec = TypeVar("Spec", bound=AgentOptions)
+
+
+class Scope:
+    """Close it with `with`, `async with` or `enclose`."""
+
+    def __init__(
+        self, options: AgentOptions, mode: Mode, *, parent: Scope | None = None, budget: Budget | None = None
+    ) -> None:
+        """Refuses an option that `mode` cannot honour. Without a `budget`, the job is held to the options' caps."""
+        self.options, self.mode = options, mode
+        self.warnings = check_mode(options, mode)
+        above = parent.budget if parent else None
+        self.budget: Budget = budget or Budget(options.max_cost_usd, options.max_tokens, parent=above)
+        self.endpoint: ScriptedEndpoint | None = None
+        self.record: RecordWriter | None = None
+        self.resources = ExitStack()
+        """Whatever else must be closed with the job, and can be without waiting."""
+        self.conflicts: list[str] = []
+        """After closing: the leased files that could not be given back as they were."""
+        self._parent = parent
+        self._holders: list[OwnedProcess] = []
+
+    # Opening.
+
+    def private_folder(self, files: Mapping[str, str] | None = None) -> Steps[Path]:
+        """A temporary folder with these files in it, which is removed even if this process is killed."""
+        folder = scratch_folder(os.urandom(8).hex())
+        yield from self._hold(_in_folder(folder, files or {}))
+        return folder
+
+    def open_endpoint(self, harness: str, spec: Spec) -> Steps[Spec]:
+        """Start the scripted model if `spec` is a rehearsal. Returns the spec from which to plan the agent."""
+        if spec.rehearse is False:
+            return spec
+        from harness.scope.endpoint import ScriptedEndpoint
+
+        self.endpoint = endpoint = ScriptedEndpoint(harness, spec)
+        self.resources.enter_context(endpoint.model)
+        yield from self._hold(_in_folder(endpoint.folder, endpoint.files))
+        return endpoint.configure(spec)
+
+    def open_agent_record(self, spec: RunSpec, plan: Plan, kind: str = "run") -> Steps[None]:
+        """Open the record, if `spec` asks for one. It describes that spec, and not what a rehearsal made of it."""
+        if spec.record in (None, False):
+            return
+        from harness.scope.cli_version import cli_version
+        from harness.scope.spec_data import describe_spec
+
+        about = describe_spec(spec) | {"model": requested_model(plan.spec), "workdir": str(plan.command.cwd)}
+        launch = make_launch(plan)
+        yield Offload(lambda: about.update(cli_version=cli_version(plan.adapter, launch)))
+        self.open_record(spec.record, plan.command.run_id, kind, about)
+
+    def open_record(
+        self, under: StrPath | bool | None, run_id: str, kind: str, about: Mapping[str, Any], *, again: bool = False
+    ) -> RecordWriter:
+        from harness.records.writing import RecordWriter
+
+        self.record = self.resources.enter_context(RecordWriter(under, run_id, kind=kind, about=about, again=again))
+        return self.record
+
+    # Working.
+
+    def agent_process(self, launch: Launch) -> OwnedProcess:
+        """The agent's process tree, for the caller to start and close. Its output goes into the nearest record."""
+        record = self.record or (self._parent and self._parent.record)
+        return self._own(replace(launch, on_chunk=record.output) if record else launch)
+
+    def run_command(
+        self,
+        argv: Sequence[StrPath],
+        *,
+        cwd: StrPath,
+        file_variables: Mapping[str, str] | None = None,
+        **options: Unpack[SubprocessOptions],
+    ) -> Steps[SubprocOutcome]:
+        """Run one of the user's own commands. Each of `file_variables` is set to a private file with that JSON."""
+        launch = command_launch(argv, cwd, options)
+        if file_variables:
+            folder = scratch_folder(os.urandom(8).hex())
+            files = {name: CommandFile(folder / f"{name}.json", text) for name, text in file_variables.items()}
+            paths = {name: str(file.path) for name, file in files.items()}
+            launch = replace(launch, env={**launch.env, **paths}, files=list(files.values()), scratch=folder)
+        return (yield from run_to_end(self._own(launch)))
+
+    def external_command(self, plan: Plan) -> Command:
+        """The agent's command, for a host that will start it."""
+        return replace(plan.command, warnings=tuple(self.warnings))
+
+    def hand_over(self, command: Command, host_pid: int | None = None) -> Steps[tuple[str, Command]]:
+        """Make a command's files and lease its workdir. Returns the lease's token, and the command to execute.
+
+        With `host_pid` they outlast this scope and this process, until that one dies or the token is released.
+        """
+        check_folder("workdir", command.cwd)
+        held = Launch(argv=(), cwd=command.cwd, leases_cwd=True, files=command.files, scratch=command.scratch)
+        link = (yield from self._hold(replace(held, host_pid=host_pid))).link
+        if host_pid is not None:
+            self._holders.pop().link.close()
+        command, leased = located(command), next(map(Path, link.leased_files), None)
+        env = {**command.env, LEASE_VARIABLE: link.lease_token}
+        return link.door, replace(command, env=env, instructions_file=leased)
+
+    def emit(self, event: Event) -> None:
+        if self.record:
+            self.record.event(event)
+
+    def finish(self, result: RunResult, **more: object) -> RunResult:
+        """Record the job's result, with `more` beside its fields. Returns it with the scope's own warnings."""
+        if self.record:
+            self.record.finish({**self._with_warnings(result).to_dict(), **more})
+        return self._with_warnings(result)
+
+    # Closing.
+
+    def enclose(self, work: Steps[T]) -> Steps[T]:
+        """Do `work`, and then close. If it is refused, its record is removed."""
+        try:
+            return (yield from work)
+        except HarnessError:
+            if self.record:
+                self.record.discard()
+            raise
+        finally:
+            yield from self.close()
+
+    def close(self) -> Steps[None]:
+        """Give everything back, even if this is interrupted or cancelled. It may be called again."""
+        try:
+            self.resources.close()
+        finally:
+            yield from self._release_holders()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        drive(self.close())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        from harness.process.steps_async import drive_async
+
+        await drive_async(self.close())
+
+    def _own(self, launch: Launch) -> OwnedProcess:
+        """Every process of the job starts here, so this is where a launch gets its last change."""
+        return OwnedProcess(launch)
+
+    def _hold(self, launch: Launch) -> Steps[OwnedProcess]:
+        """Have a keeper with no command hold files. Raises `instruction-conflict` or `launch-failed`."""
+        self._holders.append(holder := OwnedProcess(launch))
+        yield from holder.start()
+        if not holder.link.has_started:
+            raise HarnessError("launch-failed", f"cannot prepare: {holder.outcome().launch_error}")
+        return holder
+
+    def _release_holders(self) -> Steps[None]:
+        if self._holders:
+            holder = self._holders.pop()
+            try:
+                yield from holder.close()
+                self.conflicts += (holder.link.report or {}).get("conflicts", ())
+            finally:
+                yield from self._release_holders()
+
+    def _with_warnings(self, result: RunResult) -> RunResult:
+        ours = [*self.warnings, *(self.record.warnings if self.record else ())]
+        return replace(result, warnings=[*result.warnings, *ours]) if ours else result
+
+
+def _in_folder(folder: Path, files: Mapping[str, str]) -> Launch:
+    private = [CommandFile(Path(os.path.normpath(folder / name)), text) for name, text in files.items()]
+    return Launch(argv=(), cwd=Path("/"), files=private, scratch=folder)

@@ -48,7 +48,7 @@ def naming(place: object, separator: str = ": ") -> Iterator[None]:
 def check_version(source: object, version: object, known: int) -> None:
     """Refuse stored data whose format is newer than this harness reads, or has no version."""
     if type(version) is not int or version < 0:
-        invalid(str(source), f"has no format version: `version` must be a whole number, got {reprlib.repr(version)}")
+        invalid(str(source), f"has no format version: expected a whole number, got {reprlib.repr(version)}")
     if version > known:
         invalid(str(source), f"has format version {version}, and this harness reads up to {known}. Upgrade it.")
 

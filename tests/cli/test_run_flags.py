@@ -35,7 +35,7 @@ def refusal(*arguments):
 
 
 def test_every_field_that_is_data_has_a_flag():
-    assert {*FLAGS, "prompt"} == {*DATA_FIELDS, "spec", "record_dir"}
+    assert {*FLAGS, "prompt"} == {*DATA_FIELDS, "spec", "record_dir", "script"}
     assert {field.name for field in fields(RunSpec)} - set(DATA_FIELDS) == {"cancel", "on_output", "on_event"}
 
 

@@ -70,6 +70,7 @@ class Execution:
         self.has_ended = anyio.Event()
         self._on_step = on_step
         self._unpriced_step: str | None = None
+        self._was_passed_together = False
         self._workdir_queue = WorkdirQueue(settings.concurrency)
         self._asking = anyio.Lock()
         self._underway: dict[anyio.CancelScope, anyio.Event] = {}
@@ -204,11 +205,16 @@ class Execution:
         steps = run_agent(self.scope, self.journal, step.key, spec, review=review, on_spend=self._end_if_over_budget)
         if (result := await drive_async(steps)).cost_usd is None and (result.ok or result.tokens_in):
             self._unpriced_step = step.key
-        self._report_run(step, result, was_stopped=cancel.is_set())
+        # A cap that several steps passed together is the failure of none of them.
+        was_capped = self._was_passed_together and result.termination == "over-limit"
+        self._report_run(
+            step, result, was_stopped=was_capped or (cancel.is_set() and result.termination == "cancelled")
+        )
 
     def _end_if_over_budget(self) -> None:
         """Agents are stopped by the budget itself. This stops the commands and the program too."""
         if exceeded := self.scope.budget.exceeded():
+            self._was_passed_together |= sum(step.status == "running" for step in self.steps.values()) > 1
             self.end(Conclusion("failed", exceeded))
 
     def _reason_to_start_no_agent(self) -> Failure | None:
@@ -219,7 +225,7 @@ class Execution:
     def _report_run(
         self, step: StepResult, run: RunResult, *, replayed: bool = False, was_stopped: bool = False
     ) -> None:
-        status = "ok" if run.ok else "stopped" if was_stopped and run.termination == "cancelled" else "failed"
+        status = "ok" if run.ok else "stopped" if was_stopped else "failed"
         output = run.text if run.data is None else as_text(run.to_dict()["data"])
         self.report(step, status=status, replayed=replayed, output=output, data=run.data, failure=run.failure, run=run)
 

@@ -33,7 +33,7 @@ class Project:
         return RunSpec(prompt=input, workdir=self.workdir, timeout_seconds=60, **defaults | fields)
 
     def run(self, workflow="flow", input="", **given):
-        fields = {name: given.pop(name) for name in list(given) if name in RunSpec.__annotations__}
+        fields = {name: given.pop(name) for name in list(given) if name in RunSpec.__dataclass_fields__}
         return run_workflow(workflow, self.spec(input, **fields), **given)
 
     @property

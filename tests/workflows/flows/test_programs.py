@@ -7,9 +7,9 @@ import pytest
 from harness import HarnessError
 from harness.records.reading import list_records
 from harness.workflows.engine.history import Operation
-from harness.workflows.flows.places import followers
 from harness.workflows.flows.results import StepFailed
 from harness.workflows.flows.running import run_workflow_async
+from harness.workflows.flows.step_keys import followers
 
 
 def test_a_program_in_a_folder(project):

@@ -88,7 +88,10 @@ def test_unattended_a_failed_task_and_a_question_both_wait(folder, stub):
     failed = skill_command("run", folder, "--json", *agent_flags(stub, START, say(result("No JSON here."))))
     assert (failed.status, failed.json["status"], failed.json["failure"]["kind"]) == (1, "waiting", "invalid-output")
     run, flags = [failed.json["run_id"], "--skill", folder], agent_flags(stub, "cat > prompt", START, SCORED)
-    assert "used it up" in skill_command("resume", *run, "--json", "--max-cost-usd", "0.2", *flags).refusal
+    assert (
+        "used 0.25 of its max_cost_usd=0.2"
+        in skill_command("resume", *run, "--json", "--max-cost-usd", "0.2", *flags).refusal
+    )
     asked = skill_command("resume", *run, "--json", *flags)
     assert (asked.status, asked.json["envelope"]["request"]["id"], asked.json["spend"]["cost_usd"]) == (1, "ship", 0.5)
     assert 'Score it.\n\nIts context, as JSON:\n{"check": "clean\\n"}' in (folder.parents[1] / "prompt").read_text()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
@@ -10,30 +11,32 @@ import anyio
 from harness.contract.checks import check_value, invalid
 from harness.contract.events import Event
 from harness.contract.failure import Failure
-from harness.sessions.policy import QUESTION, ApprovalCallback, Decision, ToolKind
-from harness.sessions.result import Ending
+from harness.sessions.result import StopReason
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import QUESTION, ApprovalCallback, Decision, ToolKind
 from harness.sessions.supervisor import Supervisor
-from harness.sessions.work import Work
+from harness.sessions.turn_state import TurnState
 
 Reply = Callable[[Decision], Awaitable[object] | None]
+
+_POLL_SECONDS = 0.1  # Nothing announces that a reader has ended.
 
 
 @dataclass
 class _Request:
     event: Event
-    work: Work
+    turn: TurnState
     decision: Decision | None = None
     is_withdrawn: bool = False
 
     @property
     def is_open(self) -> bool:
-        return self.decision is None and not self.is_withdrawn and self.work.is_active
+        return self.decision is None and not self.is_withdrawn and self.turn.is_active
 
     @property
     def has_lapsed(self) -> bool:
         """It was withdrawn, or its turn was cut short, which no caller can see coming."""
-        return self.decision in (None, "reject") and (self.is_withdrawn or self.work.ending is not None)
+        return self.decision in (None, "reject") and (self.is_withdrawn or self.turn.stop_reason is not None)
 
 
 class Approvals:
@@ -41,13 +44,13 @@ class Approvals:
         self._spec, self._supervisor = spec, supervisor
         self._requests: dict[str | None, _Request] = {}
 
-    def open(self, event: Event, kind: ToolKind | None, work: Work, reply: Reply) -> None:
-        self._requests = {key: earlier for key, earlier in self._requests.items() if earlier.work is work}
-        request = self._requests[event.request_id] = _Request(event, work)
-        place = work.emit(event)
+    def open(self, event: Event, kind: ToolKind | None, turn: TurnState, reply: Reply) -> None:
+        self._requests = {key: earlier for key, earlier in self._requests.items() if earlier.turn is turn}
+        request = self._requests[event.request_id] = _Request(event, turn)
+        position = turn.emit(event)
         if self._spec.request_policy and self._spec.request_policy.allows(event.tool, kind):
             request.decision = "once"
-        self._supervisor.spawn(lambda: self._settle(request, place, reply))
+        self._supervisor.spawn(lambda: self._resolve_request(request, position, reply))
 
     def respond(self, request_id: str, decision: Decision) -> None:
         check_value("request_id", request_id, str)
@@ -61,7 +64,7 @@ class Approvals:
         elif not request.has_lapsed and decision != (given := request.decision or "reject"):
             invalid("request_id", f"{request_id!r} is closed: it was answered with {given!r}")
 
-    def is_open(self, request_id: str) -> bool:
+    def is_open(self, request_id: str | None) -> bool:
         return (request := self._requests.get(request_id)) is not None and request.is_open
 
     def withdraw(self, request_id: str) -> None:
@@ -69,27 +72,40 @@ class Approvals:
             request.is_withdrawn = True
             self._supervisor.notify()
 
-    async def _settle(self, request: _Request, place: int, reply: Reply) -> None:
-        await self._wait_for_decision(request, place)
+    async def _resolve_request(self, request: _Request, position: int, reply: Reply) -> None:
+        await self._wait_for_decision(request, position)
         if request.is_withdrawn:
             return
         # What was approved must not begin once its turn is being stopped.
-        if request.decision is None or not request.work.is_active:
+        if request.decision is None or not request.turn.is_active:
             request.decision = "reject"
         if request.decision == "reject":
-            request.work.parser.denied(request.event.tool)
+            request.turn.parser.denied(request.event.tool)
         if (sending := reply(request.decision)) is not None:
             await sending
 
-    async def _wait_for_decision(self, request: _Request, place: int) -> None:
+    async def _wait_for_decision(self, request: _Request, position: int) -> None:
         callback, seconds = self._spec.on_approval, self._spec.approval_timeout_seconds
-        waits_for_reader = callback is None and seconds is None
-        inbox = request.work.inbox
-        asking = self._supervisor.spawn(lambda: self._ask(callback, request)) if callback and request.is_open else None
-        with anyio.move_on_after(seconds):
-            await self._supervisor.until(lambda: not request.is_open or (waits_for_reader and inbox.is_passed(place)))
-        if asking:
-            asking.cancel()
+        if callback is None and seconds is None:
+            await self._wait_for_reader(request, position)
+        elif request.is_open:
+            asking = callback and self._supervisor.spawn(lambda: self._ask(callback, request), is_callback=True)
+            with anyio.move_on_after(seconds):
+                await self._supervisor.until(lambda: not request.is_open)
+            if asking:
+                asking.cancel()
+
+    async def _wait_for_reader(self, request: _Request, position: int) -> None:
+        buffer = request.turn.buffer
+
+        def is_over() -> bool:
+            if self.is_open(buffer.request_in_hand):  # A reader that is deciding on one is not absent.
+                buffer.last_read_at = time.monotonic()
+            return not request.is_open or buffer.is_passed(position)
+
+        while not is_over():
+            with anyio.move_on_after(_POLL_SECONDS):
+                await self._supervisor.until(is_over)
 
     async def _ask(self, callback: ApprovalCallback, request: _Request) -> None:
         try:
@@ -98,7 +114,7 @@ class Approvals:
             if request.is_open:
                 request.decision = "reject" if answer is None else _checked(request.event, answer)
         except Exception as error:
-            request.work.stop(Ending("interrupted", Failure("callback", f"{type(error).__name__}: {error}")))
+            request.turn.stop(StopReason("interrupted", Failure("callback", f"{type(error).__name__}: {error}")))
 
 
 def _checked(event: Event, decision: Decision) -> Decision:

@@ -24,16 +24,15 @@ from harness.scope.planning import Plan, plan_options
 from harness.sessions.approvals import Approvals, Reply
 from harness.sessions.capabilities import SESSION_FEATURES, SessionCapabilities
 from harness.sessions.child import Child
-from harness.sessions.policy import ToolKind
-from harness.sessions.reference import Message, SessionReference, StoredSession
-from harness.sessions.result import Ending, GoalState, LoginChallenge
+from harness.sessions.result import GoalState, LoginChallenge, Message, StopReason, StoredSession
 from harness.sessions.spec import SessionSpec, as_run_spec
+from harness.sessions.stored import SessionReference, ToolKind
 from harness.sessions.supervisor import Supervisor
-from harness.sessions.work import Work
+from harness.sessions.turn_state import TurnState
 
 LoginMethod = Literal["api-key", "device-code", "browser"]
 
-_OF_EVERY_BACKEND: Mapping[str, Grade] = {"follow_up": "native", "goals": "emulated", "output_schema": "emulated"}
+_COMMON_FEATURES: Mapping[str, Grade] = {"follow_up": "native", "goals": "emulated", "output_schema": "emulated"}
 
 
 class Backend:
@@ -89,7 +88,7 @@ class Backend:
         return SessionCapabilities(
             harness=adapter.name,
             backend=cls.name,
-            features={**dict.fromkeys(SESSION_FEATURES, "unsupported"), **_OF_EVERY_BACKEND, **cls.features},
+            features={**dict.fromkeys(SESSION_FEATURES, "unsupported"), **_COMMON_FEATURES, **cls.features},
             evidence="observed" if cls.observed else "documented",
             notes=cls.notes,
         )
@@ -122,7 +121,9 @@ class Backend:
         """Let go of everything, also after a failed `open`. An active turn has been interrupted if it could be."""
         for child in list(self.children):
             await (
-                child.close() if self.supervisor.fault and self.supervisor.fault.status == "closed" else child.stop()
+                child.close()
+                if self.supervisor.end_reason and self.supervisor.end_reason.status == "closed"
+                else child.stop()
             )
 
     # Hooks for the features of the same name. `compact` and `pursue_goal` are turns, like `take_turn`.
@@ -167,12 +168,12 @@ class Backend:
     # Verbs.
 
     @cached_property
-    def work(self) -> Work:
+    def turn(self) -> TurnState:
         """The active turn. Between turns it is one whose Events and usage go nowhere."""
-        return self.idle_work()
+        return self.between_turns()
 
-    def idle_work(self) -> Work:
-        return Work(self.turn_template(), self.environment, self.supervisor, None)
+    def between_turns(self) -> TurnState:
+        return TurnState(self.turn_template(), self.environment, self.supervisor, None)
 
     def turn_template(self) -> Plan:
         """A turn's parser sees a run that resumes nothing, since a session's identity is checked when it opens."""
@@ -181,7 +182,7 @@ class Backend:
     @property
     def parser(self) -> Parser:
         """A new one for each turn, of the class that `turn_parser` names."""
-        return self.work.parser
+        return self.turn.parser
 
     def identify(self, session_id: object, *, file: object = None, endpoint: str | None = None) -> None:
         self.reference = replace(
@@ -190,7 +191,7 @@ class Backend:
 
     def feed(self, record: JsonObject) -> None:
         """Give the turn's parser one of the CLI's records."""
-        self.work.feed(record)
+        self.turn.feed(record)
 
     async def until_finished(self) -> None:
         parser = self.parser
@@ -212,7 +213,7 @@ class Backend:
         fields = {"call_id": text(call_id), "tool": tool, "input": get_dict(input), "text": text(reason)}
         name = text(record.get(self.parser.type_key))
         event = Event("approval", name, record, request_id=str(request_id), **fields)  # type: ignore[arg-type]
-        self.approvals.open(event, kind, self.work, reply)
+        self.approvals.open(event, kind, self.turn, reply)
 
     async def start_child(
         self,
@@ -227,10 +228,10 @@ class Backend:
         def on_exit(child: Child) -> None:
             self.children.remove(child)
             if not may_exit:
-                self.supervisor.break_off(self.ending_of(child))
+                self.supervisor.end(self.exit_reason(child))
 
         def on_stderr(chunk: bytes) -> None:
-            self.work.reading.feed("stderr", chunk)
+            self.turn.output.feed("stderr", chunk)
 
         hooks = {"on_record": on_record, "on_line": on_line, "on_stderr": on_stderr, "on_exit": on_exit}
         child = Child(self.supervisor, launch or make_launch(self.plan), **hooks)  # type: ignore[arg-type]
@@ -238,10 +239,10 @@ class Backend:
         self.children.append(child)
         return child
 
-    def ending_of(self, child: Child) -> Ending:
+    def exit_reason(self, child: Child) -> StopReason:
         """Why a child that should have stayed is gone."""
         assert child.outcome is not None
-        self.work.reading.feed("stderr", b"\n")
+        self.turn.output.feed("stderr", b"\n")
         failure = judge(child.outcome, self.parser, None, child.stop_explanation, None)
         status: Literal["exited", "signaled"] = "signaled" if child.outcome.signal else "exited"
-        return Ending(status, failure or Failure("incomplete", "it exited while its session was open"))
+        return StopReason(status, failure or Failure("incomplete", "it exited while its session was open"))

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import atexit
 import functools
-import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, suppress
 from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from harness.contract.events import Event
-from harness.sessions.reference import SessionReference
 from harness.sessions.result import TurnResult
 from harness.sessions.session import Session, TurnLimits, open_session
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import SessionReference
 from harness.sessions.turn import Turn
 
 P = ParamSpec("P")
@@ -32,7 +31,11 @@ def _blocking(method: Callable[Concatenate[Session, P], Awaitable[T]]) -> Callab
 
 
 class BlockingSession:
-    """Opens `spec` in an event loop on a thread of its own, where callbacks run too. Any thread may call it."""
+    """Opens `spec` in an event loop on a thread of its own, where callbacks run too. Any thread may call it.
+
+    Its methods are those of `Session`, and fail in the same ways. Ctrl-C cancels the call that is waiting. A session
+    that is still open when the interpreter exits is closed then.
+    """
 
     def __init__(self, spec: SessionSpec) -> None:
         with ExitStack() as resources:
@@ -94,9 +97,9 @@ class BlockingSession:
 
         return BlockingTurn(self._wait(in_loop), self)
 
-    def _wait(self, work: Callable[[], Awaitable[T]]) -> T:
+    def _wait(self, call: Callable[[], Awaitable[T]]) -> T:
         async def as_coroutine() -> T:
-            return await work()
+            return await call()
 
         if (portal := self._portal) is None:  # A closed session waits for nothing, so any loop will do.
             with start_blocking_portal() as portal:
@@ -109,29 +112,19 @@ class BlockingSession:
 
 
 class BlockingTurn:
+    """A `Turn` for scripts."""
+
     def __init__(self, turn: Turn, session: BlockingSession) -> None:
-        self._turn, self._session = turn, session
-        self._readers: dict[int, AsyncIterator[Event]] = {}
-        """By thread. One must be let go of in the loop, since that wakes the turn."""
+        self._state, self._wait = turn._state, session._wait
 
     @property
     def events(self) -> Iterator[Event]:
-        thread = threading.get_ident()
-        try:
-            while (event := self._session._wait(lambda: self._next_for(thread))) is not None:
-                yield event
-        finally:
-            if not sys.is_finalizing():  # By then no thread can run.
-                self._session._wait(lambda: self._stop_reading(thread))
+        """The Events not yet read. The last is `finished`. Leaving the loop does not end the turn."""
+        with suppress(StopAsyncIteration):
+            while True:
+                yield self._wait(functools.partial(self._state.buffer.take, threading.current_thread()))
 
     @property
     def result(self) -> TurnResult:
-        """Waits for the turn to end."""
-        self._session._wait(functools.partial(self._stop_reading, threading.get_ident()))
-        return self._session._wait(lambda: self._turn.result)
-
-    async def _next_for(self, thread: int) -> Event | None:
-        return await anext(self._readers.setdefault(thread, self._turn.events), None)
-
-    async def _stop_reading(self, thread: int) -> None:
-        self._readers.pop(thread, None)
+        """Waits for the turn to end. Whatever goes wrong in the turn is in its result, and is not raised."""
+        return self._wait(functools.partial(self._state.wait_for_result, threading.current_thread()))

@@ -8,13 +8,12 @@ from typing import Any
 
 import orjson
 
-from harness.contract.checks import check_fields, check_keys, check_value, invalid
+from harness.contract.checks import check_keys, check_value, invalid
 from harness.contract.goal import Goal
-from harness.contract.spec import RunSpec
 from harness.scope.planning import MAX_TEXT_CHARACTERS
 from harness.sessions.capabilities import SessionCapabilities
-from harness.sessions.reference import SessionReference
 from harness.sessions.spec import BACKEND_OPTIONS, TURN_FIELDS, SessionSpec
+from harness.sessions.stored import SessionReference
 
 _FEATURE_OF_FIELD = {
     "resume": "resume",
@@ -62,11 +61,11 @@ def check_limits(limits: Mapping[str, Any], capabilities: SessionCapabilities) -
         capabilities.require("budget")
 
 
-def check_turn(turn: RunSpec) -> None:
-    check_fields(turn)
-    if not turn.prompt.strip():
+def check_prompt(prompt: str) -> None:
+    check_value("prompt", prompt, str)
+    if not prompt.strip():
         invalid("prompt", "is empty")
-    if len(turn.prompt) > MAX_TEXT_CHARACTERS:
+    if len(prompt) > MAX_TEXT_CHARACTERS:
         invalid("prompt", f"is longer than {MAX_TEXT_CHARACTERS} characters")
 
 

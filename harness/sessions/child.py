@@ -72,7 +72,7 @@ class Child:
         self._supervisor.notify()
 
     async def wait(self) -> SubprocOutcome:
-        await self._supervisor.until(lambda: self.outcome, despite_fault=True)
+        await self._supervisor.until(lambda: self.outcome, outlasts_session=True)
         assert self.outcome is not None
         return self.outcome
 
@@ -126,7 +126,7 @@ class Child:
         try:
             os.set_blocking(pipe, False)
             while True:
-                await self._supervisor.until(has_news, despite_fault=True)
+                await self._supervisor.until(has_news, outlasts_session=True)
                 if not self._unsent:
                     return
                 await anyio.wait_writable(pipe)

@@ -11,6 +11,7 @@ from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
 from harness.contract.usage import Usage
+from harness.sessions.stored import SessionReference
 
 TurnStatus = Literal[
     "completed",
@@ -25,7 +26,7 @@ TurnStatus = Literal[
 ]
 
 
-class Ending(NamedTuple):
+class StopReason(NamedTuple):
     """Why a turn, or a whole session, was cut short."""
 
     status: TurnStatus
@@ -65,6 +66,21 @@ class TurnResult:
 def turn_result(run: RunResult, status: TurnStatus) -> TurnResult:
     shared = {field.name: getattr(run, field.name) for field in fields(TurnResult) if field.name != "status"}
     return TurnResult(status=status, **shared)
+
+
+@dataclass(frozen=True)
+class StoredSession:
+    reference: SessionReference
+    title: str | None = None
+    tag: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    """One entry of a session's history."""
+
+    role: Literal["user", "assistant"]
+    text: str
 
 
 @dataclass(frozen=True)

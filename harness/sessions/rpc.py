@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import orjson
@@ -28,7 +27,7 @@ class Replies:
         self._awaited[key] = None
         try:
             send(number)
-            with self._supervisor.deadline(name) if bounded else nullcontext():
+            with self._supervisor.deadline(name, bounded=bounded):
                 await self._supervisor.until(lambda: self._awaited[key] is not None)
             return self._awaited[key] or {}
         finally:

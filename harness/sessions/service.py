@@ -1,11 +1,15 @@
-"""One session as requests and messages of plain data, for a client in another language."""
+"""One session as JSON Lines on standard input and output, for a client in another language."""
 
 from __future__ import annotations
 
+import asyncio
 import inspect
+import json
+import threading
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import anyio
 
@@ -13,11 +17,10 @@ from harness.contract.checks import check_keys, check_value, invalid, suggestion
 from harness.contract.data import plain, plain_fields
 from harness.contract.errors import HarnessError
 from harness.contract.goal import Goal
-from harness.sessions.reference import SessionReference
 from harness.sessions.registry import get_session_capabilities
 from harness.sessions.session import Session, open_session
-from harness.sessions.spec import SessionSpec
-from harness.sessions.spec_data import session_spec_from_data
+from harness.sessions.spec import SessionSpec, session_spec_from_data
+from harness.sessions.stored import SessionReference
 from harness.sessions.turn import Turn
 
 # A client's reading cannot be watched from here, so a request waits for its answer instead.
@@ -26,7 +29,7 @@ DEFAULT_APPROVAL_TIMEOUT_SECONDS = 300
 Data = Mapping[str, Any]
 
 _TURNS = ("start_turn", "pursue_goal")
-_AS_THEY_ARE = (
+_PASSED_THROUGH = (
     *("interrupt", "respond_approval", "close", "rename", "tag", "list_models"),
     *("get_goal", "clear_goal", "login", "wait_for_login"),
 )
@@ -76,14 +79,14 @@ class Service:
     async def _perform(self, method: str, params: Data) -> object:
         if method == "capabilities":
             return _call(get_session_capabilities, params).to_dict()
-        if method not in (known := ("open", *_TURNS, *_AS_THEY_ARE, *self._converted)):
+        if method not in (known := ("open", *_TURNS, *_PASSED_THROUGH, *self._converted)):
             invalid("method", f"{method!r} is unknown. {suggestion(method, ('capabilities', *known))}")
         async with self._opening:  # So a client need not wait for `open` before it sends the rest.
             if method == "open":
                 return await self._open(params)
         if method in _TURNS:
             return _call(getattr(self._opened, method), params)
-        if method in _AS_THEY_ARE:
+        if method in _PASSED_THROUGH:
             return plain(await _call(getattr(self._opened, method), params))
         return await _call(self._converted[method], params)
 
@@ -149,3 +152,61 @@ def _call(function: Callable[..., Any], params: Data) -> Any:
     except TypeError as error:
         invalid("params", str(error))
     return function(**params)
+
+
+MAX_REQUEST_BYTES = 64 << 20
+
+
+async def serve_stdin(service: Service, cancel: threading.Event) -> None:
+    """An empty line in the queue is the end: of stdin, or by a signal."""
+    lines: asyncio.Queue[bytes] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+
+    def put(line: bytes) -> None:
+        with suppress(RuntimeError):  # The loop has ended.
+            loop.call_soon_threadsafe(lines.put_nowait, line)
+
+    def read() -> None:
+        with suppress(OSError), open(0, "rb", closefd=False) as stdin:
+            while line := _read_line(stdin):
+                put(line)
+        cancel.set()
+
+    def await_end() -> None:
+        cancel.wait()
+        put(b"")
+
+    for watch in (read, await_end):
+        threading.Thread(target=watch, daemon=True).start()
+    async with anyio.create_task_group() as group:
+        while line := await lines.get():
+            if line.strip():
+                group.start_soon(_handle, service, line)
+                await asyncio.sleep(0)  # It begins before the end of input can overtake it.
+        await service.close()
+        group.cancel_scope.cancel()
+
+
+async def _handle(service: Service, line: bytes) -> None:
+    try:
+        await service.handle(_decode(line))
+    except HarnessError as error:
+        service.refuse(None, error)
+
+
+def _read_line(stdin: BinaryIO) -> bytes:
+    """Of a line that is too long, the rest is dropped."""
+    rest = line = stdin.readline(MAX_REQUEST_BYTES + 1)
+    while rest and not rest.endswith(b"\n") and len(line) > MAX_REQUEST_BYTES:
+        rest = stdin.readline(MAX_REQUEST_BYTES)
+    return line
+
+
+def _decode(line: bytes) -> Data:
+    if len(line) > MAX_REQUEST_BYTES:
+        invalid("request", f"is over the limit of {MAX_REQUEST_BYTES >> 20} MiB")
+    try:
+        request = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        invalid("request", f"is not valid JSON: {error}")
+    return request if isinstance(request, dict) else invalid("request", "must be a JSON object")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypedDict, Unpack
 
@@ -23,19 +24,17 @@ from harness.scope.planning import Plan
 from harness.scope.schema import AnswerSchema
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
-from harness.sessions.checks import check_goal, check_json, check_limits, check_reference, check_session, check_turn
-from harness.sessions.inbox import Inbox
-from harness.sessions.policy import Decision
-from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.checks import check_goal, check_json, check_limits, check_prompt, check_reference, check_session
+from harness.sessions.event_buffer import EventBuffer
 from harness.sessions.registry import find_backend
-from harness.sessions.result import Ending, GoalState, LoginChallenge, TurnResult
-from harness.sessions.spec import TURN_FIELDS, SessionSpec, settle_session
-from harness.sessions.supervisor import Broken, Refused, detach
-from harness.sessions.turn import Action, Conductor, Turn
-from harness.sessions.work import Work
+from harness.sessions.result import GoalState, LoginChallenge, Message, StopReason, StoredSession, TurnResult
+from harness.sessions.spec import TURN_FIELDS, SessionSpec, resolve_session_spec
+from harness.sessions.stored import Decision, SessionReference
+from harness.sessions.supervisor import CLOSED, Refused, SessionEnded
+from harness.sessions.turn import Turn, TurnAction, TurnRunner
+from harness.sessions.turn_state import TurnState
 
-_CLOSED = Ending("closed", Failure("cancelled", "the session was closed"))
-_INTERRUPTED = Ending("interrupted", Failure("cancelled", "the turn was interrupted"))
+_INTERRUPTED = StopReason("interrupted", Failure("cancelled", "the turn was interrupted"))
 
 
 class TurnLimits(TypedDict, total=False):
@@ -55,17 +54,13 @@ async def open_session(spec: SessionSpec) -> Session:
     check_instance("spec", spec, SessionSpec)
     check_fields(spec)
     backend = find_backend(spec.harness, spec.backend)
-    spec = settle_session(spec)
+    spec = resolve_session_spec(spec)
     capabilities = backend.capabilities(get_adapter(spec.harness))
     check_session(spec, capabilities, backend.options_field)
     if spec.ephemeral:
         capabilities = replace(capabilities, features={**capabilities.features, **backend.when_ephemeral})
     session = Session(backend(spec), capabilities)
-    try:
-        await session._open()
-    except BaseException:
-        await session.close()
-        raise
+    await session._open()
     return session
 
 
@@ -75,14 +70,13 @@ class Session:
     def __init__(self, backend: Backend, capabilities: SessionCapabilities) -> None:
         self.capabilities = capabilities
         self._backend, self._spec, self._supervisor = backend, backend.spec, backend.supervisor
-        self._latest: Work | None = None
+        self._latest: TurnState | None = None
         self._preamble = backend.plan.prompt
         """What the CLI can be told only in a prompt. It goes with the next."""
         self._goal: Goal | None = None
         """It goes with every prompt, since a CLI shows the model a goal of its own only while it is pursued."""
-        self._is_closed = False
-        self._new_work(self._plan_turn("Hello.", {}))  # Limits that no turn could be held to are refused now.
-        detach(self._clear_up_at_end)
+        self._is_connected = False
+        self._new_turn(self._plan_turn(None, {}))  # Limits that no turn could be held to are refused now.
 
     @property
     def reference(self) -> SessionReference:
@@ -90,6 +84,7 @@ class Session:
 
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> Turn:
         """Send a prompt. It is refused while another turn is active."""
+        check_prompt(prompt)
         plan = self._plan_turn(prompt, limits)
 
         async def take() -> RunResult | None:
@@ -100,7 +95,7 @@ class Session:
 
     async def run(self, prompt: str, **limits: Unpack[TurnLimits]) -> TurnResult:
         """One whole turn. Cancelling this call interrupts it."""
-        return await self._see_through(self.start_turn(prompt, **limits))
+        return await self._result_or_interrupt(self.start_turn(prompt, **limits))
 
     async def interrupt(self) -> None:
         """End the active turn, if there is one, and its running tool. The session is then ready for another."""
@@ -117,14 +112,12 @@ class Session:
 
     async def close(self) -> None:
         """End the session. When this returns, nothing that it started is alive. It may be called again."""
-        self._supervisor.release_caller()
-        with anyio.CancelScope(shield=True):
-            try:
-                with anyio.move_on_after(self._spec.grace_seconds):
-                    await self._stop_turn(_CLOSED)
-            finally:
-                self._supervisor.break_off(_CLOSED)
-                await self._supervisor.until(lambda: self._is_closed, despite_fault=True)
+        try:
+            with anyio.move_on_after(self._spec.grace_seconds, shield=True):
+                await self._stop_turn(CLOSED)
+        finally:
+            self._supervisor.end(CLOSED)
+            await self._supervisor.join()
 
     async def __aenter__(self) -> Self:
         return self
@@ -139,7 +132,7 @@ class Session:
     async def compact(self) -> TurnResult:
         """Have the history replaced with a summary. This is a turn, and spends tokens."""
         action = self._backend_for("compact").compact
-        return await self._see_through(self._start(self._plan_turn("compact", {"output_schema": None}), action))
+        return await self._result_or_interrupt(self._start(self._plan_turn(None, {"output_schema": None}), action))
 
     async def list_sessions(self) -> list[StoredSession]:
         """The CLI's stored sessions in this workdir, the latest first."""
@@ -184,7 +177,7 @@ class Session:
         action = self._backend_for("pursue_goal").pursue_goal
         if limits.get("output_schema") is not None:
             invalid("output_schema", "cannot be asked of a turn that has no prompt")
-        return self._start(self._plan_turn("pursue", {**limits, "output_schema": None}), action)
+        return self._start(self._plan_turn(None, {**limits, "output_schema": None}), action)
 
     async def login(self, method: LoginMethod, api_key: str | None = None) -> LoginChallenge | None:
         """Sign the CLI in, for good. If a challenge is returned, show it to a person and `wait_for_login`."""
@@ -204,12 +197,22 @@ class Session:
         return await self._backend_for("request").request(method, dict(params or {}))
 
     async def _open(self) -> None:
+        self._supervisor.start(self._connect, self._backend.close, self._release)
+        try:
+            await self._supervisor.until(lambda: self._is_connected)
+        except SessionEnded as ended:
+            await self._supervisor.join()  # It raises whatever `_connect` did.
+            raise _not_opened(self._spec, ended) from None
+        except BaseException:
+            with suppress(Exception):  # The cancellation outranks a failure to open.
+                await self.close()
+            raise
+
+    async def _connect(self) -> None:
         try:
             await self._backend.open()
-        except (Broken, Refused) as error:
-            if isinstance(error, Broken) and error.code == "protocol-error":
-                raise HarnessError("protocol-error", f"{self._spec.harness}: {error}") from None
-            raise HarnessError("launch-failed", f"{self._spec.harness} opened no session: {error}") from None
+        except (SessionEnded, Refused) as error:
+            raise _not_opened(self._spec, error) from None
         wanted, seen = self._spec.resume, self.reference.session_id
         if wanted and not self._spec.fork and seen != wanted.session_id:
             invalid("resume", f"{self._spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
@@ -219,21 +222,13 @@ class Session:
             self._goal = None if state.status == "complete" else state.goal
         if self.capabilities.features["cost"] == "emulated":
             await anyio.to_thread.run_sync(load_price_list)
+        self._is_connected = True
+        self._supervisor.notify()
 
-    async def _clear_up_at_end(self) -> None:
-        supervisor = self._supervisor
-        try:
-            await supervisor.until(lambda: supervisor.fault, despite_fault=True)
-            await self._backend.close()
-        finally:  # Also when the event loop is shut down around an open session.
-            supervisor.break_off(_CLOSED)
-            with anyio.CancelScope(shield=True):
-                await supervisor.cancel_all()
-            if (work := self._latest) and work.result is None:
-                work.stop(supervisor.fault or _CLOSED)
-                work.conclude(None, self.reference.session_id)
-            self._is_closed = True
-            supervisor.notify()
+    async def _release(self) -> None:
+        if (turn := self._latest) and turn.result is None:
+            turn.stop(self._supervisor.end_reason or CLOSED)
+            turn.finish(None, self.reference.session_id)
 
     @property
     def _has_native_goals(self) -> bool:
@@ -256,21 +251,24 @@ class Session:
         return self._backend
 
     def _check_is_open(self) -> None:
-        if fault := self._supervisor.fault:
-            raise HarnessError("session-closed", f"the session has ended: {fault.failure.message}")
+        if end_reason := self._supervisor.end_reason:
+            raise HarnessError("session-closed", f"the session has ended: {end_reason.failure.message}")
 
     def _check_is_idle(self) -> None:
         self._check_is_open()
         if self._latest and self._latest.result is None:
             raise HarnessError("unsupported-capability", "a turn is active: await its result, or interrupt it")
 
-    def _plan_turn(self, prompt: str, limits: Mapping[str, Any]) -> Plan:
+    def _plan_turn(self, prompt: str | None, limits: Mapping[str, Any]) -> Plan:
+        """`prompt` is None for a turn that has none, such as a compaction."""
         check_limits(limits, self.capabilities)
         template = self._backend.turn_template()
         spec = replace(
-            template.spec, prompt=prompt, **{name: getattr(self._spec, name) for name in TURN_FIELDS} | dict(limits)
+            template.spec,
+            prompt=prompt or "",
+            **{name: getattr(self._spec, name) for name in TURN_FIELDS} | dict(limits),
         )
-        check_turn(spec)
+        check_fields(spec)
         features = {**template.capabilities.features, "cost": self.capabilities.features["cost"]}
         return self._backend.plan_turn(
             replace(
@@ -282,19 +280,19 @@ class Session:
             )
         )
 
-    def _new_work(self, plan: Plan) -> Work:
-        inbox = Inbox(self._supervisor, self._spec.max_buffered_events)
-        work = Work(plan, self._backend.environment, self._supervisor, inbox)
+    def _new_turn(self, plan: Plan) -> TurnState:
+        buffer = EventBuffer(self._supervisor, self._spec.max_buffered_events)
+        turn = TurnState(plan, self._backend.environment, self._supervisor, buffer)
         check_budget_can_hold(plan, Budget(plan.spec.max_cost_usd))
-        return work
+        return turn
 
-    def _start(self, plan: Plan, action: Action) -> Turn:
+    def _start(self, plan: Plan, action: TurnAction) -> Turn:
         self._check_is_idle()
-        self._latest = self._backend.work = self._new_work(plan)
-        self._supervisor.spawn(Conductor(self._backend, action).conduct)
-        return Turn(self._latest, self._supervisor)
+        self._latest = self._backend.turn = self._new_turn(plan)
+        self._supervisor.spawn(TurnRunner(self._backend, action).run)
+        return Turn(self._latest)
 
-    async def _see_through(self, turn: Turn) -> TurnResult:
+    async def _result_or_interrupt(self, turn: Turn) -> TurnResult:
         try:
             return await turn.result
         except BaseException:
@@ -302,13 +300,19 @@ class Session:
                 await self.interrupt()
             raise
 
-    async def _stop_turn(self, ending: Ending) -> None:
-        if work := self._latest:
-            work.stop(ending)
-            await self._supervisor.until(lambda: work.result, despite_fault=True)
+    async def _stop_turn(self, stop_reason: StopReason) -> None:
+        if turn := self._latest:
+            turn.stop(stop_reason)
+            await self._supervisor.until(lambda: turn.result, outlasts_session=True)
 
     async def _change_goal(self, goal: Goal | None) -> None:
         backend = self._backend_for("goals")
         if self._has_native_goals:
             await backend.set_goal(goal)
         self._goal = goal
+
+
+def _not_opened(spec: SessionSpec, error: SessionEnded | Refused) -> HarnessError:
+    if isinstance(error, SessionEnded) and error.code == "protocol-error":
+        return HarnessError("protocol-error", f"{spec.harness}: {error}")
+    return HarnessError("launch-failed", f"{spec.harness} opened no session: {error}")

@@ -1,8 +1,12 @@
 """What session to open, and how."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
+from harness.contract.data import from_data
 from harness.contract.goal import Goal
 from harness.contract.spec import (
     AgentOptions,
@@ -10,6 +14,7 @@ from harness.contract.spec import (
     StrPath,
 )
 from harness.scope.planning import resolve_spec
+from harness.scope.spec_data import decode_options
 from harness.sessions.options import (
     AmpSdkOptions,
     ClaudeSessionOptions,
@@ -17,8 +22,7 @@ from harness.sessions.options import (
     OmpSdkOptions,
     OpenCodeOptions,
 )
-from harness.sessions.policy import ApprovalCallback, RequestPolicy
-from harness.sessions.reference import SessionReference
+from harness.sessions.stored import ApprovalCallback, RequestPolicy, SessionReference, from_stored
 
 
 @dataclass(frozen=True)
@@ -79,8 +83,17 @@ def as_run_spec(spec: SessionSpec) -> RunSpec:
     return RunSpec(**shared, prompt="", timeout_seconds=None, resume=spec.resume.session_id if spec.resume else None)
 
 
-def settle_session(spec: SessionSpec) -> SessionSpec:
+def resolve_session_spec(spec: SessionSpec) -> SessionSpec:
     """`spec` with its agent's defaults and limits in place, and a goal that is a Goal or None."""
     run = resolve_spec(replace(as_run_spec(spec), goal=spec.goal))
     goal = (Goal(run.goal) if run.goal.strip() else None) if isinstance(run.goal, str) else run.goal
     return replace(spec, **{name: getattr(run, name) for name in _LAUNCH_FIELDS}, goal=goal)
+
+
+def session_spec_from_data(data: Mapping[str, Any]) -> SessionSpec:
+    """An unknown or missing key is refused by name."""
+    values = decode_options(data, python_only=["on_approval"])
+    for name, cls in {"resume": SessionReference, "request_policy": RequestPolicy}.items():
+        if values.get(name) is not None:
+            values[name] = from_stored(name, cls, values[name])
+    return from_data("spec", SessionSpec, values, prefix="")

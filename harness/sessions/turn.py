@@ -1,4 +1,4 @@
-"""A turn as the caller holds it, and the task that sees it to its end."""
+"""A turn as the caller holds it, and the task that runs it. `turn_state.py` describes its states."""
 
 from __future__ import annotations
 
@@ -14,74 +14,96 @@ from harness.contract.result import RunResult
 from harness.parsers import classify
 from harness.sessions.backend import Backend
 from harness.sessions.result import TurnResult
-from harness.sessions.supervisor import Broken, Refused, Supervisor
-from harness.sessions.work import Work
+from harness.sessions.supervisor import Refused, SessionEnded
+from harness.sessions.turn_state import TurnState
 
-Action = Callable[[], Awaitable[RunResult | None]]
+TurnAction = Callable[[], Awaitable[RunResult | None]]
 
 
 class Turn:
-    """It makes progress whether the caller reads `events`, awaits `result`, or both."""
+    """One prompt and the agent's work on it. It goes on whether you read `events`, await `result`, both or neither."""
 
-    def __init__(self, work: Work, supervisor: Supervisor) -> None:
-        self._inbox = work.inbox
-        self.result: Awaitable[TurnResult] = _Result(work, supervisor)
-        """May be awaited any number of times. Whatever goes wrong in a turn is in its result."""
+    def __init__(self, state: TurnState) -> None:
+        self._state = state
 
     @property
     def events(self) -> AsyncIterator[Event]:
-        """The Events not yet read. The last is `finished`."""
-        return self._inbox.new_reader()
+        """The Events not yet read. The last is `finished`. Leaving the loop, or cancelling it, does not end the turn.
+
+        If more than `max_buffered_events` came while only the result was awaited, this raises `protocol-error` after
+        those that were kept.
+        """
+        return _Events(self._state)
+
+    @property
+    def result(self) -> Awaitable[TurnResult]:
+        """May be awaited any number of times. Whatever goes wrong in the turn is in its result, and is not raised.
+
+        Cancelling the wait does not end the turn. A task that asks for this has stopped reading `events`, so requests
+        for approval no longer wait for it.
+        """
+        with suppress(RuntimeError):  # Outside the event loop, nobody is reading.
+            self._state.buffer.readers.discard(anyio.get_current_task().coro)
+        return _Result(self._state)
+
+
+class _Events:
+    def __init__(self, state: TurnState) -> None:
+        self._state = state
+
+    def __aiter__(self) -> _Events:
+        return self
+
+    def __anext__(self) -> Awaitable[Event]:
+        """The reader is the task that calls this, even if `asyncio.wait_for` has another do the waiting."""
+        return self._state.buffer.take(anyio.get_current_task().coro)
 
 
 class _Result:
-    def __init__(self, work: Work, supervisor: Supervisor) -> None:
-        self._work, self._supervisor = work, supervisor
+    def __init__(self, state: TurnState) -> None:
+        self._state = state
 
     def __await__(self) -> Generator[Any, None, TurnResult]:
-        self._work.inbox.note_result_awaited()
-        yield from self._supervisor.until(lambda: self._work.result, despite_fault=True).__await__()
-        assert self._work.result is not None
-        return self._work.result
+        return self._state.wait_for_result(anyio.get_current_task().coro).__await__()
 
 
-class Conductor:
-    """Has the backend do one turn, and interrupts it when the turn must stop."""
+class TurnRunner:
+    """Has the backend do its current turn, and interrupts it when the turn must stop."""
 
-    def __init__(self, backend: Backend, action: Action) -> None:
+    def __init__(self, backend: Backend, action: TurnAction) -> None:
         self._backend, self._action = backend, action
-        self._supervisor, self._work = backend.supervisor, backend.work
+        self._supervisor, self._turn = backend.supervisor, backend.turn
         self._has_begun = self._is_over = False
         self._run: RunResult | None = None
 
-    async def conduct(self) -> None:
-        """After a fault it leaves the result open, to be settled once the session's processes are gone."""
-        with suppress(Broken):
+    async def run(self) -> None:
+        """If the session ends meanwhile, it is the session that finishes the turn, once its processes are gone."""
+        with suppress(SessionEnded):
             self._supervisor.spawn(self._act)
             await self._wait()
-            if self._work.ending and not self._is_over:
+            if self._turn.stop_reason and not self._is_over:
                 await self._interrupt()
-            self._work.conclude(self._run, self._backend.reference.session_id)
-            self._backend.work = self._backend.idle_work()
+            self._turn.finish(self._run, self._backend.reference.session_id)
+            self._backend.turn = self._backend.between_turns()
 
     async def _act(self) -> None:
         try:
-            if self._work.is_active:
+            if self._turn.is_active:
                 self._has_begun = True
                 self._run = await self._action()
         except Refused as refusal:
-            self._work.parser.failed(classify(refusal.reason))
-            self._work.parser.finished()
-        except Broken:
+            self._turn.parser.failed(classify(refusal.reason))
+            self._turn.parser.finished()
+        except SessionEnded:
             return
         self._is_over = True
 
     async def _wait(self) -> None:
-        seconds = None if self._backend.keeps_time else self._work.plan.spec.timeout_seconds
+        seconds = None if self._backend.keeps_time else self._turn.plan.spec.timeout_seconds
         with anyio.move_on_after(seconds) as timer:
-            await self._supervisor.until(lambda: self._is_over or self._work.ending)
+            await self._supervisor.until(lambda: self._is_over or self._turn.stop_reason)
         if timer.cancelled_caught:
-            self._work.time_out()
+            self._turn.time_out()
 
     async def _interrupt(self) -> None:
         with self._supervisor.deadline("an interrupt"):

@@ -50,7 +50,7 @@ def staged(harness, backend, workdir, **changes):
         yield rehearsal
 
 
-class Take:
+class ObservedTurn:
     """One turn from both sides: what the session reported, and what the model was asked and served meanwhile."""
 
     def __init__(self, rehearsal, session, script):
@@ -59,7 +59,7 @@ class Take:
         self.events = []
         rehearsal.extend(script)
 
-    async def play(self, prompt, decision=None, **limits):
+    async def run(self, prompt, decision=None, **limits):
         return await self.follow(self._session.start_turn(prompt, **limits), decision)
 
     async def follow(self, turn, decision=None):

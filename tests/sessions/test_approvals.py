@@ -5,8 +5,8 @@ import pytest
 
 from harness import HarnessError
 from harness.sessions.blocking import BlockingSession
-from harness.sessions.policy import allow_tools
 from harness.sessions.session import open_session
+from harness.sessions.stored import allow_tools
 from tests.sessions.stubs import ask
 from tests.support.agents import FINISH, START, say
 

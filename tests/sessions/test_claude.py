@@ -10,7 +10,7 @@ from harness import HarnessError
 from harness.rehearsal import CallTool, HttpError, Say, Shell, Stall
 from harness.sessions.options import ClaudeHook, ClaudeSessionOptions
 from harness.sessions.session import open_session
-from tests.sessions.conformance import Take, staged
+from tests.sessions.conformance import ObservedTurn, staged
 from tests.support.processes import wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(300)]
@@ -42,26 +42,28 @@ async def test_questions_subagents_hooks_and_failures(workdir):
     fields = {"claude": options, "ephemeral": True, "instructions": "Mind the gap."}
     with staged("claude-code", "rpc", workdir, **fields) as rehearsal:
         async with await open_session(rehearsal.spec) as session:
-            take = Take(rehearsal, session, [CallTool("AskUserQuestion", {"questions": QUESTIONS}), Say("Noted.")])
-            (await take.play("Ask me.", {"Which colour?": "Ultramarine"})).check_completed("Noted.")
-            assert "Ultramarine" in take.sent
-            assert "Mind the gap." in take.sent
+            observed = ObservedTurn(
+                rehearsal, session, [CallTool("AskUserQuestion", {"questions": QUESTIONS}), Say("Noted.")]
+            )
+            (await observed.run("Ask me.", {"Which colour?": "Ultramarine"})).check_completed("Noted.")
+            assert "Ultramarine" in observed.sent
+            assert "Mind the gap." in observed.sent
             assert "WebFetch" not in rehearsal.model.requests[-1].tools
 
-            take = Take(
+            observed = ObservedTurn(
                 rehearsal, session, [CallTool("Agent", ERRAND), Shell("touch free"), Say("Seen."), Say("Over.")]
             )
-            (await take.play("Delegate.")).check_completed("Over.")
-            assert [call.tool for call in take.of_kind("tool_call") if call.subagent] == ["Bash"]
+            (await observed.run("Delegate.")).check_completed("Over.")
+            assert [call.tool for call in observed.of_kind("tool_call") if call.subagent] == ["Bash"]
 
-            take = Take(rehearsal, session, [Shell("touch guarded"), Say("Fine.")])
-            (await take.play("Try.")).check_completed("Fine.")
+            observed = ObservedTurn(rehearsal, session, [Shell("touch guarded"), Say("Fine.")])
+            (await observed.run("Try.")).check_completed("Fine.")
             assert (
-                await Take(rehearsal, session, [Shell("touch crash")]).play("Try.")
+                await ObservedTurn(rehearsal, session, [Shell("touch crash")]).run("Try.")
             ).result.failure.kind == "callback"
             assert sorted(file.name for file in workdir.iterdir()) == [".git", "free"]
 
-            refused = (await Take(rehearsal, session, [HttpError(400)]).play("Fail.")).result
+            refused = (await ObservedTurn(rehearsal, session, [HttpError(400)]).run("Fail.")).result
             assert (refused.status, refused.failure.kind) == ("agent-error", "provider")
             assert "totalTokens" in await session.request("get_context_usage")
             assert await session.list_sessions() == []
@@ -79,7 +81,7 @@ async def test_history_and_compaction_in_a_folder_with_an_odd_name(workdir):
     with staged("claude-code", "rpc", workdir / "naïve 🌱") as rehearsal:
         async with await open_session(rehearsal.spec) as session:
             assert await session.history() == []
-            (await Take(rehearsal, session, [Say("Hello.")]).play("Hi.")).check_completed("Hello.")
+            (await ObservedTurn(rehearsal, session, [Say("Hello.")]).run("Hi.")).check_completed("Hello.")
             assert [stored.reference for stored in await session.list_sessions()] == [session.reference]
 
             rehearsal.extend([HttpError(400, "No room.")])
@@ -93,12 +95,16 @@ async def test_work_in_the_background(workdir, census):
     with staged("claude-code", "rpc", workdir, claude=options, request_timeout_seconds=60) as rehearsal:
         async with await open_session(rehearsal.spec) as session:
             server = CallTool("Bash", {"command": census.sleeper, "run_in_background": True})
-            (await Take(rehearsal, session, [server, Say("Serving.")]).play("Serve.")).check_completed("Serving.")
+            (await ObservedTurn(rehearsal, session, [server, Say("Serving.")]).run("Serve.")).check_completed(
+                "Serving."
+            )
             rehearsal.extend([Stall(1), Shell("touch unasked")])
             (await anyio.to_thread.run_sync(wait_until, census.survivors))[0].kill()
             await anyio.sleep(2)
             assert not (workdir / "unasked").exists()
-            assert (await Take(rehearsal, session, [Say("Still here.")]).play("Well?")).result.text == "Still here."
+            assert (
+                await ObservedTurn(rehearsal, session, [Say("Still here.")]).run("Well?")
+            ).result.text == "Still here."
 
             errand = CallTool("Agent", ERRAND | {"run_in_background": True})
             rehearsal.extend([errand, Say("One of us is done."), Stall(60)])
@@ -108,4 +114,6 @@ async def test_work_in_the_background(workdir, census):
             await session.interrupt()
             assert (await turn.result).status == "interrupted"
             assert Path(session.reference.session_file).is_file()
-            (await Take(rehearsal, session, [Say("Free again.")]).play("And now?")).check_completed("Free again.")
+            (await ObservedTurn(rehearsal, session, [Say("Free again.")]).run("And now?")).check_completed(
+                "Free again."
+            )

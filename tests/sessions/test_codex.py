@@ -11,9 +11,9 @@ from harness import HarnessError
 from harness.contract.goal import Goal
 from harness.rehearsal import CallTool, HttpError, Say, Shell, Stall
 from harness.sessions.options import CodexSessionOptions
-from harness.sessions.policy import allow_tools
 from harness.sessions.session import open_session
-from tests.sessions.conformance import Take, staged
+from harness.sessions.stored import allow_tools
+from tests.sessions.conformance import ObservedTurn, staged
 from tests.sessions.sign_in import USER_CODE, sign_in_service
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(300)]
@@ -34,15 +34,15 @@ async def test_goals_schemas_subagents_and_failures(workdir):
         settings = (rehearsal.home / ".codex/config.toml").read_text()
         async with await open_session(rehearsal.spec) as session:
             assert await session.history() == []
-            take = await Take(rehearsal, session, [Say('{"n": 1}')]).play("Count.", output_schema=SCHEMA)
-            assert (take.result.data, len(rehearsal.model.requests)) == ({"n": 1}, 1)
+            observed = await ObservedTurn(rehearsal, session, [Say('{"n": 1}')]).run("Count.", output_schema=SCHEMA)
+            assert (observed.result.data, len(rehearsal.model.requests)) == ({"n": 1}, 1)
             assert rehearsal.model.requests[0].body["text"]["format"]["type"] == "json_schema"
-            assert "Paint the fence." in take.sent
-            assert "Mind the gap." in take.sent
+            assert "Paint the fence." in observed.sent
+            assert "Mind the gap." in observed.sent
 
-            take = await Take(rehearsal, session, [Say("Painting.")]).follow(session.pursue_goal())
-            take.check_completed("Painting.")
-            assert len(take.of_kind("usage")) > 1
+            observed = await ObservedTurn(rehearsal, session, [Say("Painting.")]).follow(session.pursue_goal())
+            observed.check_completed("Painting.")
+            assert len(observed.of_kind("usage")) > 1
             assert (await session.get_goal()).status == "budgetLimited"
             assert "budgetLimited" in (await session.pursue_goal().result).failure.message
 
@@ -53,41 +53,43 @@ async def test_goals_schemas_subagents_and_failures(workdir):
                 await session.set_goal(Goal("x" * 4001))
             assert (await session.get_goal()).goal == Goal("Never stop.")
 
-            take = Take(rehearsal, session, [CallTool("update_goal", {"status": "complete"}), Say("Met.")])
-            (await take.follow(session.pursue_goal())).check_completed("Met.")
+            observed = ObservedTurn(rehearsal, session, [CallTool("update_goal", {"status": "complete"}), Say("Met.")])
+            (await observed.follow(session.pursue_goal())).check_completed("Met.")
             assert (await session.get_goal()).status == "complete"
-            await Take(rehearsal, session, [Say("Resting.")]).play("What now?")
+            await ObservedTurn(rehearsal, session, [Say("Resting.")]).run("What now?")
             assert (await session.history())[-2].text == "What now?"
             await session.clear_goal()
             assert await session.get_goal() is None
             assert (await session.pursue_goal().result).status == "agent-error"
 
-            take = await Take(rehearsal, session, [Shell(PATCH), Say("Patched.")]).play("Edit.")
-            take.check_completed("Patched.")
-            assert "new.txt" in str(take.of_kind("approval")[0].input)
+            observed = await ObservedTurn(rehearsal, session, [Shell(PATCH), Say("Patched.")]).run("Edit.")
+            observed.check_completed("Patched.")
+            assert "new.txt" in str(observed.of_kind("approval")[0].input)
             assert (workdir / "new.txt").read_text() == "hi\n"
 
-            take = Take(rehearsal, session, [CallTool("spawn_agent", {"message": "Look around."}), Say("Over.")])
-            (await take.play("Delegate.")).check_completed("Over.")
-            assert [event.text for event in take.of_kind("text") if event.subagent] == ["Over."]
+            observed = ObservedTurn(
+                rehearsal, session, [CallTool("spawn_agent", {"message": "Look around."}), Say("Over.")]
+            )
+            (await observed.run("Delegate.")).check_completed("Over.")
+            assert [event.text for event in observed.of_kind("text") if event.subagent] == ["Over."]
 
             async with await session.fork() as copy:
-                take = Take(rehearsal, copy, [])
-                take.check_spend(await copy.compact())
+                observed = ObservedTurn(rehearsal, copy, [])
+                observed.check_spend(await copy.compact())
 
-            refused = (await Take(rehearsal, session, [HttpError(429)]).play("Fail.")).result
+            refused = (await ObservedTurn(rehearsal, session, [HttpError(429)]).run("Fail.")).result
             assert (refused.status, refused.failure.kind) == ("agent-error", "rate-limit")
-            late = (await Take(rehearsal, session, [Stall(60)]).play("Wait.", timeout_seconds=1)).result
+            late = (await ObservedTurn(rehearsal, session, [Stall(60)]).run("Wait.", timeout_seconds=1)).result
             assert late.status == "timed-out"
 
         assert (rehearsal.home / ".codex/config.toml").read_text() == settings, "no trust is saved"
         resumed = replace(rehearsal.spec, resume=session.reference, instructions="Look left.")
         async with await open_session(resumed) as session:
-            assert "Look left." in (await Take(rehearsal, session, [Say("Again.")]).play("Go on.")).sent
+            assert "Look left." in (await ObservedTurn(rehearsal, session, [Say("Again.")]).run("Go on.")).sent
         async with await open_session(replace(resumed, fork=True, ephemeral=True, goal="Tidy up.")) as copy:
-            take = await Take(rehearsal, copy, [Say("Aside.")]).play("And?")
-            take.check_completed("Aside.")
-            assert ("Again." in take.sent, "Tidy up." in take.sent) == (True, True)
+            observed = await ObservedTurn(rehearsal, copy, [Say("Aside.")]).run("And?")
+            observed.check_completed("Aside.")
+            assert ("Again." in observed.sent, "Tidy up." in observed.sent) == (True, True)
             assert copy.capabilities.features["goals"] == "emulated"
 
 
@@ -95,10 +97,12 @@ async def test_questions_and_an_ephemeral_thread(workdir):
     options = CodexSessionOptions(collaboration_mode="plan", raw={"baseInstructions": "You are a fence painter."})
     with staged("codex", "rpc", workdir, codex=options, ephemeral=True, trust_workdir=True) as rehearsal:
         async with await open_session(rehearsal.spec) as session:
-            take = Take(rehearsal, session, [CallTool("request_user_input", {"questions": QUESTIONS}), Say("Noted.")])
-            (await take.play("Ask me.", {"colour": "Ultramarine"})).check_completed("Noted.")
-            assert "Ultramarine" in take.sent
-            assert "fence painter" in take.sent
+            observed = ObservedTurn(
+                rehearsal, session, [CallTool("request_user_input", {"questions": QUESTIONS}), Say("Noted.")]
+            )
+            (await observed.run("Ask me.", {"colour": "Ultramarine"})).check_completed("Noted.")
+            assert "Ultramarine" in observed.sent
+            assert "fence painter" in observed.sent
             assert await session.list_sessions() == []
 
         with pytest.raises(HarnessError, match="opened no session"):
@@ -135,8 +139,10 @@ async def test_each_way_of_signing_in(workdir):
 async def test_a_goal_that_the_agent_sets_starts_no_work_unasked(workdir):
     with staged("codex", "rpc", workdir) as rehearsal:
         async with await open_session(rehearsal.spec) as session:
-            take = Take(rehearsal, session, [CallTool("create_goal", {"objective": "Go on for ever."}), Say("Set.")])
-            (await take.play("Set yourself a goal.")).check_completed("Set.")
+            observed = ObservedTurn(
+                rehearsal, session, [CallTool("create_goal", {"objective": "Go on for ever."}), Say("Set.")]
+            )
+            (await observed.run("Set yourself a goal.")).check_completed("Set.")
             await anyio.sleep(0.5)
 
             assert ((await session.get_goal()).status, len(rehearsal.model.requests)) == ("paused", 2)

@@ -12,9 +12,9 @@ import pytest
 
 from harness import Goal, HarnessError, SessionReference, get_session_capabilities, open_session
 from harness.rehearsal import HttpError, Say, Shell, Stall
-from harness.sessions.reference import Message
+from harness.sessions.result import Message
 from tests.sessions.backends.particulars import QUESTION_STEPS, REQUESTS, SUBAGENT_STEPS
-from tests.sessions.conformance import BACKENDS, PATIENCE_SECONDS, Take, staged
+from tests.sessions.conformance import BACKENDS, PATIENCE_SECONDS, ObservedTurn, staged
 from tests.support.processes import is_alive, python_program, wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(4 * PATIENCE_SECONDS)]
@@ -103,8 +103,8 @@ class Trial:
         self.claims = set(filter(capabilities.supports, capabilities.features)) - PROVED_ELSEWHERE.get(self.pair, set())
         self.unproved = set(self.claims)
 
-    def take(self, session, *script):
-        return Take(self.rehearsal, session, script)
+    def observed(self, session, *script):
+        return ObservedTurn(self.rehearsal, session, script)
 
     def risky(self, command):
         """Some CLIs ask only before what looks destructive. Some that cannot ask refuse it."""
@@ -112,87 +112,87 @@ class Trial:
 
     @proves("events", "tokens", "cost")
     async def runs_a_tool(self, session):
-        take = self.take(session, self.risky("echo hi > made.txt"), Say("First answer."))
-        await take.play(FIRST_PROMPT, "once")
+        observed = self.observed(session, self.risky("echo hi > made.txt"), Say("First answer."))
+        await observed.run(FIRST_PROMPT, "once")
 
-        take.check_completed("First answer.")
-        assert FIRST_PROMPT in take.sent
-        assert INSTRUCTIONS in take.sent
+        observed.check_completed("First answer.")
+        assert FIRST_PROMPT in observed.sent
+        assert INSTRUCTIONS in observed.sent
         assert (self.workdir / "made.txt").read_text() == "hi\n"
-        assert take.result.session_id == session.reference.session_id is not None
-        assert len(take.of_kind("approval")) == ("approvals" in self.claims)
-        (call,), (returned,) = take.of_kind("tool_call"), take.of_kind("tool_result")
+        assert observed.result.session_id == session.reference.session_id is not None
+        assert len(observed.of_kind("approval")) == ("approvals" in self.claims)
+        (call,), (returned,) = observed.of_kind("tool_call"), observed.of_kind("tool_result")
         assert "made.txt" in str(call.input)
         assert (returned.call_id, returned.is_error) == (call.call_id, False)
 
     @proves("approvals")
     async def obeys_a_rejection(self, session):
         """The script has no last word, since some CLIs end the turn at a rejection and would leave it unplayed."""
-        take = await self.take(session, self.risky("touch forbidden.txt")).play("Try this.", "reject")
+        observed = await self.observed(session, self.risky("touch forbidden.txt")).run("Try this.", "reject")
 
-        (request,) = take.of_kind("approval")
+        (request,) = observed.of_kind("approval")
         assert "forbidden.txt" in str(request.input)
         assert not (self.workdir / "forbidden.txt").exists()
-        assert (take.result.status, take.result.denied_tools) == ("completed", [request.tool])
-        take.check_spend(take.result)
+        assert (observed.result.status, observed.result.denied_tools) == ("completed", [request.tool])
+        observed.check_spend(observed.result)
 
     @proves("interrupt")
     async def is_interrupted_in_a_tool(self, session):
-        take = self.take(session, self.risky(f"{self.census.sleeper} && touch slept"))
+        observed = self.observed(session, self.risky(f"{self.census.sleeper} && touch slept"))
         async with anyio.create_task_group() as group:
-            group.start_soon(take.play, "Wait a while.", "once")
+            group.start_soon(observed.run, "Wait a while.", "once")
             await anyio.to_thread.run_sync(wait_until, self.census.pids, PATIENCE_SECONDS)
             await session.interrupt()
 
-        assert (take.result.status, take.result.failure.kind) == ("interrupted", "cancelled")
+        assert (observed.result.status, observed.result.failure.kind) == ("interrupted", "cancelled")
         await anyio.to_thread.run_sync(wait_until, lambda: not self.census.survivors(), 20)
         assert not (self.workdir / "slept").exists(), "the tool was waited for, not ended"
 
     @proves("follow_up")
     async def remembers(self, session, answer):
-        take = await self.take(session, Say(answer)).play("What was the word?")
+        observed = await self.observed(session, Say(answer)).run("What was the word?")
 
-        take.check_completed(answer)
-        assert "heliotrope" in take.sent
-        assert "First answer." not in "".join(event.text for event in take.of_kind("text"))
+        observed.check_completed(answer)
+        assert "heliotrope" in observed.sent
+        assert "First answer." not in "".join(event.text for event in observed.of_kind("text"))
 
     @proves("questions")
     async def answers_a_question(self, session):
-        take = await self.take(session, QUESTION_STEPS[self.pair], Say("Noted.")).play("Ask me.", {"0": "Teal"})
+        observed = await self.observed(session, QUESTION_STEPS[self.pair], Say("Noted.")).run("Ask me.", {"0": "Teal"})
 
-        take.check_completed("Noted.")
-        (question,) = take.of_kind("approval")[0].input["questions"]
+        observed.check_completed("Noted.")
+        (question,) = observed.of_kind("approval")[0].input["questions"]
         assert "Which colour?" in question["text"]
         assert question["options"][:2] == ["Red", "Teal"]
-        assert "Teal" in take.of_kind("tool_result")[0].text
-        assert "Red" not in take.of_kind("tool_result")[0].text
+        assert "Teal" in observed.of_kind("tool_result")[0].text
+        assert "Red" not in observed.of_kind("tool_result")[0].text
 
     @proves("subagents")
     async def follows_a_subagent(self, session):
         delegate, report = SUBAGENT_STEPS[self.pair]
-        take = self.take(session, delegate, Shell("touch errand"), report, Say("All done."))
-        await take.play("Delegate.", "once")
+        observed = self.observed(session, delegate, Shell("touch errand"), report, Say("All done."))
+        await observed.run("Delegate.", "once")
 
-        take.check_completed("All done.")
-        assert [bool(call.subagent) for call in take.of_kind("tool_call")][:2] == [False, True]
-        assert "Found it." not in "".join(event.text for event in take.of_kind("text") if not event.subagent)
+        observed.check_completed("All done.")
+        assert [bool(call.subagent) for call in observed.of_kind("tool_call")][:2] == [False, True]
+        assert "Found it." not in "".join(event.text for event in observed.of_kind("text") if not event.subagent)
 
     @proves("goals")
     async def holds_a_goal(self, session):
         await session.set_goal(Goal("Paint the fence."))
-        take = await self.take(session, Say("Painting.")).play("Begin.")
+        observed = await self.observed(session, Say("Painting.")).run("Begin.")
 
-        take.check_completed("Painting.")
-        assert "Paint the fence." in take.sent
+        observed.check_completed("Painting.")
+        assert "Paint the fence." in observed.sent
         await session.clear_goal()
         assert await session.get_goal() is None
 
     @proves("output_schema")
     async def answers_in_a_schema(self, session):
-        take = await self.take(session, Say('{"petals": 5}')).play("Count.", output_schema=SCHEMA)
+        observed = await self.observed(session, Say('{"petals": 5}')).run("Count.", output_schema=SCHEMA)
 
-        assert (take.result.failure, take.result.data) == (None, {"petals": 5})
-        assert "petals" in json.dumps(take.requests[0].body)
+        assert (observed.result.failure, observed.result.data) == (None, {"petals": 5})
+        assert "petals" in json.dumps(observed.requests[0].body)
 
     @proves("list_models")
     async def lists_models(self, session):
@@ -252,34 +252,34 @@ class Trial:
             assert copy.reference.session_id not in (None, session.reference.session_id)
 
         await self.reads_its_history(session, copy.reference)
-        take = await self.take(session, Say("Answer of the original.")).play("And you?")
-        take.check_completed("Answer of the original.")
-        assert "Answer of the copy." not in take.sent
+        observed = await self.observed(session, Say("Answer of the original.")).run("And you?")
+        observed.check_completed("Answer of the original.")
+        assert "Answer of the copy." not in observed.sent
 
     @proves("compact")
     async def compacts(self, session):
-        take = self.take(session)
+        observed = self.observed(session)
         result = await session.compact()
 
         assert (result.status, result.failure) == ("completed", None)
-        assert take.requests
+        assert observed.requests
         if self.pair in UNCOUNTED_COMPACTION:
             assert (result.tokens_in, result.tokens_out, result.cost_usd) == (None, None, None)
         else:
-            take.check_spend(result)
-        take = await self.take(session, Say("Shorter now.")).play("Go on.")
-        take.check_completed("Shorter now.")
-        assert "Second answer." not in take.requests[-1].text
+            observed.check_spend(result)
+        observed = await self.observed(session, Say("Shorter now.")).run("Go on.")
+        observed.check_completed("Shorter now.")
+        assert "Second answer." not in observed.requests[-1].text
 
     async def reports_a_bad_request(self, session):
-        result = (await self.take(session, HttpError(400, "No such thing.")).play("Fail.")).result
+        result = (await self.observed(session, HttpError(400, "No such thing.")).run("Fail.")).result
 
         assert (result.status, result.failure.kind) == ("agent-error", "provider")
         assert "No such thing." in result.failure.message
 
     async def reports_a_bad_key(self, session):
         if self.pair[0] in GIVES_UP_AT_A_BAD_KEY:
-            result = (await self.take(session, HttpError(401)).play("Fail.")).result
+            result = (await self.observed(session, HttpError(401)).run("Fail.")).result
 
             assert (result.status, result.failure.kind, result.tokens_in) == ("agent-error", "auth", None)
 

@@ -11,10 +11,10 @@ import pytest
 
 from harness import HarnessError
 from harness.sessions.options import ClaudeSessionOptions, CodexSessionOptions
-from harness.sessions.reference import SessionReference
 from harness.sessions.registry import get_session_capabilities
 from harness.sessions.session import open_session
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import SessionReference
 from tests.sessions.stubs import spec_of
 from tests.support.agents import FINISH, START, message, say
 from tests.support.processes import python_program, wait_until

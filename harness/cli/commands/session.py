@@ -19,8 +19,7 @@ def command(
     import asyncio
 
     from harness.sessions.rehearsal import rehearse_session
-    from harness.sessions.service import Service
-    from harness.sessions.serving import serve_stdin
+    from harness.sessions.service import Service, serve_stdin
     from harness.sessions.spec import SessionSpec
 
     steps = steps_of(rehearse, script)

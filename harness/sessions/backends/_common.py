@@ -22,7 +22,7 @@ from harness.sessions.spec import SessionSpec
 # A CLI that trims a prompt before it looks for a command leaves this in place.
 NOT_A_COMMAND = "\N{ZERO WIDTH SPACE}"
 
-_INSIST_SECONDS = 1
+_INTERRUPT_AGAIN_SECONDS = 1
 
 
 def as_text(prompt: str) -> str:
@@ -51,16 +51,16 @@ def refuse_fields(spec: SessionSpec, names: Iterable[str], reason: str) -> None:
             raise HarnessError("unsupported-capability", f"{name}: {reason}")
 
 
-async def insist(backend: Backend, interrupt: Callable[[], Awaitable[object]]) -> None:
+async def interrupt_until_finished(backend: Backend, interrupt: Callable[[], Awaitable[object]]) -> None:
     """Interrupt until the turn has finished. An interrupt that overtakes its prompt finds nothing to end."""
     while not backend.parser.completed:
         await interrupt()
-        with anyio.move_on_after(_INSIST_SECONDS):
+        with anyio.move_on_after(_INTERRUPT_AGAIN_SECONDS):
             await backend.until_finished()
 
 
 @asynccontextmanager
-async def first_at(database: Path | None) -> AsyncIterator[None]:
+async def database_init_lock(database: Path | None) -> AsyncIterator[None]:
     """While a database that a CLI's processes share does not exist, only one of them starts at a time."""
     database_lock = DatabaseInitLock()
     try:

@@ -15,7 +15,7 @@ from harness.parsers import Parser
 from harness.process.steps_async import drive_async
 from harness.runner.running import Run
 from harness.scope.launching import make_launch
-from harness.scope.planning import Plan, make_plan
+from harness.scope.planning import Plan, plan_options
 from harness.sessions.backend import Backend
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.supervisor import Refused
@@ -51,7 +51,7 @@ class ResumedRuns(Backend):
         draft.prompt = ""  # Each turn's own plan puts the instructions there.
 
     def plan_turn(self, turn: Plan) -> Plan:
-        make_plan(self._spec_of(turn))
+        plan_options(self._spec_of(turn))
         return turn
 
     async def open(self) -> None:
@@ -64,7 +64,7 @@ class ResumedRuns(Backend):
 
     async def take_turn(self, prompt: str) -> RunResult:
         try:
-            self._run = Run(self._spec_of(self.work.plan), [self._pass_on])
+            self._run = Run(self._spec_of(self.turn.plan), [self._pass_on])
             result = await drive_async(self._run.steps())
         except HarnessError as refusal:
             raise Refused("the turn", refusal.message) from None
@@ -81,4 +81,4 @@ class ResumedRuns(Backend):
 
     def _pass_on(self, event: Event) -> None:
         if event.kind != "finished":
-            self.work.emit(event)
+            self.turn.emit(event)

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from harness import HarnessError
-from harness.sessions.policy import allow_tools
-from harness.sessions.reference import Message, SessionReference
 from harness.sessions.registry import get_session_capabilities
+from harness.sessions.result import Message
 from harness.sessions.session import open_session
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import SessionReference, allow_tools
 
 pytestmark = pytest.mark.anyio
 

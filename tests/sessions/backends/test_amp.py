@@ -8,9 +8,9 @@ import pytest
 
 from harness import HarnessError
 from harness.sessions.options import AmpSdkOptions
-from harness.sessions.reference import SessionReference
 from harness.sessions.session import open_session
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import SessionReference
 from tests.support.agents import init, message, say
 
 pytestmark = pytest.mark.anyio

@@ -12,9 +12,9 @@ import pytest
 
 from harness import HarnessError
 from harness.sessions.options import OpenCodeOptions
-from harness.sessions.reference import SessionReference
 from harness.sessions.session import open_session
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import SessionReference
 
 pytestmark = pytest.mark.anyio
 

@@ -10,11 +10,11 @@ from harness import HarnessError
 from harness.process.folders import installed_programs
 from harness.rehearsal import Say
 from harness.sessions.options import OpenCodeOptions
-from harness.sessions.reference import Message
+from harness.sessions.result import Message
 from harness.sessions.session import open_session
 from harness.sessions.spec import SessionSpec
 from tests.sessions.backends.particulars import QUESTION_STEPS
-from tests.sessions.conformance import PATIENCE_SECONDS, Take, staged
+from tests.sessions.conformance import PATIENCE_SECONDS, ObservedTurn, staged
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(3 * PATIENCE_SECONDS)]
 
@@ -29,9 +29,9 @@ async def test_pi_puts_an_extensions_question_and_stores_nothing_if_ephemeral(wo
     )
     with staged("pi", "rpc", workdir, ephemeral=True, extra_args=("--extension", str(extension))) as rehearsal:
         async with await open_session(rehearsal.spec) as session:
-            take = await Take(rehearsal, session, [Say("Noted.")]).play("Hello.", {"0": "Teal"})
+            observed = await ObservedTurn(rehearsal, session, [Say("Noted.")]).run("Hello.", {"0": "Teal"})
 
-            assert "They chose Teal." in take.sent
+            assert "They chose Teal." in observed.sent
             assert await session.history() == [Message("user", "Hello."), Message("assistant", "Noted.")]
         assert not list(rehearsal.home.rglob("*.jsonl"))
 
@@ -64,9 +64,9 @@ async def uses_a_shared_server(rehearsal, spec):
         await open_session(replace(spec, opencode=replace(spec.opencode, password="a guess")))
     async with await open_session(replace(spec, ephemeral=True)) as session:
         script = [QUESTION_STEPS["opencode", "rpc"], Say("Noted.")]
-        take = await Take(rehearsal, session, script).play("Ask me.", {"0": "Teal"})
-        take.check_completed("Noted.")
-        assert INSTRUCTIONS in take.sent and "Teal" in take.of_kind("tool_result")[0].text
+        observed = await ObservedTurn(rehearsal, session, script).run("Ask me.", {"0": "Teal"})
+        observed.check_completed("Noted.")
+        assert INSTRUCTIONS in observed.sent and "Teal" in observed.of_kind("tool_result")[0].text
     async with await open_session(replace(spec, model="anthropic/no-such-model")) as session:
         assert [stored.reference for stored in await session.list_sessions()] == [session.reference]
         assert session.reference.endpoint == spec.opencode.endpoint

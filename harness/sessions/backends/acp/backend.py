@@ -20,8 +20,8 @@ from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.process.launch import Launch
 from harness.scope.launching import make_launch
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import as_text, first_at, insist, refuse_fields
-from harness.sessions.backends.acp.ledgers import LEDGERS, Close, Ledger
+from harness.sessions.backends._common import as_text, database_init_lock, interrupt_until_finished, refuse_fields
+from harness.sessions.backends.acp.ledgers import LEDGERS, Ledger, TurnEnd
 from harness.sessions.backends.acp.messages import (
     CANCELLED,
     KINDS,
@@ -35,10 +35,10 @@ from harness.sessions.backends.acp.messages import (
 from harness.sessions.backends.acp.parser import TurnParser
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.child import Child
-from harness.sessions.policy import QUESTION, Decision
-from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.result import Message, StoredSession
 from harness.sessions.rpc import JsonRpc
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import QUESTION, Decision, SessionReference
 from harness.sessions.supervisor import Refused
 
 PROTOCOL_VERSION = 1
@@ -63,7 +63,7 @@ class AcpClient(Backend):
         self._rpc = JsonRpc(self.supervisor, self._send, on_request=self._on_request, on_notification=self._on_update)
         self._child: Child | None = None
         self._replays: dict[object, Transcript] = {}
-        self._is_stuck = False
+        self._needs_restart = False
 
     @classmethod
     def serves(cls, adapter: Adapter) -> bool:
@@ -88,19 +88,19 @@ class AcpClient(Backend):
 
     async def open(self) -> None:
         resume = self.spec.resume
-        async with first_at(self._new_ledger().shared_database()):
+        async with database_init_lock(self._new_ledger().shared_database()):
             await self._start_server()
             if resume and self.spec.fork:
                 self.identify((await self._enter("session/fork", resume.session_id)).get("sessionId"))
             elif resume:
                 self.identify(resume.session_id)
             else:
-                self._offer, self._transcript = await self._enter("session/new"), Transcript()
-                self.identify(self._offer.get("sessionId"))
+                self._session_info, self._transcript = await self._enter("session/new"), Transcript()
+                self.identify(self._session_info.get("sessionId"))
         if self.reference.session_id is None:
             raise Refused("the session", "it was given no id")
         if resume:
-            self._offer, self._transcript = await self._load(self.reference.session_id)
+            self._session_info, self._transcript = await self._load(self.reference.session_id)
         await self._apply_choices()
 
     async def take_turn(self, prompt: str) -> None:
@@ -114,16 +114,16 @@ class AcpClient(Backend):
         async def cancel() -> None:
             self._rpc.notify("session/cancel", {"sessionId": self.reference.session_id})
 
-        await insist(self, cancel)
+        await interrupt_until_finished(self, cancel)
 
     async def request(self, method: str, params: Mapping[str, Any]) -> JsonObject:
         return await self._rpc.call(method, params)
 
     async def rename(self, title: str) -> None:
-        await self._tell(self.server.rename_method or "", title=title, cwd=str(self.plan.command.cwd))
+        await self._on_session(self.server.rename_method or "", title=title, cwd=str(self.plan.command.cwd))
 
     async def list_models(self) -> list[str]:
-        return models_of(self._offer)
+        return models_of(self._session_info)
 
     async def list_sessions(self) -> list[StoredSession]:
         sessions: list[JsonObject] = []
@@ -157,7 +157,7 @@ class AcpClient(Backend):
         async def end_with_it() -> None:
             await child.wait()
             if child is self._child:
-                self.supervisor.break_off(self.ending_of(child))
+                self.supervisor.end(self.exit_reason(child))
 
         self.supervisor.spawn(end_with_it)
         self._last_reply: JsonObject = {}
@@ -174,12 +174,12 @@ class AcpClient(Backend):
         return launch
 
     async def _restart_server(self) -> None:
-        stuck, self._child, self._is_stuck = self._child, None, False
-        assert stuck is not None
-        await stuck.stop()
+        failed, self._child, self._needs_restart = self._child, None, False
+        assert failed is not None
+        await failed.stop()
         try:
             await self._start_server()
-            self._offer, _ = await self._load(self.reference.session_id)
+            self._session_info, _ = await self._load(self.reference.session_id)
             await self._apply_choices()
         except Refused as refusal:
             self.supervisor.protocol_error(f"it could not be restarted after an interrupt: {refusal}")
@@ -193,12 +193,12 @@ class AcpClient(Backend):
         """What it offers for a stored session, and the history that it replays before it answers."""
         replay = self._replays[session_id] = Transcript()
         try:
-            offer = await self._enter("session/load", session_id)
+            session_info = await self._enter("session/load", session_id)
         finally:
             self._replays.pop(session_id, None)
-        if not offer and not replay.messages():
+        if not session_info and not replay.messages():
             raise Refused("session/load", f"it has stored no session {session_id!r}")
-        return offer, replay
+        return session_info, replay
 
     async def _apply_choices(self) -> None:
         spec = self.spec
@@ -210,31 +210,33 @@ class AcpClient(Backend):
                 raise Refused("permission_policy", ledger.failure.message)
             return
         if mode := self.server.modes.get(spec.permission_policy):
-            await self._tell("session/set_mode", modeId=mode)
-        if self._model and option_of(self._offer, "model"):
+            await self._on_session("session/set_mode", modeId=mode)
+        if self._model and option_of(self._session_info, "model"):
             await self._choose("model", self._model, "model")
         elif self._model:
-            await self._tell("session/set_model", modelId=self._model)
+            await self._on_session("session/set_model", modelId=self._model)
         if spec.effort:
             await self._choose("effort", spec.effort, "thought_level", "thinking")
 
     async def _choose(self, name: str, value: str, *categories: str) -> None:
-        option = option_of(self._offer, *categories)
+        option = option_of(self._session_info, *categories)
         if value not in (offered := values_of(option)):
             invalid(name, f"{self.spec.harness} does not offer {value!r}. {suggestion(value, offered)}")
         if value != option.get("currentValue"):
-            self._offer |= await self._tell("session/set_config_option", configId=option.get("id"), value=value)
+            self._session_info |= await self._on_session(
+                "session/set_config_option", configId=option.get("id"), value=value
+            )
 
-    async def _tell(self, method: str, **params: object) -> JsonObject:
+    async def _on_session(self, method: str, **params: object) -> JsonObject:
         return await self.request(method, {"sessionId": self.reference.session_id, **params})
 
     async def _prompt(self, words: str, *, is_command: bool = False) -> None:
-        parser, work = self.parser, self.work
-        if self._is_stuck:
+        parser, turn = self.parser, self.turn
+        if self._needs_restart:
             await self._restart_server()
         parser.started(self.reference.session_id, self._model)
         parser.partial = not self.server.logs_every_call
-        parser.keep_account(ledger := self._new_ledger())
+        parser.attach_ledger(ledger := self._new_ledger())
         following = self.supervisor.spawn(self._follow_ledger)
         reply, failure = {}, None
         try:
@@ -243,13 +245,15 @@ class AcpClient(Backend):
             failure = None if text(reply.get("stopReason")) else _NO_STOP_REASON
         except Refused as refusal:
             failure = classify(refusal.reason)
-            self._is_stuck = work.ending is not None  # Hermes fails at a cancellation, and takes no prompt after that.
+            self._needs_restart = (
+                turn.stop_reason is not None
+            )  # Hermes fails at a cancellation, and takes no prompt after that.
         following.cancel()
-        close = Close(reply, self._last_reply, parser.last_chunk, parser.announced_tokens, is_command)
+        end = TurnEnd(reply, self._last_reply, parser.last_chunk, parser.announced_tokens, is_command)
         self._last_reply = reply or self._last_reply
-        await self._wait_for_ledger(ledger, close)
+        await self._wait_for_ledger(ledger, end)
         parser.record = reply or None
-        if work.is_active and (failure := ledger.cause_of_failure(close) or failure):
+        if turn.is_active and (failure := ledger.cause_of_failure(end) or failure):
             parser.failed(failure)
         parser.on_stop(reply.get("stopReason"))
 
@@ -258,17 +262,17 @@ class AcpClient(Backend):
             await anyio.sleep(_FOLLOW_SECONDS)
             self._read_ledger()
 
-    async def _wait_for_ledger(self, ledger: Ledger, close: Close) -> None:
-        with anyio.move_on_after(_CATCH_UP_SECONDS) as patience:
+    async def _wait_for_ledger(self, ledger: Ledger, end: TurnEnd) -> None:
+        with anyio.move_on_after(_CATCH_UP_SECONDS) as waiting:
             self._read_ledger()
-            while not ledger.has_caught_up(close):
+            while not ledger.has_caught_up(end):
                 await anyio.sleep(_CATCH_UP_POLL_SECONDS)
                 self._read_ledger()
-        self.parser.partial |= patience.cancelled_caught
+        self.parser.partial |= waiting.cancelled_caught
 
     def _read_ledger(self) -> None:
-        self.work.reading.guard(self.parser.follow)
-        self.work.flush()
+        self.turn.output.guard(self.parser.follow)
+        self.turn.flush()
 
     def _new_ledger(self) -> Ledger:
         spec = replace(self.plan.spec, resume=self.reference.session_id)
@@ -296,16 +300,16 @@ class AcpClient(Backend):
         if record["method"] != "session/request_permission":
             self._rpc.decline(record)
             return
-        request, work = get_dict(record, "params"), self.work
+        request, turn = get_dict(record, "params"), self.turn
         call, questions = self.parser.asked_about(get_dict(request, "toolCall")), questions_in(request)
-        if self.spec.permission_policy == "bypass" and not questions and work.is_active:
+        if self.spec.permission_policy == "bypass" and not questions and turn.is_active:
             self._rpc.reply(record, outcome_of(request, "once"))
             return
 
         def reply(decision: Decision) -> None:
-            outcome = outcome_of(request, decision) if work.is_active else CANCELLED
+            outcome = outcome_of(request, decision) if turn.is_active else CANCELLED
             if outcome is CANCELLED and decision != "reject":
-                work.parser.warned(f"a request was cancelled, since it had no option for the answer {decision!r}")
+                turn.parser.warned(f"a request was cancelled, since it had no option for the answer {decision!r}")
             self._rpc.reply(record, outcome)
 
         self.ask(

@@ -28,7 +28,7 @@ _OPENCODE_MESSAGES = """
 """
 
 
-class Close(NamedTuple):
+class TurnEnd(NamedTuple):
     """How a turn ended on the wire."""
 
     reply: JsonObject
@@ -42,12 +42,12 @@ class Close(NamedTuple):
 
 
 class Ledger(Parser):
-    def has_caught_up(self, close: Close) -> bool:
+    def has_caught_up(self, end: TurnEnd) -> bool:
         """Whether the logs have all of the turn. Some agents write them after they reply."""
         return True
 
-    def cause_of_failure(self, close: Close) -> Failure | None:
-        return self.failure or (None if close.reply else self.retrying)
+    def cause_of_failure(self, end: TurnEnd) -> Failure | None:
+        return self.failure or (None if end.reply else self.retrying)
 
 
 class CopilotLedger(Ledger, copilot.CopilotParser):
@@ -64,11 +64,11 @@ class CopilotLedger(Ledger, copilot.CopilotParser):
                 case "assistant.message" if "agentId" not in record:
                     self.failure = None
 
-    def has_caught_up(self, close: Close) -> bool:
+    def has_caught_up(self, end: TurnEnd) -> bool:
         """Its replies give the total of the process, less any compaction."""
-        now, before = (count(get_dict(reply, "usage").get("totalTokens")) or 0 for reply in close[:2])
-        awaits_error = close.last_chunk.startswith("Error: ") and self.failure is None
-        least = 1 if close.last_chunk.startswith("Compacted ") and close.is_command else now - before
+        now, before = (count(get_dict(reply, "usage").get("totalTokens")) or 0 for reply in end[:2])
+        awaits_error = end.last_chunk.startswith("Error: ") and self.failure is None
+        least = 1 if end.last_chunk.startswith("Compacted ") and end.is_command else now - before
         return self.meter.total().tokens >= least and not awaits_error
 
 
@@ -78,10 +78,10 @@ class GeminiLedger(Ledger, GeminiParser):
 
 
 class HermesLedger(Ledger, HermesParser):
-    def cause_of_failure(self, close: Close) -> Failure | None:
+    def cause_of_failure(self, end: TurnEnd) -> Failure | None:
         """A turn that gave up has its error for an answer, and no usage."""
-        has_given_up = close.reply.get("stopReason") == "end_turn" and "usage" not in close.reply
-        return classify(close.last_chunk or "it gave no answer") if has_given_up and not close.is_command else None
+        has_given_up = end.reply.get("stopReason") == "end_turn" and "usage" not in end.reply
+        return classify(end.last_chunk or "it gave no answer") if has_given_up and not end.is_command else None
 
 
 class KimiLedger(Ledger, kimi.KimiParser):
@@ -89,7 +89,7 @@ class KimiLedger(Ledger, kimi.KimiParser):
         super().before_launch()
         self.completed, self.failure = False, None
 
-    def has_caught_up(self, close: Close) -> bool:
+    def has_caught_up(self, end: TurnEnd) -> bool:
         return self.completed
 
     def _new_records(self) -> Iterator[JsonObject]:
@@ -114,11 +114,11 @@ class OpencodeLedger(Ledger, opencode.OpencodeParser):
 
 
 class QwenLedger(Ledger, QwenParser):
-    def has_caught_up(self, close: Close) -> bool:
+    def has_caught_up(self, end: TurnEnd) -> bool:
         """It waits for its log before a reply, though not before an error or a cancellation."""
-        if close.reply.get("stopReason") == "cancelled":
-            return self.meter.total().tokens >= close.announced_tokens
-        return bool(close.reply or self.retrying)
+        if end.reply.get("stopReason") == "cancelled":
+            return self.meter.total().tokens >= end.announced_tokens
+        return bool(end.reply or self.retrying)
 
 
 class VibeLedger(Ledger, VibeParser):

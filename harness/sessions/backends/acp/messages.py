@@ -7,8 +7,8 @@ from typing import Literal
 
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.backends._common import NOT_A_COMMAND, question
-from harness.sessions.policy import Decision, ToolKind
-from harness.sessions.reference import Message
+from harness.sessions.result import Message
+from harness.sessions.stored import Decision, ToolKind
 
 KINDS: Mapping[object, ToolKind] = {
     "read": "read",

@@ -27,7 +27,7 @@ class TurnParser(AcpParser):
         self._reported: set[object] = set()
         self._message_id: object = None
 
-    def keep_account(self, ledger: Parser) -> None:
+    def attach_ledger(self, ledger: Parser) -> None:
         """Count what `ledger` finds from now on."""
         ledger.session_id = self.session_id
         ledger.before_launch()

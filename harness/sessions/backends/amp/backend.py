@@ -76,7 +76,7 @@ class AmpSdk(Backend):
             child = await self._start({"thread": resumed, "visibility": self._options.visibility})
             await child.wait()
         if self.parser.session_id is None:
-            raise Refused("the thread", self.ending_of(child).failure.message)
+            raise Refused("the thread", self.exit_reason(child).failure.message)
         self.identify(self.parser.session_id, endpoint=self._service)
 
     async def take_turn(self, prompt: str) -> RunResult:
@@ -89,15 +89,15 @@ class AmpSdk(Backend):
             "settingsFile": self.environment["AMP_SETTINGS_FILE"] if self._options.settings_file else None,
             "noArchiveAfterExecute": True,
         }
-        work = self.work
+        turn = self.turn
         try:
             child = await self._start({"prompt": prompt, "options": {name: o for name, o in options.items() if o}})
         except HarnessError as refusal:  # Another run may have leased the workdir since the last turn.
             raise Refused("the turn", refusal.message) from None
-        await self.supervisor.until(lambda: child.outcome or work.ending)
+        await self.supervisor.until(lambda: child.outcome or turn.stop_reason)
         outcome = await child.stop()
-        work.reading.close(outcome.exit_code)
-        return work.reading.result(outcome, child.stop_explanation)
+        turn.output.close(outcome.exit_code)
+        return turn.output.result(outcome, child.stop_explanation)
 
     async def interrupt(self) -> None:
         """`take_turn` ends the tree itself, since the interrupt may come before there is one."""
@@ -115,6 +115,6 @@ class AmpSdk(Backend):
         elif record.get("subtype") == "init" and seen != wanted:
             self.parser.failed(Failure("agent", f"it went on in the thread {seen!r}, not in {wanted!r}"))
             self.parser.fatal = True
-            self.work.flush()
+            self.turn.flush()
         else:
             self.feed(record)

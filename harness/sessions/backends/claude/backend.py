@@ -19,13 +19,12 @@ from harness.sessions.backends._common import labelled_questions
 from harness.sessions.backends.claude import transcripts
 from harness.sessions.backends.claude.parser import TurnParser, spend_by_model
 from harness.sessions.options import ClaudeSessionOptions
-from harness.sessions.policy import QUESTION, Decision, ToolKind
-from harness.sessions.reference import Message, SessionReference, StoredSession
-from harness.sessions.result import Ending
+from harness.sessions.result import Message, StopReason, StoredSession
 from harness.sessions.rpc import Replies
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import QUESTION, Decision, SessionReference, ToolKind
 from harness.sessions.supervisor import Refused
-from harness.sessions.work import Work
+from harness.sessions.turn_state import TurnState
 
 _KIND_OF_TOOL: Mapping[str, ToolKind] = {
     "Read": "read",
@@ -59,7 +58,7 @@ class ClaudeControl(Backend):
         super().__init__(spec)
         self._replies = Replies(self.supervisor)
         self._usage_so_far: JsonObject = {}
-        self._asked: Work | None = None
+        self._asked: TurnState | None = None
         """The turn whose prompt Claude Code has."""
         self._is_busy = self._is_unasked = self._is_interrupted = False
 
@@ -107,13 +106,13 @@ class ClaudeControl(Backend):
                 invalid("claude.hooks", f"Claude Code has no event {hook.event!r}. {suggestion(hook.event, known)}")
 
     async def take_turn(self, prompt: str) -> None:
-        await self._say(f" {prompt}" if prompt.startswith("/") else prompt)  # After a space, a command is text.
+        await self._send_prompt(f" {prompt}" if prompt.startswith("/") else prompt)  # After a space, a command is text.
 
     async def compact(self) -> None:
         """A compaction that fails is reported as a success, with the error for its answer."""
         parser = self.parser
         assert isinstance(parser, TurnParser)
-        await self._say("/compact")
+        await self._send_prompt("/compact")
         if not parser.has_compacted and parser.failure is None:
             raise Refused("/compact", parser.answer or "nothing was compacted")
 
@@ -129,7 +128,7 @@ class ClaudeControl(Backend):
 
         reply = await self._replies.to(method, send)
         if reply.get("subtype") != "success":
-            raise Refused(method, text(reply.get("error")) or "no reason was given")
+            raise Refused(method, reply.get("error"))
         return get_dict(reply, "response")
 
     async def rename(self, title: str) -> None:
@@ -169,16 +168,16 @@ class ClaudeControl(Backend):
         found = next((file for file in self._transcripts() if file.stem == reference.session_id), None)
         return found or invalid("reference", f"claude-code has stored no session {reference.session_id!r}")
 
-    async def _say(self, words: str) -> None:
+    async def _send_prompt(self, words: str) -> None:
         assert isinstance(self.parser, TurnParser)
         self.parser.spent_before = spend_by_model(self._usage_so_far)
-        work, self._is_interrupted = self.work, False
+        turn, self._is_interrupted = self.turn, False
         await self.supervisor.until(lambda: not self._is_busy)
-        if work.is_active:
-            self._asked, self._is_busy = work, True
+        if turn.is_active:
+            self._asked, self._is_busy = turn, True
             self._child.send({"type": "user", "message": {"role": "user", "content": words}})
         # No result follows an interrupt that finds only subagents at work.
-        await self.supervisor.until(lambda: not self._is_busy and (work.parser.completed or self._is_interrupted))
+        await self.supervisor.until(lambda: not self._is_busy and (turn.parser.completed or self._is_interrupted))
         self._usage_so_far = get_dict(self.parser.closing_record, "modelUsage") or self._usage_so_far
         self._find_session_file()
 
@@ -196,7 +195,7 @@ class ClaudeControl(Backend):
             case "control_request", "can_use_tool":
                 self._ask_permission(record, get_dict(record, "request"))
             case "control_request", "hook_callback":
-                self.supervisor.spawn(lambda: self._call_hook(record, get_dict(record, "request")))
+                self.supervisor.spawn(lambda: self._call_hook(record, get_dict(record, "request")), is_callback=True)
             case "control_request", _:
                 self._reply(record, "error", error="harness does not offer this")
             case _:
@@ -242,7 +241,7 @@ class ClaudeControl(Backend):
             self._reply(record, response=dict((await output if isinstance(output, Awaitable) else output) or {}))
         except Exception as error:  # Claude Code goes ahead after a hook's error, which a guard must not let it.
             why = f"{type(error).__name__}: {error}"
-            self.work.stop(Ending("interrupted", Failure("callback", why)))
+            self.turn.stop(StopReason("interrupted", Failure("callback", why)))
             self._reply(record, response={"continue": False, "decision": "block", "reason": "A hook failed."})
 
     def _reply(self, record: JsonObject, subtype: str = "success", **fields: object) -> None:

@@ -10,7 +10,7 @@ import orjson
 
 from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers._framer import decode
-from harness.sessions.reference import Message
+from harness.sessions.result import Message
 
 # A longer name of a project's folder is cut here, and gets a hash.
 _LONGEST_NAME = 200

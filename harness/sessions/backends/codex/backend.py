@@ -20,10 +20,10 @@ from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.backends.codex.parser import Threads, TurnParser
 from harness.sessions.backends.codex.translation import thread_settings, translate
 from harness.sessions.options import CodexSessionOptions
-from harness.sessions.reference import Message, SessionReference, StoredSession
-from harness.sessions.result import GoalState, LoginChallenge
+from harness.sessions.result import GoalState, LoginChallenge, Message, StoredSession
 from harness.sessions.rpc import JsonRpc
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import SessionReference
 from harness.sessions.supervisor import Refused
 
 _LOGIN_TYPES = {"api-key": "apiKey", "device-code": "chatgptDeviceCode", "browser": "chatgpt"}
@@ -112,24 +112,24 @@ class CodexAppServer(Backend):
     async def take_turn(self, prompt: str) -> None:
         params: JsonObject = {
             "input": [{"type": "text", "text": prompt}],
-            "outputSchema": _native_schema(self.work.plan),
+            "outputSchema": _native_schema(self.turn.plan),
         }
         if mode := self._options.collaboration_mode:
             settings = {"model": self._model, "reasoning_effort": self.spec.effort}
             params["collaborationMode"] = {"mode": mode, "settings": settings}
-        await self._work_through("turn/start", **params)
+        await self._run_until_idle("turn/start", **params)
 
     async def compact(self) -> None:
-        await self._work_through("thread/compact/start")
+        await self._run_until_idle("thread/compact/start")
 
     async def pursue_goal(self) -> None:
         self._is_pursuing = self._is_goal_active = True
         try:
-            await self._work_through("thread/goal/set", status="active")
+            await self._run_until_idle("thread/goal/set", status="active")
         finally:
             self._is_pursuing = False
 
-    async def _work_through(self, method: str, **params: object) -> None:
+    async def _run_until_idle(self, method: str, **params: object) -> None:
         """Make a request that sets Codex working, and wait until its subagents are done too."""
         parser = self.parser
         parser.started(self.reference.session_id, self._model)
@@ -139,7 +139,7 @@ class CodexAppServer(Backend):
 
         def is_over() -> bool:
             is_between_rounds = self._is_pursuing and self._is_goal_active
-            has_ended = parser.completed or (self._is_pursuing and self.work.ending is not None)
+            has_ended = parser.completed or (self._is_pursuing and self.turn.stop_reason is not None)
             return has_ended and not self._threads.running and not is_between_rounds
 
         await self.supervisor.until(is_over)
@@ -218,7 +218,7 @@ class CodexAppServer(Backend):
         login = text(self._login.get("loginId"))
         await self.supervisor.until(lambda: login in self._ended_logins)
         if not (ended := self._ended_logins[login]).get("success"):
-            raise Refused("the login", text(ended.get("error")) or "no reason was given")
+            raise Refused("the login", ended.get("error"))
 
     @property
     def _model(self) -> object:
@@ -244,8 +244,8 @@ class CodexAppServer(Backend):
                 self.parser.record = record
                 self.parser.spent(self._threads.newly_spent(params), model=self._threads.models.get(thread))
                 self.parser.record = None
-                return self.work.flush()
-            case "turn/started" if thread and not self.work.is_active:  # Nobody asked for it, or wants it any more.
+                return self.turn.flush()
+            case "turn/started" if thread and not self.turn.is_active:  # Nobody asked for it, or wants it any more.
                 turn = self._threads.running[thread]
                 self.supervisor.spawn(lambda: self._interrupt_thread(thread, turn))
             case "thread/goal/updated" | "thread/goal/cleared" if thread == self.reference.session_id:

@@ -12,8 +12,8 @@ from harness.parsers._fields import JsonObject
 from harness.sessions.backends._common import labelled_questions
 from harness.sessions.checks import check_json
 from harness.sessions.options import CodexSessionOptions
-from harness.sessions.policy import QUESTION, Decision, ToolKind
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import QUESTION, Decision, ToolKind
 
 
 class Ask(NamedTuple):

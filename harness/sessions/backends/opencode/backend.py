@@ -20,17 +20,16 @@ from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import first_at, insist, question, refuse_fields
+from harness.sessions.backends._common import database_init_lock, interrupt_until_finished, question, refuse_fields
 from harness.sessions.backends.opencode.client import USERNAME, Client, check_server
 from harness.sessions.backends.opencode.parser import TurnParser
 from harness.sessions.options import OpenCodeOptions
-from harness.sessions.policy import QUESTION, Decision, ToolKind
-from harness.sessions.reference import Message, SessionReference, StoredSession
-from harness.sessions.result import Ending
+from harness.sessions.result import Message, StopReason, StoredSession
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import QUESTION, Decision, SessionReference, ToolKind
 from harness.sessions.supervisor import Refused
 
-_OF_A_LAUNCH = (
+_LAUNCH_OPTIONS = (
     *("permission_policy", "trust_workdir", "instructions_via", "max_memory_bytes", "max_processes"),
     *("env", "inherit_env", "executable", "config_home", "config_file", "extra_args", "agent"),
 )
@@ -88,7 +87,7 @@ class OpencodeServer(Backend):
         self._choices: JsonObject = {name: choice for name, choice in choices.items() if choice}
 
     async def open(self) -> None:
-        async with first_at(None if self.spec.opencode else self.parser.shared_database()):
+        async with database_init_lock(None if self.spec.opencode else self.parser.shared_database()):
             server = self.spec.opencode or await self._start_server()
             self._client = client = Client(server, str(self.plan.command.cwd), self.supervisor, self._on_disconnect)
             session_id = (await self._choose_session()).get("id")
@@ -101,18 +100,18 @@ class OpencodeServer(Backend):
             await self.supervisor.until(lambda: self._is_connected)
 
     async def take_turn(self, prompt: str) -> None:
-        await self._work_on("message", {**self._choices, "parts": [{"type": "text", "text": prompt}]})
+        await self._run_until_idle("message", {**self._choices, "parts": [{"type": "text", "text": prompt}]})
 
     async def compact(self) -> None:
         last = get_dict(await self._call("GET", self._route()), "model")
         model = self._choices.get("model") or {"providerID": last.get("providerID"), "modelID": last.get("id")}
-        await self._work_on("summarize", model)
+        await self._run_until_idle("summarize", model)
 
     async def interrupt(self) -> None:
-        if self.spec.opencode and self.work.ending and self.work.ending.status == "closed":
-            self.supervisor.break_off(self.work.ending)  # The caller's server goes on with the turn.
+        if self.spec.opencode and self.turn.stop_reason and self.turn.stop_reason.status == "closed":
+            self.supervisor.end(self.turn.stop_reason)  # The caller's server goes on with the turn.
         else:
-            await insist(self, lambda: self._call("POST", self._route("abort")))
+            await interrupt_until_finished(self, lambda: self._call("POST", self._route("abort")))
 
     async def close(self) -> None:
         try:
@@ -181,7 +180,7 @@ class OpencodeServer(Backend):
             invalid(name, f"is a session in {session.get('directory')}, not in {here}")
         return session
 
-    async def _work_on(self, action: str, body: JsonObject) -> None:
+    async def _run_until_idle(self, action: str, body: JsonObject) -> None:
         """The reply comes when the agent is done, but may overtake the last events."""
         parser = self.parser
         parser.started(self.reference.session_id)
@@ -196,7 +195,7 @@ class OpencodeServer(Backend):
             with self.supervisor.deadline("the end of a turn"):
                 await self.supervisor.until(lambda: parser.is_idle_again)
         finally:
-            if parser.error and self.work.is_active:
+            if parser.error and self.turn.is_active:
                 parser.failed(parser.error)
             parser.finished()
 
@@ -230,7 +229,7 @@ class OpencodeServer(Backend):
             reason = {"message": "The request was not approved."} if decision == "reject" else {}
             return self._answer(f"/permission/{request.get('id')}/reply", {"reply": decision, **reason})
 
-        if self.spec.permission_policy == "bypass" and self.work.is_active:
+        if self.spec.permission_policy == "bypass" and self.turn.is_active:
             self.supervisor.spawn(lambda: reply("once"))
             return
         tool = text(request.get("permission")) or "unknown"
@@ -259,9 +258,9 @@ class OpencodeServer(Backend):
 
     async def _on_disconnect(self, reason: str) -> None:
         with anyio.move_on_after(_CAUSE_SECONDS):  # If our own server has died, that says more.
-            await self.supervisor.until(lambda: not self.children, despite_fault=True)
+            await self.supervisor.until(lambda: not self.children, outlasts_session=True)
         failure = Failure("incomplete", f"the connection to its server failed: {reason}", retryable=True)
-        self.supervisor.break_off(Ending("disconnected", failure))
+        self.supervisor.end(StopReason("disconnected", failure))
 
     def _route(self, *below: str) -> str:
         return "/".join(["/session", self.reference.session_id or "", *below])
@@ -277,7 +276,7 @@ def _check_spec(spec: SessionSpec) -> None:
     if spec.opencode is None:
         return
     check_server(spec.opencode)
-    refuse_fields(spec, _OF_A_LAUNCH, "applies only to an opencode server that harness starts")
+    refuse_fields(spec, _LAUNCH_OPTIONS, "applies only to an opencode server that harness starts")
     if not os.path.isabs(spec.workdir):
         invalid("workdir", "must be absolute, since it is a path on the server")
     if spec.resume and spec.resume.endpoint not in (None, _endpoint_of(spec.opencode)):

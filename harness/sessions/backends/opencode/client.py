@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -47,7 +47,7 @@ class Client:
 
     async def call(self, verb: str, path: str, data: Mapping[str, Any] | None = None, *, bounded: bool = True) -> Any:
         """The reply's JSON. `data` is the query of a GET, and the body of any other request."""
-        with self._supervisor.deadline(f"{verb} {path}") if bounded else nullcontext():
+        with self._supervisor.deadline(f"{verb} {path}", bounded=bounded):
             async with self._exchange(verb, path, data or {}) as response:
                 content = await response.aread()
         try:
@@ -82,7 +82,7 @@ class Client:
                 verb, path, params={**query, "directory": self._directory}, json=body
             ) as reply:
                 if not reply.is_success:
-                    raise Refused(f"{verb} {path}", _complaint(reply.status_code, await reply.aread()))
+                    raise Refused(f"{verb} {path}", _error_message(reply.status_code, await reply.aread()))
                 yield reply
         except httpx.RequestError as error:
             await self._on_disconnect(str(error) or type(error).__name__)
@@ -112,7 +112,7 @@ def _is_loopback(endpoint: str) -> bool:
         return host == "localhost"
 
 
-def _complaint(status: int, content: bytes) -> str:
+def _error_message(status: int, content: bytes) -> str:
     if status == 401:
         return "the server wants another username or password"
     error = decode(content) or {}

@@ -13,12 +13,12 @@ from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.parsers._framer import decode
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import as_text, insist, question
+from harness.sessions.backends._common import as_text, interrupt_until_finished, question
 from harness.sessions.backends.pi import stored
-from harness.sessions.policy import QUESTION, Decision, ToolKind
-from harness.sessions.reference import Message, SessionReference, StoredSession
+from harness.sessions.result import Message, StoredSession
 from harness.sessions.rpc import Replies
 from harness.sessions.spec import SessionSpec
+from harness.sessions.stored import QUESTION, Decision, SessionReference, ToolKind
 from harness.sessions.supervisor import Refused
 
 APPROVAL_TITLE = "harness-approval"
@@ -71,7 +71,7 @@ class PiProtocol(Backend):
             self.parser.finished()
 
     async def interrupt(self) -> None:
-        await insist(self, lambda: self.request("abort", {}))
+        await interrupt_until_finished(self, lambda: self.request("abort", {}))
 
     async def request(self, method: str, params: Mapping[str, Any], *, bounded: bool = True) -> JsonObject:
         def send(number: int) -> None:
@@ -79,7 +79,7 @@ class PiProtocol(Backend):
 
         reply = await self._replies.to(method, send, bounded=bounded)
         if reply.get("success") is not True:
-            raise Refused(method, text(reply.get("error")) or "no reason was given")
+            raise Refused(method, reply.get("error"))
         return get_dict(reply, "data")
 
     async def rename(self, title: str) -> None:

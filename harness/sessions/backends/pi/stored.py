@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers._framer import decode
 from harness.sessions.backends._common import NOT_A_COMMAND
-from harness.sessions.reference import Message
+from harness.sessions.result import Message
 
 
 def sessions_beside(file: Path, workdir: Path) -> list[tuple[Path, str, str | None]]:

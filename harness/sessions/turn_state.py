@@ -1,0 +1,130 @@
+"""One turn from the inside: its parser, its budget, why it must stop, and its result.
+
+    active ──────────── the backend's hook returns ────────────> finished
+       └── stop(reason) ──> stopping ── the hook returns ──────────^
+
+A turn is **active** from `start_turn`. The backend feeds it the CLI's records, its parser makes them into Events, and
+each Event goes into the buffer that the caller reads.
+
+Anything may call `stop`: the caller, the timeout, the budget, a callback that raised, a full buffer. The first reason
+is kept, and the turn is **stopping**: its open requests are rejected, and `TurnRunner` has the backend interrupt the
+CLI. Records are still read, since they may hold usage. A CLI that ignores the interrupt ends the session.
+
+`finish` is called once, and makes the result. As a rule `TurnRunner` calls it, when the backend's hook has returned.
+If the session ends first, the session calls it, after its processes are gone. So a **finished** turn has nothing
+running, and only then can another start.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from harness.budget.budget import Budget
+from harness.contract.events import Event
+from harness.contract.failure import Failure
+from harness.contract.result import RunResult, SubprocOutcome
+from harness.parsers._fields import JsonObject
+from harness.runner.output import OutputProcessor
+from harness.scope.planning import Plan
+from harness.sessions.event_buffer import OVERFLOW, EventBuffer, Reader
+from harness.sessions.result import StopReason, TurnResult, TurnStatus, turn_result
+from harness.sessions.supervisor import Supervisor
+
+_STATUS_OF_TERMINATION: Mapping[str, TurnStatus] = {
+    "timed-out": "timed-out",
+    "signaled": "signaled",
+    "launch-failed": "exited",
+    "cancelled": "interrupted",
+    "over-limit": "interrupted",
+}
+
+
+class TurnState:
+    """`plan` is the session's, with this turn's prompt, limits and schema. With no buffer, it is the time between."""
+
+    def __init__(
+        self, plan: Plan, environment: Mapping[str, str], supervisor: Supervisor, buffer: EventBuffer | None
+    ) -> None:
+        self.plan = plan
+        self.buffer = buffer or EventBuffer(supervisor, 0)
+        self.output = OutputProcessor(
+            plan, environment, Budget(plan.spec.max_cost_usd, plan.spec.max_tokens), listening=buffer is not None
+        )
+        self.parser = self.output.parser
+        self.stop_reason: StopReason | None = None
+        """Why harness is stopping the turn."""
+        self.result: TurnResult | None = None
+        self._is_turn = buffer is not None
+        self._supervisor = supervisor
+        self._began = time.monotonic()
+
+    @property
+    def is_active(self) -> bool:
+        return self._is_turn and self.stop_reason is None and self.result is None
+
+    def feed(self, record: JsonObject) -> None:
+        parser = self.parser
+        parser.record, before = record, len(parser.events or ())
+        self.output.guard(parser.on_record, record)
+        if len(parser.events or ()) == before:
+            parser.passed_over()
+        parser.record = None
+        self.flush()
+
+    def flush(self) -> None:
+        """Pass on what the parser has been told, and hold the turn to its budget."""
+        for event in self.output.take_events():
+            self._put(event)
+        if reason_to_stop := self.output.reason_to_stop():
+            self.stop(StopReason("interrupted" if reason_to_stop.kind == "budget" else "agent-error", reason_to_stop))
+        self._supervisor.notify()
+
+    def emit(self, event: Event) -> int:
+        self.flush()
+        return self._put(event)
+
+    def stop(self, stop_reason: StopReason) -> None:
+        """Have the turn interrupted. The first reason is the one reported."""
+        if self.is_active:
+            self.stop_reason = stop_reason
+            self._supervisor.notify()
+
+    async def wait_for_result(self, reader: Reader) -> TurnResult:
+        self.buffer.is_result_awaited = True
+        self.buffer.readers.discard(reader)
+        self._supervisor.notify()
+        await self._supervisor.until(lambda: self.result, outlasts_session=True)
+        assert self.result is not None
+        return self.result
+
+    def time_out(self) -> None:
+        why, cause = f"the turn took more than {self.plan.spec.timeout_seconds:g} s", self.parser.retrying
+        if cause and cause.kind in ("auth", "rate-limit", "provider"):
+            self.stop(StopReason("timed-out", replace(cause, message=f"{why}, still retrying: {cause.message}")))
+        self.stop(StopReason("timed-out", Failure("timeout", why)))
+
+    def finish(self, run: RunResult | None, session_id: str | None) -> None:
+        """`run` is given where the turn was a whole run. If not, the parser has all that there is to know."""
+        self.output.guard(self.parser.follow)
+        self.flush()
+        if run is None:
+            seconds = round(time.monotonic() - self._began, 6)
+            run = self.output.result(SubprocOutcome(exit_code=0, duration_seconds=seconds), None)
+        status = _STATUS_OF_TERMINATION.get(run.termination, "completed" if run.ok else "agent-error")
+        if self.stop_reason is not None:
+            usage = replace(run.usage, partial=bool(run.usage.by_model))
+            status, run = (
+                self.stop_reason.status,
+                replace(run, failure=self.stop_reason.failure, data=None, usage=usage),
+            )
+        self.result = turn_result(replace(run, session_id=session_id), status)
+        self.buffer.complete(Event("finished", raw=run.raw, text=run.text, failure=run.failure))
+        self._supervisor.notify()
+
+    def _put(self, event: Event) -> int:
+        position = self.buffer.put(event)
+        if self.buffer.has_overflowed and not self.buffer.is_unread:
+            self.stop(StopReason("protocol-error", OVERFLOW))
+        return position

@@ -11,14 +11,17 @@ from tests.support.processes import is_alive, python_program, wait_until
 CALLER = """
     import sys, threading, harness
     from harness.process.folders import scratch_folder
-    from harness.process.holding import Hold
+    from harness.process.launch import Launch
+    from harness.process.owned import OwnedProcess
+    from harness.process.steps import drive
 
     script, where = sys.argv[1:]
-    hold = Hold(workdir=None, files=(), scratch=(folder := scratch_folder("held")))
+    holder = OwnedProcess(Launch(argv=(), cwd="/", scratch=(folder := scratch_folder("held"))))
+    drive(holder.start())
     options = {"cwd": folder} if where == "cwd" else {"cwd": "/", "extra_env": {where: f"{folder}/below"}}
     threading.Thread(target=lambda: harness.run_subprocess(["sh", "-c", script], grace_seconds=30, **options)).start()
     sys.stdin.readline()
-    hold.release()
+    drive(holder.close())
     print("released", flush=True)
 """
 

@@ -16,13 +16,18 @@ settings.load_profile("harness")
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="run the tests marked `real` or `slow`, and fail on any skip")
+    parser.addoption("--all", action="store_true", help="also run the tests marked `exhaustive`")
+    parser.addoption("--phase", choices=["plain", "real"], help="only the tests that need real programs, or the rest")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--real"):
-        left_out = {item for item in items if item.get_closest_marker("real") or item.get_closest_marker("slow")}
-        config.hook.pytest_deselected(items=list(left_out))
-        items[:] = [item for item in items if item not in left_out]
+    markers = {"real": "--real", "slow": "--real", "exhaustive": "--all"}
+    unwanted = {marker for marker, option in markers.items() if not config.getoption(option)}
+    left_out = {item for item in items if unwanted & {marker.name for marker in item.iter_markers()}}
+    if phase := config.getoption("--phase"):
+        left_out |= {item for item in items if bool(item.get_closest_marker("real")) != (phase == "real")}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(wrapper=True)

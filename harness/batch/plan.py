@@ -12,6 +12,7 @@ from harness.contract.checks import check_fields, check_keys, check_value, check
 from harness.contract.script import Step
 from harness.contract.spec import RunSpec, StrPath
 from harness.documents.reading import read_document
+from harness.scope.modes import check_mode
 from harness.scope.spec_data import DATA_FIELDS, spec_from_data
 
 PLAN_VERSION = 1
@@ -19,7 +20,7 @@ MAX_ATTEMPTS = 1_000_000
 MAX_NAME_CHARACTERS = 200
 
 TASK_FIELDS = ("id", "prompt", "workdir", "setup", "check")
-_SET_BY_THE_BATCH = ("prompt", "workdir", "record", "resume")
+_SET_BY_THE_TASK = ("prompt", "workdir")
 
 _Entries = Iterable[tuple[str, object]]
 
@@ -85,14 +86,14 @@ def load_plan(plan: StrPath | Mapping[str, Any], script: Sequence[Step] | None =
     keys = ["tasks", "runs", *(setting.name for setting in fields(BatchSettings)), "version"]
     data = _mapping(document, source, "`tasks` and `runs`", keys)
     data.pop("version", None)
+    notes: list[str] = []
     with naming(source):
-        listed, contenders = data.pop("tasks", None), _contenders(data.pop("runs", None), folder)
+        listed, contenders = data.pop("tasks", None), _contenders(data.pop("runs", None), folder, notes)
         if script is not None:
             contenders = [replace(each, spec=replace(each.spec, rehearse=script)) for each in contenders]
         if len({each.spec.rehearse is False for each in contenders}) > 1:
             invalid("rehearse", "must be set for every run or for none, or made-up costs would be added to real ones")
         check_fields(settings := BatchSettings(**data))
-    notes: list[str] = []
     tasks_source, entries = _task_entries(listed, source, folder, notes)
     loaded = BatchPlan(source, tasks_source, folder, _tasks(entries), contenders, settings, notes)
     if loaded.size > MAX_ATTEMPTS:
@@ -131,21 +132,21 @@ def _task(data: dict[str, Any]) -> Task:
     return task
 
 
-def _contenders(listed: object, folder: Path) -> list[Contender]:
+def _contenders(listed: object, folder: Path, notes: list[str]) -> list[Contender]:
     if not isinstance(listed, list | tuple) or not listed:
         invalid("runs", "expected a list such as [{harness: codex}]")
     contenders: dict[str, Contender] = {}
     for number, entry in enumerate(listed, 1):
         data = _mapping(entry, place := f"run {number}", "`harness`", ["name", *DATA_FIELDS])
         with naming(place):
-            contender = _contender(data, folder)
+            contender = _contender(data, folder, notes)
             if contenders.setdefault(contender.name, contender) is not contender:
                 invalid("name", f"an earlier run is also called {contender.name!r}. Give each a `name` of its own.")
     return list(contenders.values())
 
 
-def _contender(data: dict[str, Any], folder: Path) -> Contender:
-    for name in _SET_BY_THE_BATCH:
+def _contender(data: dict[str, Any], folder: Path, notes: list[str]) -> Contender:
+    for name in _SET_BY_THE_TASK:
         if name in data:
             invalid(name, "cannot be set for a run, since each attempt has its own")
     if "harness" not in data:
@@ -161,6 +162,7 @@ def _contender(data: dict[str, Any], folder: Path) -> Contender:
         with naming("agent"):  # Read once, so that every attempt gets the same one, on any machine.
             located["agent"] = as_agent(_from(folder, agent))
     check_fields(spec := spec_from_data({**data, **located, "prompt": "", "workdir": folder}))
+    notes += check_mode(spec, "batch")
     usual_name = " ".join(filter(None, [spec.harness, spec.model, spec.effort]))
     return Contender(_name("name", usual_name if chosen_name is None else chosen_name), data, spec)
 

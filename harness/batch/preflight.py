@@ -29,17 +29,14 @@ _AUTOCORRECTED = re.compile("[\u00a0\u2013\u2014\u2018\u2019\u201c\u201d\u201e]"
 _NOT_SYNTAX = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*|<<.*""", re.DOTALL)
 
 
-def check_plan(plan: BatchPlan, out: Path, budget: Budget, *, is_local: bool) -> list[str]:
-    """Returns the warnings about the runs' options."""
-    warnings = []
+def check_plan(plan: BatchPlan, out: Path, budget: Budget, *, is_local: bool) -> None:
     for task in plan.tasks:
         with naming(f"{plan.tasks_source}: task {task.id!r}"):
             _check_task(task, plan.workdir_of(task), out)
     for contender in plan.contenders:
-        with naming(place := f"{plan.source}: run {contender.name!r}"):
+        with naming(f"{plan.source}: run {contender.name!r}"):
             with Scope(contender.spec, "batch", budget=budget) as scope:
                 planned = dry_run(contender.spec, scope)
-            warnings += [f"{place}: {warning}" for warning in scope.warnings]
             for task in plan.tasks:
                 with naming(f"task {task.id!r}"):
                     make_plan(replace(planned.spec, prompt=task.prompt))
@@ -47,7 +44,6 @@ def check_plan(plan: BatchPlan, out: Path, budget: Budget, *, is_local: bool) ->
                 _check_installed(make_launch(planned))
     if is_local and not find_executable("git", search_path(os.environ)):
         invalid("git", "is not on PATH, and a batch needs it to make each attempt's diff")
-    return warnings
 
 
 def check_open_files(jobs: int) -> None:

@@ -48,11 +48,11 @@ def run_batch(
     """
     _check_options(jobs, max_cost_usd, ray, cancel)
     path, loaded, budget = batch_path(out), load_plan(plan, script), batch_budget(max_cost_usd)
-    warnings = check_plan(loaded, path, budget, is_local=ray is None)
+    check_plan(loaded, path, budget, is_local=ray is None)
     if ray is None:
         check_open_files(min(jobs, loaded.size))
     with _performer(ray) as performer, BatchFolder(path) as folder:
-        notes = deque([*loaded.notes, *warnings, *folder.adopt(loaded, script)])
+        notes = deque([*loaded.notes, *folder.adopt(loaded, script)])
         schedule = Schedule(loaded, folder, budget, notes.append)
 
         def report(status: BatchStatus) -> BatchStatus:

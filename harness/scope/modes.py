@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Literal, NamedTuple
 
-from harness.contract.errors import HarnessError
+from harness.contract.errors import ErrorCode, HarnessError
 from harness.contract.spec import AgentOptions
 
 Mode = Literal["run", "session", "terminal", "external", "external-terminal", "batch", "workflow", "skill"]
@@ -26,6 +26,7 @@ class Rule(NamedTuple):
     modes: tuple[Mode, ...]
     options: tuple[str, ...]
     reason: str
+    code: ErrorCode = "unsupported-capability"
 
 
 _CAPS = ("max_cost_usd", "max_tokens")
@@ -42,6 +43,13 @@ RULES = (
         EXTERNAL,
         (*_CAPS, *_LIMITS, *_LISTENERS, "max_output_bytes", "cancel", "record"),
         "the host runs this command, not harness",
+    ),
+    Rule(
+        "refuse",
+        ("batch",),
+        ("record", "resume"),
+        "cannot be set for a run, since each attempt has its own",
+        "invalid-options",
     ),
     Rule("warn", ("skill",), ("output_schema",), "each of a skill's tasks has its own schema"),
 )
@@ -60,6 +68,6 @@ def check_mode(options: AgentOptions, mode: Mode) -> list[str]:
         is_set = value is not None and value is not False and value != field.default
         if is_set and (rule := rule_for(field.name, mode)):
             if rule.effect == "refuse":
-                raise HarnessError("unsupported-capability", f"{field.name}: {rule.reason}")
+                raise HarnessError(rule.code, f"{field.name}: {rule.reason}")
             warnings.append(f"{field.name} is ignored: {rule.reason}")
     return warnings

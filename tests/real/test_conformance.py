@@ -16,8 +16,12 @@ from harness.verification.verify import check_scenario
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
 
+# CI plays these two scenarios on every CLI, and the others on three CLIs that start quickly.
+ON_EVERY_CLI, QUICK_CLIS = ("write", "kill"), ("claude-code", "codex", "pi")
 CLAIMED = [
-    (adapter.name, name)
+    pytest.param(
+        adapter.name, name, marks=() if name in ON_EVERY_CLI or adapter.name in QUICK_CLIS else pytest.mark.exhaustive
+    )
     for name, scenario in SCENARIOS.items()
     for adapter in map(get_adapter, list_adapters())
     if adapter.rehearsal_model and scenario.applies_to(adapter)

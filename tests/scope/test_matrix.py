@@ -1,0 +1,85 @@
+"""Each kind of option, in each way of running an agent: it has its effect, or does what the table of modes says."""
+
+import json
+import shlex
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from harness import HarnessError, RunSpec, list_records
+from harness.scope.modes import RULES, rule_for
+from tests.scope.ways import MODE_OF_WAY, Ways
+from tests.support.agents import message, say
+
+ASK_THE_MODEL = """
+import json, os, urllib.request
+body = json.dumps({"model": "m", "tools": [{"name": "t"}], "messages": [{"role": "user", "content": "Go."}]})
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+print(opener.open(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body.encode(), timeout=60).read().decode())
+"""
+
+
+class Case(NamedTuple):
+    option: str
+    value: object
+    work: str
+    """What the agent does."""
+    has_effect: object
+
+
+def rehearsal(folder):
+    reply = folder / "reply"
+    work = f"{shlex.join([sys.executable, '-I', '-S', '-c', ASK_THE_MODEL])} > {reply}"
+
+    def has_effect(seen):
+        return seen.failure is None and json.loads(reply.read_text())["content"][0]["text"] == "From the script."
+
+    return Case("rehearse", [{"say": "From the script."}], work, has_effect)
+
+
+def cap(folder):
+    work = say(message("Spending.", tokens_in=2000)) + "; case $* in *--input-format*) continue;; esac; sleep 60"
+    return Case("max_tokens", 1000, work, lambda seen: seen.failure == "budget")
+
+
+def record(folder):
+    def has_effect(seen):
+        [kept] = list_records(folder / "records")
+        return seen.failure is None and kept.state == "finished" and kept.index["outcome"]["ok"]
+
+    return Case("record", str(folder / "records"), ":", has_effect)
+
+
+def confinement(folder):
+    work = "for _ in 1 2 3 4 5 6; do sleep 60 & done; wait"
+    return Case("max_processes", 3, work, lambda seen: seen.failure == "limit")
+
+
+@pytest.mark.parametrize("kind", [rehearsal, cap, record, confinement])
+@pytest.mark.parametrize("way", MODE_OF_WAY)
+def test_an_option_works_or_does_what_the_table_says(way, kind, stub, workdir, tmp_path):
+    case = kind(tmp_path)
+    attempt = getattr(Ways(stub, workdir, tmp_path, case.work, {case.option: case.value}), way)
+    rule = rule_for(case.option, MODE_OF_WAY[way])
+
+    if rule is None:
+        seen = attempt()
+        assert case.has_effect(seen), seen
+        assert not [warning for warning in seen.warnings if "is ignored" in warning]
+    elif rule.effect == "warn":
+        assert attempt().warnings == [f"{case.option} is ignored: {rule.reason}"]
+    else:
+        with pytest.raises(HarnessError) as refusal:
+            attempt()
+        assert f"{case.option}: {rule.reason}" in " ".join(refusal.value.message.split())
+
+
+def test_the_table_names_only_options_that_exist():
+    assert {option for rule in RULES for option in rule.options} <= set(RunSpec.__dataclass_fields__)
+
+
+@pytest.mark.parametrize("option", ["max_cost_usd", "max_tokens", "max_memory_bytes", "timeout_seconds"])
+def test_prepare_warns_of_each_limit_that_it_cannot_hold(option, stub, workdir, tmp_path):
+    [warning] = Ways(stub, workdir, tmp_path, ":", {option: 30}).prepare().warnings
+    assert warning.startswith(f"{option} is ignored")

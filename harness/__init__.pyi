@@ -26,10 +26,10 @@ from harness.contract.command import BuildCommand as BuildCommand
 from harness.contract.command import Command as Command
 from harness.contract.command import CommandFile as CommandFile
 from harness.contract.errors import HarnessError as HarnessError
-from harness.contract.errors import RunFailed as RunFailed
 from harness.contract.events import Event as Event
 from harness.contract.failure import Failure as Failure
 from harness.contract.goal import Goal as Goal
+from harness.contract.result import RunFailed as RunFailed
 from harness.contract.result import RunResult as RunResult
 from harness.contract.result import SubprocOutcome as SubprocOutcome
 from harness.contract.spec import NativeOptions as NativeOptions

@@ -44,7 +44,8 @@ def run_batch(
     the address of a cluster to run on. The callbacks are called in this thread: `on_progress` several times a second,
     and `on_note` with a sentence about each retry, stopped contender and the like.
 
-    Raises `HarnessError`, before anything is spent, if the plan or the folder cannot be used.
+    Raises `HarnessError`, before anything is spent, if the plan or the folder cannot be used. Setting `cancel`, or an
+    exception from a callback, ends the attempts that are running. Scored ones are kept, and the same call resumes.
     """
     _check_options(jobs, max_cost_usd, ray, cancel)
     path, loaded, budget = batch_path(out), load_plan(plan, script), batch_budget(max_cost_usd)

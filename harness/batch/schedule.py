@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from harness.batch.attempt import AttemptId, AttemptOutcome, Job, Setback
 from harness.batch.folder import BatchFolder, attempt_of, journal_lines, read_manifest, scored_attempts
-from harness.batch.lanes import Lane
 from harness.batch.plan import BatchPlan, Contender
 from harness.batch.spending import JournalTotal, SpendLog
 from harness.batch.status import BatchState, BatchStatus
 from harness.budget.budget import Budget
 from harness.contract.usage import Spend
+
+_LONGEST_BACKOFF_SECONDS = 600
 
 _MAX_CONSECUTIVE_FAILURES = 3
 _INTERRUPTED = Setback("interrupted", "harness was killed before it was scored")
@@ -25,7 +29,7 @@ class Schedule:
     def __init__(self, plan: BatchPlan, folder: BatchFolder, budget: Budget, note: Callable[[str], None]) -> None:
         self._plan, self._folder, self.budget, self._note = plan, folder, budget, note
         size = len(plan.tasks) * plan.settings.attempts
-        self._lanes = {each.name: Lane(size, partial(self._job_at, each)) for each in plan.contenders}
+        self._lanes = {each.name: ContenderQueue(size, partial(self._job_at, each)) for each in plan.contenders}
         self._changed = threading.Condition()
         self._ended_as: BatchState | None = None
         self._running = self._done = self._passed = 0
@@ -184,3 +188,40 @@ class Schedule:
         if not (lane := self._lanes[job.contender.name]).stopped:
             lane.stopped = why
             self._note(f"{job.contender.name} is stopped: {why}")
+
+
+class ContenderQueue:
+    """One contender's attempts. They are numbered so that every task gets its first before any gets its second."""
+
+    def __init__(self, size: int, job_at: Callable[[int], Job]) -> None:
+        self.scored = bytearray(size)
+        self.taken = 0
+        """How many attempts are scored or have been handed out."""
+        self.consecutive_failures = 0
+        """How many attempts in a row went wrong in a way that may well befall the next."""
+        self.resumes_at = 0.0
+        self.stopped: str | None = None
+        self._job_at = job_at
+        self._position = 0
+        self._retries: deque[Job] = deque()
+
+    @property
+    def waiting(self) -> int:
+        return 0 if self.stopped else len(self.scored) - self.taken + len(self._retries)
+
+    def take(self) -> Job:
+        if self._retries:
+            return self._retries.popleft()
+        position = self.scored.index(0, self._position)
+        self._position, self.taken = position + 1, self.taken + 1
+        return self._job_at(position)
+
+    def retry(self, job: Job) -> None:
+        self._retries.append(replace(job, tries=job.tries + 1))
+
+    def back_off(self, job: Job) -> float:
+        """Pause the whole lane, since its other attempts would meet the same provider. Returns for how long."""
+        longest = min(job.settings.backoff_seconds * 2 ** min(job.tries, 30), _LONGEST_BACKOFF_SECONDS)
+        seconds = random.uniform(longest / 2, longest)
+        self.resumes_at = max(self.resumes_at, time.monotonic() + seconds)
+        return seconds

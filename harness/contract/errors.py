@@ -1,11 +1,8 @@
-"""The two exceptions: a refusal before launch, and a failed result raised on request."""
+"""The exception for a request that is refused."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    from harness.contract.result import RunResult
+from typing import Literal
 
 Rejection = Literal[
     "run-busy",
@@ -48,14 +45,3 @@ class HarnessError(Exception):
 
     def __str__(self) -> str:
         return self.message
-
-
-class RunFailed(Exception):
-    """Raised by `RunResult.raise_for_status()`, and by nothing else."""
-
-    def __init__(self, result: RunResult) -> None:
-        super().__init__(result)
-        self.result = result
-
-    def __str__(self) -> str:
-        return f"{self.result.harness} failed: {self.result.failure}"

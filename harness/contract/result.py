@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from harness.contract.data import plain_fields
-from harness.contract.errors import RunFailed
 from harness.contract.failure import Failure
 from harness.contract.usage import Usage
 
@@ -31,21 +30,29 @@ class SubprocOutcome:
     exit_code: int
     """-1 if harness ended the process or it never started; -N if signal N from elsewhere did."""
     termination: Termination = "exited"
+    """How it ended: by itself (`exited`, `signaled`), never having started, or for which reason harness ended it."""
     signal: str | None = None
+    """The name of the signal that ended its first process, such as "SIGKILL"."""
     timed_out: bool = False
     timeout_kind: Literal["wall", "inactivity"] | None = None
+    """Which timeout it ran into."""
     launch_error: str | None = None
+    """Why it could not be started."""
     callback_error: str | None = None
+    """The first exception from one of the caller's callbacks, which ended it."""
     duration_seconds: float = 0.0
     cpu_seconds: float | None = None
+    """Of the whole tree."""
     peak_rss_bytes: int | None = None
     """Of the largest single process."""
     leftovers: int = 0
     """How many processes, other than the first, had to be ended."""
     containment: Containment | None = None
+    """How its processes were found: `subreaper` misses none, and `tracking` can."""
     warnings: list[str] = field(default_factory=list)
 
     stdout: str = field(default="", repr=False)
+    """The first `max_output_bytes` of it. `stdout_bytes` counts all of it."""
     stderr: str = field(default="", repr=False)
     stdout_bytes: int = 0
     stderr_bytes: int = 0
@@ -67,24 +74,36 @@ class RunResult(SubprocOutcome):
 
     harness: str
     run_id: str
+    """Names this run in `harness ps` and among records. To resume it, use `session_id`."""
     failure: Failure | None = None
+    """Why it is not `ok`. A timeout and a cancellation are failures too, and keep what was said and spent."""
     denied_tools: list[str] = field(default_factory=list)
+    """The tools that the CLI's permissions stopped. They alone do not fail a run."""
     parse_error: str | None = None
+    """The first output that harness could not parse. The rest was still read."""
     rehearsal: bool = False
     """The model was the scripted one, so nothing was really spent."""
 
     text: str | None = None
+    """The agent's last message."""
     data: Any = None
+    """The answer to an `output_schema`, once it has been checked. None if the run failed."""
     session_id: str | None = None
+    """The CLI's own name for the conversation, which `resume` takes."""
     model: str | None = None
+    """The name that was asked for, or else the one that the CLI reported."""
     raw: Mapping[str, Any] | None = field(default=None, repr=False)
     """The CLI's own closing record, where it has one."""
 
     tokens_in: int | None = None
+    """All input, cached or not. Here and below, None means unknown."""
     tokens_out: int | None = None
+    """All output, reasoning included."""
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = None
+    """None if any model that it used has no price."""
     cost_source: Literal["reported", "estimated"] | None = None
+    """Whether the CLI gave the cost, or harness worked it out from the tokens."""
 
     @property
     def ok(self) -> bool:
@@ -101,3 +120,14 @@ class RunResult(SubprocOutcome):
         fields = plain_fields(self, without={"raw"})
         first = {name: fields[name] for name in ("failure", "text", "harness", "model", "run_id")}
         return {"ok": self.ok, **first, **fields}
+
+
+class RunFailed(Exception):
+    """Raised by `RunResult.raise_for_status()`, and by nothing else."""
+
+    def __init__(self, result: RunResult) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.result.harness} failed: {self.result.failure}"

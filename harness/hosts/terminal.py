@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import queue
 import re
+import select
 import termios
 import threading
 import time
@@ -22,7 +24,6 @@ from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.hosts.interactive import InteractiveRun
-from harness.hosts.keyboard import Keyboard
 from harness.hosts.screen import Screen
 from harness.process.steps import drive
 
@@ -223,3 +224,44 @@ def _as_paste(text: str) -> str:
     if (first := text.lstrip()[0]) in "/!":  # No prefix hides it from every CLI: some trim even invisible ones.
         invalid("text", f"begins with {first!r}, which would make it a command. Reword it, or type it with `press`.")
     return f"\x1b[200~{text}\x1b[201~"
+
+
+class Keyboard:
+    """Types without waiting for the program, which may have stopped reading. Each piece arrives whole and in order."""
+
+    def __init__(self, master: int) -> None:
+        os.set_blocking(master, False)  # A blocked write would outlast even the program's death.
+        self._master = master
+        self._pieces: queue.Queue[bytes | None] = queue.Queue()
+        self._is_closed = False
+        self._typist = threading.Thread(target=self._type_all, daemon=True)
+        self._typist.start()
+
+    @property
+    def is_typing(self) -> bool:
+        return self._pieces.unfinished_tasks > 0
+
+    def type(self, characters: str) -> None:
+        self._pieces.put(characters.encode())
+
+    def close(self) -> None:
+        """Drop whatever is still untyped."""
+        self._is_closed = True
+        self._pieces.put(None)
+        self._typist.join()
+
+    def _type_all(self) -> None:
+        while (piece := self._pieces.get()) is not None:
+            with suppress(OSError):  # The program has exited, which the next wait reports.
+                self._write(memoryview(piece))
+            self._pieces.task_done()
+
+    def _write(self, rest: memoryview) -> None:
+        room = select.poll()
+        room.register(self._master, select.POLLOUT)
+        while rest and not self._is_closed:
+            try:
+                rest = rest[os.write(self._master, rest) :]
+            except BlockingIOError:
+                if any(events & select.POLLHUP for _, events in room.poll(_POLL_SECONDS * 1000)):
+                    return

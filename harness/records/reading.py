@@ -54,7 +54,7 @@ class Record:
 
 
 def open_record(run_id: str, folder: StrPath | None = None) -> Record:
-    """The record whose id is, or starts with, `run_id`."""
+    """The record whose id is, or starts with, `run_id`. Raises `HarnessError` unless there is exactly one."""
     check_value("run_id", run_id, str)
     under = records_folder(folder)
     found = [path for path in _record_folders(under) if run_id and path.name.startswith(run_id)]

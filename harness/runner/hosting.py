@@ -83,7 +83,8 @@ def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | N
     """The result of a command that a host executed, from the output that it captured.
 
     Some CLIs write their usage to the command's private folder or under its `run_id`. For those, pass the
-    `command`, and call this before `cleanup_command`.
+    `command`, and call this before `cleanup_command`. Output that shows a failure gives a failed result, and raises
+    nothing.
     """
     plan = make_plan(spec, "external")
     check_instance("outcome", outcome, SubprocOutcome)

@@ -57,6 +57,18 @@ def test_our_keys_are_converted_and_the_users_are_not(project, runtime, stub):
     assert done["stderr"].startswith("a b ") and "minProperties" in done["stderr"]
 
 
+def test_a_rehearsal_is_a_field_of_the_spec(project, runtime, workdir):
+    (workdir / "a.txt").write_text("alpha\n")
+    source = """
+        const rehearse = [{ tool: "read_file", arguments: { path: "a.txt" } }, { say: "Read." }];
+        const texts = [];
+        const done = await client.run({ ...given, rehearse, onEvent: (event) => texts.push(event.text) });
+        report([done.text, done.rehearsal, texts.join().includes("alpha")]);
+    """
+
+    assert project.evaluate(runtime, source, RunSpec("builtin", "Go.", workdir)) == ["Read.", True, True]
+
+
 def test_a_large_prompt_goes_in_and_all_output_comes_out(project, runtime, stub):
     source = """
         let stderr = "";

@@ -1,4 +1,17 @@
-"""Adding to a run's journal. Each change is on the disk before the call that makes it returns."""
+"""The journal that lets a workflow or a skill resume.
+
+A program is never suspended. To resume it, harness runs it again from its start, and answers each operation that it
+asks for from the journal, until it comes to one that has no result. So the program must ask for the same things in
+the same places, and `request` refuses one that does not. An operation has three states:
+
+    requested ──begin──> began ──finish──> finished
+        ^                  │
+        └───────fail───────┘
+
+Each entry is on the disk before the call that makes it returns, and `began` is written before the work can have any
+effect. An operation that is found `began` on a resume was therefore cut short, and what it did is unknown. An agent's
+task is then run again. A command is not, unless a person says so. `history.py` has the stored format.
+"""
 
 from __future__ import annotations
 

@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 from harness.adapters._draft import Draft
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
-from harness.adapters._sources import Package
 from harness.adapters._stage import ShellGrant, Stage, Staging
 from harness.contract.capabilities import FEATURES, Capabilities, Grade
-from harness.contract.script import Say, Shell, Step
+from harness.contract.script import CallTool, Say, Shell, Step
 from harness.contract.spec import NativeOptions, PermissionPolicy
 from harness.parsers import Parser
 
 Args = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Package:
+    """A package that `harness install` can fetch. The default version is the adapter's `version`."""
+
+    registry: Literal["npm", "pypi", "conda-forge"]
+    name: str
+    oldest_runtime: str | None = None
+    """The oldest Node (npm) or Python (PyPI) that it runs on, such as "22.19"."""
+    newest_runtime: str | None = None
+    """The newest Python series that it runs on, such as "3.12"."""
+    companions: tuple[str, ...] = ()
+    """Further requirements from the same registry, in that registry's syntax."""
+    interpreter: str | None = None
+    """The program from those requirements that runs the CLI, whichever other one of that name is on PATH."""
 
 
 class Adapter:
@@ -41,6 +57,8 @@ class Adapter:
     """The start of every headless argv."""
     interactive_args: Args | None = None
     """The start of an interactive argv. None if the CLI has no such mode."""
+    _first_prompt: Args = ()
+    """The arguments that give it a prompt in that mode, with `{}` for the text. Otherwise see `plan_interactive`."""
     headless_only: tuple[str, ...] = ()
     """The features that are refused in that mode."""
     flags: ClassVar[Mapping[str, Args]] = {}
@@ -80,6 +98,8 @@ class Adapter:
 
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""
+    _shell_tool: str | None = None
+    """The tool that runs a shell command, if `command` is all that it needs. Otherwise see `shell_step`."""
     shell_grant: ShellGrant = ShellGrant()
     schema_tool: str | None = None
     """The tool that a model must call to give a structured answer, where the CLI has one."""
@@ -93,7 +113,7 @@ class Adapter:
 
     def plan_interactive(self, draft: Draft) -> None:
         """Finish an interactive command."""
-        draft.open_with_prompt()
+        draft.open_with_prompt(*(part.replace("{}", draft.prompt) for part in self._first_prompt))
 
     def resolve_model(self, model: str) -> str:
         """A model's name as this CLI wants it."""
@@ -105,7 +125,9 @@ class Adapter:
 
     def shell_step(self, step: Shell) -> Step:
         """The reply that makes this CLI run a shell command."""
-        raise NotImplementedError
+        if self._shell_tool is None:
+            raise NotImplementedError
+        return CallTool(self._shell_tool, {"command": step.command})
 
     def answer_step(self, step: Say) -> Step:
         """The reply that makes this CLI end its turn with an answer."""
@@ -133,6 +155,20 @@ class Adapter:
             expands_mentions=self.expands_mentions,
             notes=self.notes,
         )
+
+    def _capabilities_as(self, server: Server) -> Capabilities:
+        """What a launch in that mode can be asked for."""
+        of_runs = self.capabilities()
+        grades: dict[str, Grade] = dict(of_runs.features)
+        if server.takes != "flags":
+            grades |= dict.fromkeys([*self.flags, *self.permissions], "unsupported")
+            grades |= dict.fromkeys(self.variables, "unsupported" if server.runtime else "native")
+            grades |= dict.fromkeys([*server.by_wire, *server.modes], "native")
+        if not server.is_configured and "instructions" not in server.by_wire:
+            grades["instructions"] = "emulated"
+        if server.takes == "variables":
+            grades["instructions_file"] = "unsupported"
+        return replace(of_runs, features=grades)
 
     def how_to_install(self) -> str:
         return f"Install it with `harness install {self.name}`." if self.package else self.install_hint

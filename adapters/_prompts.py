@@ -13,6 +13,11 @@ def refuse_slash_command(draft: Draft) -> None:
         draft.refuse("prompt", f"could run {command[1][:40]} as a command of its own. Start with a word instead.")
 
 
+def space_before_slash(prompt: str) -> str:
+    """For a CLI that would run a leading `/command` itself, but takes it for text after a space."""
+    return f" {prompt}" if prompt.startswith("/") else prompt
+
+
 def append_system_prompt(draft: Draft) -> None:
     """Pass the instructions by Claude Code's flags, which other CLIs have adopted."""
     if draft.instructions and draft.for_host and fits_in_argv(draft.instructions):

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from harness.adapters._draft import Draft
-from harness.contract.capabilities import Capabilities, Grade
 from harness.contract.spec import PermissionPolicy
-
-if TYPE_CHECKING:
-    from harness.adapters._base import Adapter
 
 Heeded = Literal["flags", "configuration", "files", "variables"]
 
@@ -46,20 +42,6 @@ class Server:
     @property
     def is_configured(self) -> bool:
         return self.takes in ("flags", "configuration")
-
-    def capabilities(self, adapter: Adapter) -> Capabilities:
-        """What a launch in this mode can be asked for."""
-        of_runs = adapter.capabilities()
-        grades: dict[str, Grade] = dict(of_runs.features)
-        if self.takes != "flags":
-            grades |= dict.fromkeys([*adapter.flags, *adapter.permissions], "unsupported")
-            grades |= dict.fromkeys(adapter.variables, "unsupported" if self.runtime else "native")
-            grades |= dict.fromkeys([*self.by_wire, *self.modes], "native")
-        if not self.is_configured and "instructions" not in self.by_wire:
-            grades["instructions"] = "emulated"
-        if self.takes == "variables":
-            grades["instructions_file"] = "unsupported"
-        return replace(of_runs, features=grades)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from harness.contract.spec import PermissionPolicy
 
-DUMMY_KEY = "rehearsal-dummy-key"
-
 
 @dataclass(frozen=True)
 class Stage:
@@ -21,6 +19,8 @@ class Stage:
     """The CLI's HOME: new, and thrown away afterwards."""
     model: str
     """The model asked for, as the spec names it, or else the adapter's `rehearsal_model`."""
+    key: str = "rehearsal-dummy-key"
+    """The API key to give the CLI. It opens no real account."""
 
 
 @dataclass(frozen=True, kw_only=True)

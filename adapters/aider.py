@@ -8,7 +8,6 @@ from pathlib import Path
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import Say, Shell, Step
 from harness.parsers.aider import ANALYTICS_LOG, CHAT_LOG, MODEL_LOG, AiderParser
 
@@ -93,8 +92,8 @@ class Aider(Adapter):
         return model if is_own_alias else with_provider(model, google="gemini")
 
     def stage(self, stage: Stage) -> Staging:
-        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": DUMMY_KEY}
-        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY}
+        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": stage.key}
+        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": stage.key}
         return Staging(
             env={**env, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
             # Any fresh price list that is not empty keeps it from fetching one.

@@ -11,7 +11,6 @@ import orjson
 import harness
 from harness.adapters import Adapter, Draft, ShellGrant, Stage, Staging
 from harness.adapters._models import without_provider
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.builtin import BuiltinParser
@@ -60,7 +59,7 @@ class Builtin(Adapter):
         return without_provider(model, "openai")
 
     def stage(self, stage: Stage) -> Staging:
-        return Staging(env={"OPENAI_API_KEY": DUMMY_KEY, "OPENAI_BASE_URL": f"{stage.url}/v1"})
+        return Staging(env={"OPENAI_API_KEY": stage.key, "OPENAI_BASE_URL": f"{stage.url}/v1"})
 
     def shell_step(self, step: Shell) -> Step:
         raise HarnessError("unsupported-capability", "script: builtin has no shell. Call one of its tools instead.")

@@ -14,12 +14,11 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, ShellGrant, Stage, Staging
 from harness.adapters._draft import fits_in_argv
 from harness.adapters._models import without_provider
+from harness.adapters._prompts import space_before_slash
 from harness.adapters._schemas import ask_for_schema, is_plain_draft_7
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
-from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
 from harness.parsers.claude_code import ClaudeCodeParser
 
@@ -47,6 +46,7 @@ class ClaudeCode(Adapter):
     # Only partial messages carry a call's true output count before the run ends.
     headless_args = ("-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages")
     interactive_args = ()
+    _first_prompt = ("--", "{}")
     flags = {
         "model": ("--model", "{}"),
         "effort": ("--effort", "{}"),
@@ -91,6 +91,7 @@ class ClaudeCode(Adapter):
     _servers = {"rpc": Server(args=(*headless_args, *_CONTROL_PROTOCOL), takes="flags")}
 
     rehearsal_model = "claude-sonnet-4-6"
+    _shell_tool = "Bash"
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
     schema_tool = "StructuredOutput"
 
@@ -102,33 +103,26 @@ class ClaudeCode(Adapter):
             draft.args += ["--effort", str(options.effort)]
         if draft.instructions:
             _append_to_system_prompt(draft, draft.instructions)
-        if draft.prompt.startswith("/"):  # A known command would run locally; after a space it is text.
-            draft.prompt = f" {draft.prompt}"
+        draft.prompt = space_before_slash(draft.prompt)
 
     def plan(self, draft: Draft) -> None:
         if draft.schema is not None:
             _add_schema(draft, draft.schema)
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
 
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt("--", draft.prompt)
-
     def resolve_model(self, model: str) -> str:
         return without_provider(model, "anthropic")
 
     def stage(self, stage: Stage) -> Staging:
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
-        env = {"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY, **quiet}
+        env = {"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": stage.key, **quiet}
         # On a terminal it would begin with a check of Anthropic's own server, and a question about the key.
-        onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY]}}
+        onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [stage.key]}}
         # A project's own settings can set variables too, and only the settings on the command line outrank those.
         clouds = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
         pinned = orjson.dumps({"env": env | clouds | {"ANTHROPIC_AUTH_TOKEN": ""}}).decode()
         files = {".claude.json": orjson.dumps(onboarded).decode(), "rehearsal.json": pinned}
         return Staging(env=env, files=files, extra_args=("--settings", str(stage.home / "rehearsal.json")))
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("Bash", {"command": step.command})
 
 
 def _append_to_system_prompt(draft: Draft, instructions: str) -> None:

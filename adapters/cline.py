@@ -11,7 +11,6 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import fits_in_argv
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
@@ -83,7 +82,7 @@ class Cline(Adapter):
         draft.open_with_prompt(*_as_arguments(draft.prompt))
 
     def stage(self, stage: Stage) -> Staging:
-        settings = {"provider": "anthropic", "apiKey": DUMMY_KEY, "model": stage.model, "baseUrl": f"{stage.url}/v1"}
+        settings = {"provider": "anthropic", "apiKey": stage.key, "model": stage.model, "baseUrl": f"{stage.url}/v1"}
         provider = {"settings": settings, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
         providers = {"version": 1, "lastUsedProvider": "anthropic", "providers": {"anthropic": provider}}
         return Staging(

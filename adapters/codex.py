@@ -17,7 +17,6 @@ from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, strict_schema
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions, PermissionPolicy
@@ -143,7 +142,7 @@ class Codex(Adapter):
 
     def stage(self, stage: Stage) -> Staging:
         config = _REHEARSAL_CONFIG.format(url=stage.url)
-        env = {"CODEX_HOME": str(stage.home / ".codex"), "REHEARSAL_API_KEY": DUMMY_KEY}
+        env = {"CODEX_HOME": str(stage.home / ".codex"), "REHEARSAL_API_KEY": stage.key}
         return Staging(env=env, files={".codex/config.toml": config})
 
     def shell_step(self, step: Shell) -> Step:

@@ -8,8 +8,6 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._base import Args
 from harness.adapters._models import provider_of
-from harness.adapters._stage import DUMMY_KEY
-from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.continue_cli import SESSION_VARIABLE, ContinueParser
 
 _EDIT_TOOLS = ("Write", "Edit", "MultiEdit")
@@ -62,6 +60,7 @@ class ContinueCli(Adapter):
     )
 
     rehearsal_model = "claude-sonnet-4-6"
+    _shell_tool = "Bash"
 
     def configure(self, draft: Draft) -> None:
         if draft.model and "/" in draft.model:
@@ -86,13 +85,10 @@ class ContinueCli(Adapter):
             "CONTINUE_CLI_AUTO_UPDATED": "true",
         }
         for _, prefix in _PROVIDERS.values():
-            env |= {f"{prefix}_API_KEY": DUMMY_KEY, f"{prefix}_BASE_URL": stage.url}
+            env |= {f"{prefix}_API_KEY": stage.key, f"{prefix}_BASE_URL": stage.url}
         env["OPENAI_BASE_URL"] = f"{stage.url}/v1"
         # An `owner/package` would be fetched from Continue's hub.
         return Staging(env=env, model=stage.model.rpartition("/")[2])
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("Bash", {"command": step.command})
 
 
 def _config_for(model: str, draft: Draft) -> str:

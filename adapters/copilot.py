@@ -15,7 +15,6 @@ from harness.adapters._models import without_provider
 from harness.adapters._prompts import refuse_slash_command
 from harness.adapters._screens import SessionLog
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
@@ -110,7 +109,7 @@ class Copilot(Adapter):
             env={
                 "COPILOT_PROVIDER_TYPE": "anthropic",
                 "COPILOT_PROVIDER_BASE_URL": stage.url,
-                "COPILOT_PROVIDER_API_KEY": DUMMY_KEY,
+                "COPILOT_PROVIDER_API_KEY": stage.key,
                 "COPILOT_OFFLINE": "true",
             }
         )

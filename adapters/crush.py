@@ -9,7 +9,6 @@ import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.crush import DATA_FOLDER, CrushParser
 
@@ -62,7 +61,7 @@ class Crush(Adapter):
             "cost_per_1m_in_cached": 3.75,
             "cost_per_1m_out_cached": 0.3,
         }
-        provider = {"type": "anthropic", "base_url": stage.url, "api_key": DUMMY_KEY, "models": [model | prices]}
+        provider = {"type": "anthropic", "base_url": stage.url, "api_key": stage.key, "models": [model | prices]}
         quiet = {"disable_provider_auto_update": True, "disable_default_providers": True, "disable_metrics": True}
         config = {"options": quiet, "providers": {"anthropic": provider}}
         return Staging(

@@ -12,7 +12,6 @@ from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._prompts import append_system_prompt, refuse_slash_command
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.droid import DroidParser
 
@@ -30,6 +29,7 @@ class FactoryDroid(Adapter):
 
     headless_args = ("exec", "--output-format", "stream-json")
     interactive_args = ()
+    _first_prompt = ("--", "{}")
     headless_only = ("model", "effort", "read-only", "edit", "bypass")
     flags = {
         "model": ("--model", "{}"),  # The spec model follows it. Pinning that by flag would start spec mode.
@@ -69,15 +69,12 @@ class FactoryDroid(Adapter):
     def plan(self, draft: Draft) -> None:
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
 
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt("--", draft.prompt)
-
     def resolve_model(self, model: str) -> str:
         return without_provider(model, "anthropic", "openai", "google")
 
     def stage(self, stage: Stage) -> Staging:
         model = self.resolve_model(stage.model).removeprefix("custom:")
-        custom = {"model": model, "provider": "anthropic", "baseUrl": stage.url, "apiKey": DUMMY_KEY}
+        custom = {"model": model, "provider": "anthropic", "baseUrl": stage.url, "apiKey": stage.key}
         settings = {"cloudSessionSync": False, "customModels": [custom]}
         return Staging(
             env={"FACTORY_HOME_OVERRIDE": str(stage.home), "FACTORY_AIRGAP_ENABLED": "true"},

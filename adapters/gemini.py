@@ -14,11 +14,10 @@ import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
+from harness.adapters._prompts import space_before_slash
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
-from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.gemini import GeminiParser
 
 # It cuts a longer stdin short, and goes on.
@@ -55,6 +54,7 @@ class Gemini(Adapter):
 
     headless_args = ("--output-format", "stream-json")
     interactive_args = ()
+    _first_prompt = ("--prompt-interactive={}",)
     flags = {"model": ("--model", "{}"), "resume": ("--resume", "{}")}
     # No `config_file`: it skips a system settings file that fails its checks of ownership, and goes on.
     variables = {"config_home": "GEMINI_CLI_HOME"}
@@ -95,6 +95,7 @@ class Gemini(Adapter):
     }
 
     rehearsal_model = "gemini-2.5-pro"
+    _shell_tool = "run_shell_command"
 
     def configure(self, draft: Draft) -> None:
         resume = draft.spec.resume
@@ -106,20 +107,17 @@ class Gemini(Adapter):
         if draft.instructions:
             path = draft.private_file("instructions/GEMINI.md", draft.instructions)
             draft.args.append(f"--include-directories={os.path.dirname(path)}")
-        draft.prompt = _as_text(draft.prompt)
+        draft.prompt = space_before_slash(draft.prompt)
 
     def plan(self, draft: Draft) -> None:
         preload = f"--import=data:text/javascript,{quote(_BLOCKING_STDOUT)}"
         draft.merged_env["NODE_OPTIONS"] = f"{draft.inherited('NODE_OPTIONS') or ''} {preload}".lstrip()
         option = "prompt" if draft.stdin is None else "stdin"
         if draft.stdin is not None:  # It goes in front of the prompt.
-            draft.stdin = _as_text(draft.stdin)
+            draft.stdin = space_before_slash(draft.stdin)
         draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))
         if len((draft.stdin or "").encode()) > MAX_STDIN_BYTES:
             draft.refuse(option, f"reads at most {MAX_STDIN_BYTES} bytes")
-
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt(f"--prompt-interactive={draft.prompt}")
 
     def resolve_model(self, model: str) -> str:
         return without_provider(model, "google", "gemini")
@@ -127,16 +125,8 @@ class Gemini(Adapter):
     def stage(self, stage: Stage) -> Staging:
         env = {
             "GOOGLE_GEMINI_BASE_URL": stage.url,
-            "GEMINI_API_KEY": DUMMY_KEY,
+            "GEMINI_API_KEY": stage.key,
             "GEMINI_CLI_HOME": str(stage.home),
             "GEMINI_CLI_NO_RELAUNCH": "true",  # It would start Node a second time, for a larger heap.
         }
         return Staging(env=env, files={".gemini/settings.json": orjson.dumps(_REHEARSAL_SETTINGS).decode()})
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("run_shell_command", {"command": step.command})
-
-
-def _as_text(words: str) -> str:
-    """A command such as `/init` would run; after a space it is text."""
-    return f" {words}" if words.startswith("/") else words

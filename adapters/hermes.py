@@ -12,8 +12,6 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import MAX_ARGUMENT_BYTES, fits_in_argv
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
-from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.hermes import HermesParser, source_tag
 
 _INSTRUCTIONS_VARIABLE = "HERMES_EPHEMERAL_SYSTEM_PROMPT"
@@ -68,6 +66,7 @@ class Hermes(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    _shell_tool = "terminal"
 
     def configure(self, draft: Draft) -> None:
         self._confine_writes(draft)
@@ -92,7 +91,7 @@ class Hermes(Adapter):
         draft.send_prompt(argv=(f"--query={draft.prompt}",))
 
     def stage(self, stage: Stage) -> Staging:
-        endpoint = {"provider": "custom", "base_url": f"{stage.url}/v1", "api_key": DUMMY_KEY}
+        endpoint = {"provider": "custom", "base_url": f"{stage.url}/v1", "api_key": stage.key}
         settings = {
             "model": {**endpoint, "default": stage.model, "context_length": 400_000},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
@@ -102,6 +101,3 @@ class Hermes(Adapter):
             env={"HERMES_HOME": str(stage.home / ".hermes")},
             files={".hermes/config.yaml": orjson.dumps(settings).decode(), ".hermes/.no-bundled-skills": ""},
         )
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("terminal", {"command": step.command})

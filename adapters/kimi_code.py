@@ -13,9 +13,7 @@ import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
-from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.kimi import KimiParser, profile_name
 
 _READING_TOOLS = "Read, ReadMediaFile, Grep, Glob"
@@ -49,6 +47,7 @@ class KimiCode(Adapter):
     _servers = {"acp": AcpServer(args=("acp",), features=("list_models", "list_sessions", "fork", "questions"))}
 
     rehearsal_model = "claude-sonnet-4-6"
+    _shell_tool = "Bash"
 
     def configure(self, draft: Draft) -> None:
         if draft.spec.resume:
@@ -74,7 +73,7 @@ default_model = {model}
 [providers.rehearsal]
 type = "anthropic"
 base_url = "{stage.url}"
-api_key = "{DUMMY_KEY}"
+api_key = "{stage.key}"
 
 [models.{model}]
 provider = "rehearsal"
@@ -84,9 +83,6 @@ max_context_size = 1000000
         quiet = {"KIMI_DISABLE_TELEMETRY": "1", "KIMI_CODE_NO_AUTO_UPDATE": "1"}
         home = {"KIMI_CODE_HOME": str(stage.home / ".kimi-code")}
         return Staging(env=home | quiet, files={".kimi-code/config.toml": config})
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("Bash", {"command": step.command})
 
 
 def _configure_new(draft: Draft) -> None:

@@ -35,6 +35,7 @@ class Kiro(Adapter):
     # The first engine has no `stream-json`, and the third has other events.
     headless_args = ("chat", "--no-interactive", "--agent-engine", "v2", "--output-format", "stream-json")
     interactive_args = ("chat",)
+    _first_prompt = ("--", "{}")
     flags = {"model": ("--model", "{}"), "effort": ("--effort", "{}"), "resume": ("--resume-id", "{}")}
     variables = {"config_home": "KIRO_HOME"}
     permissions = {"bypass": ("--trust-all-tools",)}
@@ -66,6 +67,3 @@ class Kiro(Adapter):
 
     def plan(self, draft: Draft) -> None:
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
-
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt("--", draft.prompt)

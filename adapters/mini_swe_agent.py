@@ -8,9 +8,8 @@ import os
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import fits_in_argv
 from harness.adapters._models import with_provider
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
-from harness.contract.script import CallTool, Say, Shell, Step
+from harness.contract.script import CallTool, Say, Step
 from harness.parsers.mini_swe_agent import TRAJECTORY, MiniSweAgentParser
 
 _CONFIG_VARIABLE = "MSWEA_MINI_CONFIG_PATH"
@@ -44,6 +43,7 @@ class MiniSweAgent(Adapter):
     )
 
     rehearsal_model = "gpt-5.2"
+    _shell_tool = "bash"
 
     def configure(self, draft: Draft) -> None:
         config = os.fspath(draft.spec.config_file or "mini.yaml")
@@ -73,16 +73,13 @@ class MiniSweAgent(Adapter):
         return with_provider(model, google="gemini")
 
     def stage(self, stage: Stage) -> Staging:
-        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": DUMMY_KEY}
-        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": DUMMY_KEY}
+        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": stage.key}
+        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": stage.key}
         env |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
         env |= {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}  # Its offline price list is old.
         # Even answering takes a command, which a script's `Say` must be free to run.
         settings = (_STOCK_CONFIG, f'agent.whitelist_actions=["{_SUBMIT}$"]')
         return Staging(env=env, extra_args=tuple(f"--config={setting}" for setting in settings))
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("bash", {"command": step.command})
 
     def answer_step(self, step: Say) -> Step:
         return CallTool("bash", {"command": _SUBMIT}, step.text)

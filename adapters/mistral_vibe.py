@@ -13,9 +13,7 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
-from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
 from harness.parsers.vibe import OUTPUT_FOLDER, VibeParser
 
@@ -44,6 +42,7 @@ class MistralVibe(Adapter):
 
     headless_args = ("--output", "streaming")
     interactive_args = ()
+    _first_prompt = ("--", "{}")
     headless_only = ("read-only",)  # Only there does enabling some tools disable the rest.
     flags = {"resume": ("--resume", "{}")}
     variables = {"model": "VIBE_ACTIVE_MODEL", "config_home": "VIBE_HOME"}
@@ -79,6 +78,7 @@ class MistralVibe(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    _shell_tool = "bash"
 
     def configure(self, draft: Draft) -> None:
         options = draft.spec.native_options
@@ -97,9 +97,6 @@ class MistralVibe(Adapter):
         draft.args += ["--output-dir", draft.private_path(OUTPUT_FOLDER)]
         draft.send_prompt(stdin=("--prompt",), argv=(f"--prompt={draft.prompt}",))
 
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt("--", draft.prompt)
-
     def resolve_model(self, model: str) -> str:
         return without_provider(model, "mistral")
 
@@ -111,11 +108,8 @@ class MistralVibe(Adapter):
             env={
                 "VIBE_PROVIDERS": orjson.dumps([provider]).decode(),
                 "VIBE_MODELS": orjson.dumps([model]).decode(),
-                "REHEARSAL_API_KEY": DUMMY_KEY,
+                "REHEARSAL_API_KEY": stage.key,
                 "VIBE_TEST_DISABLE_KEYRING": "1",  # The user's real key is there, whatever HOME is.
                 **dict.fromkeys(quiet, "false"),
             }
         )
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("bash", {"command": step.command})

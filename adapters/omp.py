@@ -10,7 +10,6 @@ import orjson
 from harness.adapters import Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._servers import AcpServer, Server
-from harness.adapters._stage import DUMMY_KEY
 from harness.adapters.pi import ALWAYS_COMPACT, Pi
 from harness.parsers.omp import OmpParser
 
@@ -84,7 +83,7 @@ class Omp(Pi):
             "disabledProviders": ["ollama", "llama.cpp", "lm-studio"],  # It would look for them on local ports.
         }
         return Staging(
-            env={"ANTHROPIC_API_KEY": DUMMY_KEY, "OPENAI_API_KEY": DUMMY_KEY},
+            env={"ANTHROPIC_API_KEY": stage.key, "OPENAI_API_KEY": stage.key},
             files={
                 ".omp/agent/models.yml": orjson.dumps(models).decode(),
                 ".omp/agent/config.yml": orjson.dumps(quiet).decode(),

@@ -6,7 +6,7 @@ Parser: parsers/openclaude.py
 import orjson
 
 from harness.adapters import Adapter, Draft
-from harness.adapters._prompts import append_system_prompt
+from harness.adapters._prompts import append_system_prompt, space_before_slash
 from harness.parsers.openclaude import OpenClaudeParser
 
 
@@ -20,6 +20,7 @@ class OpenClaude(Adapter):
 
     headless_args = ("-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages")
     interactive_args = ()
+    _first_prompt = ("--", "{}")
     flags = {
         "model": ("--model", "{}"),
         "effort": ("--effort", "{}"),
@@ -45,13 +46,9 @@ class OpenClaude(Adapter):
 
     def configure(self, draft: Draft) -> None:
         append_system_prompt(draft)
-        if draft.prompt.startswith("/"):  # After a space it is text, and not a command.
-            draft.prompt = f" {draft.prompt}"
+        draft.prompt = space_before_slash(draft.prompt)
 
     def plan(self, draft: Draft) -> None:
         if draft.schema is not None:
             draft.args.append(f"--json-schema={orjson.dumps(draft.schema).decode()}")
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
-
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt("--", draft.prompt)

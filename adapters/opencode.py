@@ -16,7 +16,6 @@ from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._screens import Screens
 from harness.adapters._servers import AcpServer, Server
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import PermissionPolicy
 from harness.parsers.opencode import OpencodeParser
@@ -56,6 +55,7 @@ class Opencode(Adapter):
     # Without a title it asks a model for one, and does not report that call. Only its log shows a retry.
     headless_args = ("run", "--format", "json", "--thinking", "--title", "harness", "--print-logs", "--log-level=ERROR")
     interactive_args = ()
+    _first_prompt = ("--prompt={}",)
     headless_only = ("effort",)
     flags = {"model": ("--model", "{}"), "effort": ("--variant", "{}"), "resume": ("--session", "{}")}
     variables = {"config_home": "OPENCODE_CONFIG_DIR", "config_file": "OPENCODE_CONFIG"}
@@ -110,16 +110,13 @@ class Opencode(Adapter):
     def plan(self, draft: Draft) -> None:
         draft.send_prompt(stdin=())  # In argv it would be put in quotes.
 
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt(f"--prompt={draft.prompt}")
-
     def resolve_model(self, model: str) -> str:
         return with_provider(model)
 
     def stage(self, stage: Stage) -> Staging:
         endpoints = {"anthropic": "v1", "openai": "v1", "google": "v1beta"}
         providers = {
-            provider: {"options": {"baseURL": f"{stage.url}/{path}", "apiKey": DUMMY_KEY}}
+            provider: {"options": {"baseURL": f"{stage.url}/{path}", "apiKey": stage.key}}
             for provider, path in endpoints.items()
         }
         config = orjson.dumps({"enabled_providers": list(providers), "provider": providers}).decode()

@@ -12,8 +12,6 @@ from harness.adapters._base import Args
 from harness.adapters._models import with_provider
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
-from harness.adapters._stage import DUMMY_KEY
-from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.pi import PiParser
 
 # `--append-system-prompt` would hide the repository's and the user's APPEND_SYSTEM.md. An extension adds to them.
@@ -64,6 +62,7 @@ class Pi(Adapter):
     }
 
     rehearsal_model = "claude-sonnet-4-6"
+    _shell_tool = "bash"
 
     def configure(self, draft: Draft) -> None:
         if draft.instructions:
@@ -90,13 +89,10 @@ class Pi(Adapter):
             "openai": {"baseUrl": f"{stage.url}/v1", "compat": {"supportsStrictMode": False}},
         }
         return Staging(
-            env={"ANTHROPIC_API_KEY": DUMMY_KEY, "OPENAI_API_KEY": DUMMY_KEY, "PI_OFFLINE": "1"},
+            env={"ANTHROPIC_API_KEY": stage.key, "OPENAI_API_KEY": stage.key, "PI_OFFLINE": "1"},
             files={".pi/agent/models.json": orjson.dumps({"providers": providers}).decode()},
             model=with_provider(stage.model),  # `openai-codex` takes only a real account.
         )
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("bash", {"command": step.command})
 
 
 def _as_text(message: str) -> str:

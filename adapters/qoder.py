@@ -32,6 +32,7 @@ class Qoder(Adapter):
 
     headless_args = ("--print", "--output-format", "stream-json")
     interactive_args = ()
+    _first_prompt = ("--prompt-interactive={}",)
     flags = {
         "model": ("--model", "{}"),
         "effort": ("--reasoning-effort", "{}"),
@@ -63,6 +64,3 @@ class Qoder(Adapter):
     def plan(self, draft: Draft) -> None:
         # As an argument, a prompt is taken for a flag even after `--`, or for a subcommand such as `update`.
         draft.send_prompt(stdin=())
-
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt(f"--prompt-interactive={draft.prompt}")

@@ -10,10 +10,9 @@ import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import fits_in_argv
+from harness.adapters._prompts import space_before_slash
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import AcpServer
-from harness.adapters._stage import DUMMY_KEY
-from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.qwen import QwenParser
 
 _MAX_STDIN_BYTES = 8 << 20  # It drops the rest without a word.
@@ -30,6 +29,7 @@ class Qwen(Adapter):
 
     headless_args = ("--output-format", "stream-json")
     interactive_args = ()
+    _first_prompt = ("--prompt-interactive={}",)
     flags = {"model": ("--model", "{}"), "resume": ("--resume", "{}")}
     variables = {"config_home": "QWEN_HOME"}
     permissions = {
@@ -73,6 +73,7 @@ class Qwen(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    _shell_tool = "run_shell_command"
     schema_tool = "structured_output"
 
     def configure(self, draft: Draft) -> None:
@@ -83,20 +84,17 @@ class Qwen(Adapter):
         if draft.spec.trust_workdir or (draft.trusted and not draft.for_host):
             trust = orjson.dumps({str(draft.workdir): "TRUST_FOLDER"}).decode()
             draft.env["QWEN_CODE_TRUSTED_FOLDERS_PATH"] = draft.private_file("trusted-folders.json", trust)
-        draft.prompt = _as_text(draft.prompt)
+        draft.prompt = space_before_slash(draft.prompt)
 
     def plan(self, draft: Draft) -> None:
         if draft.schema is not None:
             schema = orjson.dumps(draft.schema).decode()
             in_argv = schema if fits_in_argv(schema) else f"@{draft.private_file('schema.json', schema)}"
             draft.args += ["--json-schema", in_argv]
-        draft.stdin = draft.stdin and _as_text(draft.stdin)  # It goes in front of the prompt.
+        draft.stdin = draft.stdin and space_before_slash(draft.stdin)  # It goes in front of the prompt.
         draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))  # A prompt after `--` is dropped.
         if len((draft.stdin or "").encode()) > _MAX_STDIN_BYTES:
             draft.refuse("stdin" if draft.spec.stdin else "prompt", f"reads at most {_MAX_STDIN_BYTES} bytes of it")
-
-    def plan_interactive(self, draft: Draft) -> None:
-        draft.open_with_prompt(f"--prompt-interactive={draft.prompt}")
 
     def stage(self, stage: Stage) -> Staging:
         settings = {
@@ -107,13 +105,5 @@ class Qwen(Adapter):
             "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
         }
         # Without its relaunch, which only raises Node's heap limit, it starts sooner.
-        env = {"OPENAI_BASE_URL": f"{stage.url}/v1", "OPENAI_API_KEY": DUMMY_KEY, "QWEN_CODE_NO_RELAUNCH": "true"}
+        env = {"OPENAI_BASE_URL": f"{stage.url}/v1", "OPENAI_API_KEY": stage.key, "QWEN_CODE_NO_RELAUNCH": "true"}
         return Staging(env=env, files={".qwen/settings.json": orjson.dumps(settings).decode()})
-
-    def shell_step(self, step: Shell) -> Step:
-        return CallTool("run_shell_command", {"command": step.command})
-
-
-def _as_text(message: str) -> str:
-    """A known command would run locally; after a space it is text."""
-    return f" {message}" if message.startswith("/") else message

@@ -51,7 +51,7 @@ def _offers(adapter: Adapter) -> Iterator[Match]:
 def _of_a_launch(adapter: Adapter, server: Server | None = None) -> dict[str, Grade]:
     lowering = get_lowering(adapter, server)
     return {
-        **(server.capabilities(adapter) if server else adapter.capabilities()).features,
+        **(adapter._capabilities_as(server) if server else adapter.capabilities()).features,
         "skills": "native" if "skills" in lowering.native_mechanisms else "emulated",
         "custom_subagents": "native" if "subagents" in lowering.native_mechanisms else "emulated",
         "mcp_servers": "native" if "mcp_servers" in lowering.native_mechanisms else "unsupported",

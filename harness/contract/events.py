@@ -22,6 +22,7 @@ EventKind = Literal[
     "error",
     "finished",
     "other",
+    "prompt",
 ]
 
 FIELDS_OF_KIND: Mapping[EventKind, tuple[str, ...]] = {
@@ -36,6 +37,7 @@ FIELDS_OF_KIND: Mapping[EventKind, tuple[str, ...]] = {
     "error": ("failure",),
     "finished": ("text", "failure"),
     "other": ("text",),
+    "prompt": ("text",),  # Only in the record of a session, where it begins a turn.
 }
 
 

@@ -16,7 +16,9 @@ Data = dict[str, Any]
 def to_atif(record: Record) -> Data:
     """Usage is given for the whole run only, since few CLIs say which step it belongs to."""
     index, result = record.index, record.result()
-    trajectory = _Trajectory(index["started_at"], index.get("prompt") or "")
+    trajectory = _Trajectory()
+    if record.kind != "session":  # A session's prompts are among its events.
+        trajectory.add({"kind": "prompt", "time": index["started_at"], "text": index.get("prompt") or ""})
     for event in whole_messages(stored_events(record)):
         trajectory.add(event)
     agent = {
@@ -37,8 +39,8 @@ def to_atif(record: Record) -> Data:
 class _Trajectory:
     """An agent's step is what it thinks, says and calls before it hears back, with the results of those calls."""
 
-    def __init__(self, started_at: str, prompt: str) -> None:
-        self.steps: list[Data] = [{"step_id": 1, "timestamp": started_at, "source": "user", "message": prompt}]
+    def __init__(self) -> None:
+        self.steps: list[Data] = []
         self._open: dict[str | None, Data] = {}
         """The step that each agent, main or sub, is in the middle of."""
         self._callers: dict[str | None, tuple[Data, str]] = {}
@@ -46,6 +48,9 @@ class _Trajectory:
 
     def add(self, event: Data) -> None:
         match event["kind"]:
+            case "prompt":
+                self._add_step(event, "user", event["text"])
+                self._open.clear()
             case "text":
                 _extend(self._step(event), "message", event["text"])
             case "reasoning":
@@ -54,18 +59,21 @@ class _Trajectory:
                 self._add_call(event)
             case "tool_result":
                 self._add_result(event)
-            case "finished" if event["text"] and not event["failure"] and len(self.steps) == 1:
+            case "finished" if event["text"] and not event["failure"] and not self._open:
                 self._step(event)["message"] = event["text"]  # The CLI reported nothing but its answer.
+
+    def _add_step(self, event: Data, source: str, message: str) -> Data:
+        step = {"step_id": len(self.steps) + 1, "timestamp": event["time"], "source": source, "message": message}
+        self.steps.append(step)
+        return step
 
     def _step(self, event: Data) -> Data:
         subagent = event.get("subagent")
         step = self._open.get(subagent)
         if step is None or "observation" in step or ("tool_calls" in step and event["kind"] != "tool_call"):
-            step = {"step_id": len(self.steps) + 1, "timestamp": event["time"], "source": "agent", "message": ""}
+            step = self._open[subagent] = self._add_step(event, "agent", "")
             if subagent:
                 step["extra"] = {"subagent": subagent}
-            self.steps.append(step)
-            self._open[subagent] = step
         return step
 
     def _add_call(self, event: Data) -> None:

@@ -33,7 +33,7 @@ class Record:
     folder: Path
     run_id: str
     kind: str
-    """`run` for a headless run. Other work, such as a workflow, has kinds of its own."""
+    """`run` for a headless run. Other work, such as a `session` or a `workflow`, has kinds of its own."""
     started_at: datetime
     state: State
     """`interrupted`: it has no result and never will, because its process died or an exception ended it."""

@@ -56,6 +56,10 @@ class RecordWriter:
         except RecursionError:  # The stream's own file still has all of it.
             line = json_line({"time": timestamp(), **replace(event, raw=None, input=None).to_dict()})
         self._append(EVENTS, line)
+        if event.kind == "prompt" and not self._index.get("prompt"):  # A session is listed by its first.
+            self._index["prompt"] = event.text or ""
+            with self._tolerating(INDEX):
+                replace_json(self.folder / INDEX, self._index)
 
     def finish(self, result: Mapping[str, Any]) -> None:
         """Keep the result, as JSON data. The index gets its verdict and spend, under a RunResult's names."""

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 from harness.adapters import Adapter, Stage, Staging
 from harness.adapters._registry import get_adapter
-from harness.adapters._stage import DUMMY_KEY
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.script import DEFAULT_SCRIPT, CallTool, Say, Shell, Step
@@ -73,6 +72,14 @@ class ScriptedEndpoint:
             extra_args=(*staging.extra_args, *spec.extra_args),
         )
 
+    def extend(self, script: Iterable[Step]) -> None:
+        """Add steps for a later turn."""
+        self.model.extend(in_words_of(self._adapter, script))
+
+    def answer_next(self, schema: AnswerSchema | None, has_schema_tool: bool) -> None:
+        """Add the default answer for a session's next turn, made to fit that turn's schema."""
+        self.extend(_default_script(schema, self._adapter.schema_tool if has_schema_tool else None))
+
     @cached_property
     def _staging(self) -> Staging:
         return self._adapter.stage(Stage(self.model.url, self.home, self._model_name))
@@ -82,7 +89,7 @@ class ScriptedEndpoint:
 
         To outrank single names is not enough: each CLI has others, which choose another provider or configuration.
         """
-        marks = (self.model.url, str(self.home), DUMMY_KEY)
+        marks = (self.model.url, str(self.home), Stage.key)
         pointers = [name for name, value in self._staging.env.items() if any(mark in value for mark in marks)]
         families = {_family(name) for name in (self._adapter.executable, *self._adapter.variables.values(), *pointers)}
         return {
@@ -101,8 +108,15 @@ def _script(adapter: Adapter, options: AgentOptions) -> Sequence[Step]:
     script = DEFAULT_SCRIPT if isinstance(options.rehearse, bool) else options.rehearse
     if options.output_schema is None or script != DEFAULT_SCRIPT:
         return script
-    answer = example(AnswerSchema(options.output_schema).json_schema, "A rehearsal.")
-    call = [CallTool(adapter.schema_tool, answer)] if adapter.schema_tool and isinstance(answer, dict) else []
+    return _default_script(AnswerSchema(options.output_schema), adapter.schema_tool)
+
+
+def _default_script(schema: AnswerSchema | None, schema_tool: str | None) -> Sequence[Step]:
+    """One answer that fits `schema`, given through `schema_tool` too if the CLI has been offered one."""
+    if schema is None:
+        return DEFAULT_SCRIPT
+    answer = example(schema.json_schema, "A rehearsal.")
+    call = [CallTool(schema_tool, answer)] if schema_tool and isinstance(answer, dict) else []
     return [*call, Say(json.dumps(answer))]
 
 

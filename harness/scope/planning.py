@@ -57,7 +57,7 @@ def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = N
     """`make_plan` for a job whose prompts come later. With `server`, the command starts that mode of the CLI."""
     spec, interactive = resolve_spec(spec), mode in INTERACTIVE
     adapter = get_adapter(spec.harness)
-    capabilities = server.capabilities(adapter) if server else adapter.capabilities()
+    capabilities = adapter._capabilities_as(server) if server else adapter.capabilities()
     _check_support(spec, adapter, capabilities)
     if interactive:
         _check_interactive(spec, adapter)

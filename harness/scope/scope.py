@@ -88,17 +88,21 @@ class Scope:
         yield from self._hold(_in_folder(endpoint.folder, endpoint.files))
         return endpoint.configure(spec)
 
-    def open_agent_record(self, spec: RunSpec, plan: Plan, kind: str = "run") -> Steps[None]:
-        """Open the record, if `spec` asks for one. It describes that spec, and not what a rehearsal made of it."""
+    def open_agent_record(self, spec: RunSpec, plan: Plan, kind: str = "run", **more: object) -> Steps[None]:
+        """Open the record, if `spec` asks for one. It describes that spec, and not what a rehearsal made of it.
+
+        `more` goes into its index. If that has a `cli_version`, the CLI is not asked for one.
+        """
         if spec.record in (None, False):
             return
         from harness.scope.cli_version import cli_version
         from harness.scope.spec_data import describe_spec
 
         about = describe_spec(spec) | {"model": requested_model(plan.spec), "workdir": str(plan.command.cwd)}
-        launch = make_launch(plan)
-        yield Offload(lambda: about.update(cli_version=cli_version(plan.adapter, launch)))
-        self.open_record(spec.record, plan.command.run_id, kind, about)
+        if "cli_version" not in more:
+            launch = make_launch(plan)
+            yield Offload(lambda: about.update(cli_version=cli_version(plan.adapter, launch)))
+        self.open_record(spec.record, plan.command.run_id, kind, about | more)
 
     def open_record(
         self, under: StrPath | bool | None, run_id: str, kind: str, about: Mapping[str, Any], *, again: bool = False
@@ -157,8 +161,8 @@ class Scope:
     def finish(self, result: RunResult, **more: object) -> RunResult:
         """Record the job's result, with `more` beside its fields. Returns it with the scope's own warnings."""
         if self.record:
-            self.record.finish({**self._with_warnings(result).to_dict(), **more})
-        return self._with_warnings(result)
+            self.record.finish({**self.with_warnings(result).to_dict(), **more})
+        return self.with_warnings(result)
 
     # Closing.
 
@@ -215,7 +219,7 @@ class Scope:
             finally:
                 yield from self._release_holders()
 
-    def _with_warnings(self, result: RunResult) -> RunResult:
+    def with_warnings(self, result: RunResult) -> RunResult:
         ours = [*self.warnings, *(self.record.warnings if self.record else ())]
         return replace(result, warnings=[*result.warnings, *ours]) if ours else result
 

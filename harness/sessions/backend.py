@@ -2,44 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, Literal
+
+import anyio
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
 from harness.adapters._servers import Server
 from harness.contract.capabilities import Grade
+from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
-from harness.contract.result import RunResult
+from harness.contract.result import RunResult, SubprocOutcome
 from harness.parsers import Parser
 from harness.parsers._fields import JsonObject, get_dict, text
 from harness.process.launch import Launch
 from harness.runner.verdict import judge
 from harness.scope.launching import make_launch, run_environment
 from harness.scope.planning import Plan, plan_options
+from harness.scope.scope import Scope
 from harness.sessions.approvals import Approvals, Reply
 from harness.sessions.capabilities import SESSION_FEATURES, SessionCapabilities
 from harness.sessions.child import Child
-from harness.sessions.result import GoalState, LoginChallenge, Message, StopReason, StoredSession
+from harness.sessions.event_buffer import EventBuffer
+from harness.sessions.result import GoalState, LoginChallenge, Message, StopReason, StoredSession, TurnResult
 from harness.sessions.spec import SessionSpec, as_run_spec
 from harness.sessions.stored import SessionReference, ToolKind
-from harness.sessions.supervisor import Supervisor
+from harness.sessions.supervisor import CLOSED, Supervisor
 from harness.sessions.turn_state import TurnState
 
 LoginMethod = Literal["api-key", "device-code", "browser"]
 
-_COMMON_FEATURES: Mapping[str, Grade] = {"follow_up": "native", "goals": "emulated", "output_schema": "emulated"}
+_INTERRUPT_AGAIN_SECONDS = 1
 
 
 class Backend:
     """Speaks one protocol for one session.
 
-    The session owns limits, approvals, results and the order of things. It calls a hook only if `features` claims
-    it, and never starts a turn during another. A hook raises `Refused` when the CLI says no.
+    The session owns limits, approvals, results and the order of things. It calls a hook only if `native` or `emulated`
+    claims it, and never starts a turn during another. A hook raises `Refused` when the CLI says no.
     """
 
     name: ClassVar[str]
@@ -49,8 +53,9 @@ class Backend:
     """What reads a turn, if not the parser of a run."""
     resumes_by_flag: ClassVar[bool] = False
     """The planner passes the id of a resumed session, as for a run. Otherwise the backend does."""
-    features: ClassVar[Mapping[str, Grade]] = {}
-    """Grades from `SESSION_FEATURES`. Override `capabilities` where they differ by harness."""
+    native: ClassVar[tuple[str, ...]] = ()
+    emulated: ClassVar[tuple[str, ...]] = ()
+    """These two name the `SESSION_FEATURES` that it has. Override `capabilities` where they differ by harness."""
     observed: ClassVar[bool] = True
     notes: ClassVar[tuple[str, ...]] = ()
     options_field: ClassVar[str | None] = None
@@ -60,20 +65,27 @@ class Backend:
     keeps_time: ClassVar[bool] = False
     """`take_turn` enforces the turn's timeout itself."""
 
-    def __init__(self, spec: SessionSpec) -> None:
-        """Refuse what cannot be honoured. Nothing is started or touched yet."""
-        self.spec = spec
+    def __init__(self, spec: SessionSpec, scope: Scope) -> None:
+        """Refuses what cannot be honoured. Nothing is started yet."""
+        self.spec, self.scope = spec, scope
         self.supervisor = Supervisor(spec.request_timeout_seconds)
         self.approvals = Approvals(spec, self.supervisor)
+        self.set_up()
         self.server = self.server_of(get_adapter(spec.harness))
-        launched = as_run_spec(spec if self.resumes_by_flag else replace(spec, resume=None))
+        launched = as_run_spec(replace(spec, record=None, resume=spec.resume if self.resumes_by_flag else None))
         plan = plan_options(launched, "session", server=replace(self.server, plan=self.plan_command))
-        self.plan = replace(plan, parser=self.turn_parser or plan.parser)
+        self.plan = replace(plan, spec=replace(plan.spec, resume=None), parser=self.turn_parser or plan.parser)
+        """A turn's parser sees a run that resumes nothing, since a session's identity is checked when it opens."""
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)
         self.children: list[Child] = []
+        self.last_outcome = SubprocOutcome(exit_code=0)
+        """Of the process that ended last."""
         self.has_met_goal = False
         """Set only where goals are native."""
+        self.turn = self.new_turn(self.plan, None)
+        """The active turn. Between turns it is one whose Events and usage go nowhere."""
+        self.recorded_turns: list[TurnResult] = []
 
     @classmethod
     def serves(cls, adapter: Adapter) -> bool:
@@ -85,19 +97,28 @@ class Backend:
 
     @classmethod
     def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
+        grades: dict[str, Grade] = dict.fromkeys(SESSION_FEATURES, "unsupported")
+        grades |= dict.fromkeys(["goals", "output_schema", *cls.emulated], "emulated")
+        grades |= dict.fromkeys(["follow_up", *cls.native], "native")
         return SessionCapabilities(
             harness=adapter.name,
             backend=cls.name,
-            features={**dict.fromkeys(SESSION_FEATURES, "unsupported"), **_COMMON_FEATURES, **cls.features},
+            features=grades,
             evidence="observed" if cls.observed else "documented",
             notes=cls.notes,
         )
 
     # Hooks for planning.
 
+    def set_up(self) -> None:
+        """Refuse the options that this protocol cannot honour, and make its own state. There is no plan yet."""
+
     def plan_command(self, draft: Draft) -> None:
         """Finish the server's command with what depends on the session's own options."""
         self.server.plan(draft)
+
+    def launch(self) -> Launch:
+        return make_launch(self.plan)
 
     def plan_turn(self, turn: Plan) -> Plan:
         """Refuse a turn, or finish its `prompt`. Unless overridden, its schema is asked for there."""
@@ -120,11 +141,7 @@ class Backend:
     async def close(self) -> None:
         """Let go of everything, also after a failed `open`. An active turn has been interrupted if it could be."""
         for child in list(self.children):
-            await (
-                child.close()
-                if self.supervisor.end_reason and self.supervisor.end_reason.status == "closed"
-                else child.stop()
-            )
+            await (child.close() if self.supervisor.end_reason == CLOSED else child.stop())
 
     # Hooks for the features of the same name. `compact` and `pursue_goal` are turns, like `take_turn`.
 
@@ -167,17 +184,13 @@ class Backend:
 
     # Verbs.
 
-    @cached_property
-    def turn(self) -> TurnState:
-        """The active turn. Between turns it is one whose Events and usage go nowhere."""
-        return self.between_turns()
+    def new_turn(self, plan: Plan, buffer: EventBuffer | None) -> TurnState:
+        return TurnState(plan, self.environment, self.supervisor, self.scope, buffer)
 
-    def between_turns(self) -> TurnState:
-        return TurnState(self.turn_template(), self.environment, self.supervisor, None)
-
-    def turn_template(self) -> Plan:
-        """A turn's parser sees a run that resumes nothing, since a session's identity is checked when it opens."""
-        return replace(self.plan, spec=replace(self.plan.spec, resume=None))
+    def finish_turn(self, run: RunResult | None) -> None:
+        result = self.turn.finish(run, self.reference.session_id)
+        self.recorded_turns += [result] if self.scope.record else []
+        self.turn = self.new_turn(self.plan, None)
 
     @property
     def parser(self) -> Parser:
@@ -196,6 +209,24 @@ class Backend:
     async def until_finished(self) -> None:
         parser = self.parser
         await self.supervisor.until(lambda: parser.completed)
+
+    async def interrupt_until_finished(self, interrupt: Callable[[], Awaitable[object]]) -> None:
+        """An interrupt that overtakes its prompt finds nothing to end, so it is repeated."""
+        while not self.parser.completed:
+            await interrupt()
+            with anyio.move_on_after(_INTERRUPT_AGAIN_SECONDS):
+                await self.until_finished()
+
+    def refuse_fields(self, names: Iterable[str], reason: str) -> None:
+        """Refuse the first of these fields of the spec that differs from its default."""
+        for name in names:
+            if (getattr(self.spec, name) or None) != (getattr(SessionSpec, name) or None):
+                raise HarnessError("unsupported-capability", f"{name}: {reason}")
+
+    def stored(self, session_id: object, title: object, tag: object = None, *, file: object = None) -> StoredSession:
+        """Another session in this workdir."""
+        reference = replace(self.reference, session_id=text(session_id), session_file=text(file))
+        return StoredSession(reference, text(title), text(tag))
 
     def ask(
         self,
@@ -216,26 +247,20 @@ class Backend:
         self.approvals.open(event, kind, self.turn, reply)
 
     async def start_child(
-        self,
-        on_record: Callable[[JsonObject], object],
-        *,
-        on_line: Callable[[str], object] | None = None,
-        launch: Launch | None = None,
-        may_exit: bool = False,
+        self, on_record: Callable[[JsonObject], object], *, on_line: Callable[[str], object] | None = None
     ) -> Child:
-        """Start the planned command, or `launch`. Unless it `may_exit`, the session ends with it."""
+        """Start the planned command. Unless its `may_exit` is set, the session ends with it."""
 
-        def on_exit(child: Child) -> None:
+        def on_exit(child: Child, outcome: SubprocOutcome) -> None:
             self.children.remove(child)
-            if not may_exit:
+            self.last_outcome = outcome
+            if not child.may_exit:
                 self.supervisor.end(self.exit_reason(child))
 
-        def on_stderr(chunk: bytes) -> None:
-            self.turn.output.feed("stderr", chunk)
-
-        hooks = {"on_record": on_record, "on_line": on_line, "on_stderr": on_stderr, "on_exit": on_exit}
-        child = Child(self.supervisor, launch or make_launch(self.plan), **hooks)  # type: ignore[arg-type]
-        await child.start()
+        child = Child(
+            self.supervisor, on_record, on_line, lambda chunk: self.turn.output.feed("stderr", chunk), on_exit
+        )
+        await child.start(self.scope, self.launch())
         self.children.append(child)
         return child
 
@@ -243,6 +268,6 @@ class Backend:
         """Why a child that should have stayed is gone."""
         assert child.outcome is not None
         self.turn.output.feed("stderr", b"\n")
-        failure = judge(child.outcome, self.parser, None, child.stop_explanation, None)
+        failure = judge(child.outcome, self.parser, None, child.process.stop_explanation, None)
         status: Literal["exited", "signaled"] = "signaled" if child.outcome.signal else "exited"
         return StopReason(status, failure or Failure("incomplete", "it exited while its session was open"))

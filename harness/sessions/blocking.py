@@ -49,6 +49,10 @@ class BlockingSession:
     def reference(self) -> SessionReference:
         return self._session.reference
 
+    @property
+    def run_id(self) -> str:
+        return self._session.run_id
+
     run = _blocking(Session.run)
     interrupt = _blocking(Session.interrupt)
     respond_approval = _blocking(Session.respond_approval)
@@ -66,10 +70,10 @@ class BlockingSession:
     request = _blocking(Session.request)
 
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> BlockingTurn:
-        return self._start(lambda: self._session.start_turn(prompt, **limits))
+        return BlockingTurn(lambda: self._session.start_turn(prompt, **limits), self)
 
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> BlockingTurn:
-        return self._start(lambda: self._session.pursue_goal(**limits))
+        return BlockingTurn(lambda: self._session.pursue_goal(**limits), self)
 
     def needs_answer(self, request_id: str) -> bool:
         return self._session.needs_answer(request_id)
@@ -91,20 +95,11 @@ class BlockingSession:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _start(self, start: Callable[[], Turn]) -> BlockingTurn:
-        async def in_loop() -> Turn:
-            return start()
-
-        return BlockingTurn(self._wait(in_loop), self)
-
     def _wait(self, call: Callable[[], Awaitable[T]]) -> T:
-        async def as_coroutine() -> T:
-            return await call()
-
         if (portal := self._portal) is None:  # A closed session waits for nothing, so any loop will do.
             with start_blocking_portal() as portal:
-                return portal.call(as_coroutine)
-        future = portal.start_task_soon(as_coroutine)
+                return portal.call(call)
+        future = portal.start_task_soon(call)
         try:
             return future.result()
         finally:
@@ -114,8 +109,11 @@ class BlockingSession:
 class BlockingTurn:
     """A `Turn` for scripts."""
 
-    def __init__(self, turn: Turn, session: BlockingSession) -> None:
-        self._state, self._wait = turn._state, session._wait
+    def __init__(self, start: Callable[[], Turn], session: BlockingSession) -> None:
+        async def in_loop() -> Turn:
+            return start()
+
+        self._state, self._wait = session._wait(in_loop)._state, session._wait
 
     @property
     def events(self) -> Iterator[Event]:

@@ -15,9 +15,9 @@ from harness.contract.result import SubprocOutcome
 from harness.parsers._fields import JsonObject
 from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, decode
 from harness.process.launch import Launch
-from harness.process.owned import OwnedProcess
 from harness.process.steps import Steps
 from harness.process.steps_async import AsyncDriver
+from harness.scope.scope import Scope
 from harness.sessions.supervisor import Supervisor
 
 _SHOWN_BYTES = 200
@@ -29,26 +29,26 @@ class Child:
     def __init__(
         self,
         supervisor: Supervisor,
-        launch: Launch,
-        *,
         on_record: Callable[[JsonObject], object],
+        on_line: Callable[[str], object] | None,
         on_stderr: Callable[[bytes], object],
-        on_exit: Callable[[Child], object],
-        on_line: Callable[[str], object] | None = None,
+        on_exit: Callable[[Child, SubprocOutcome], object],
     ) -> None:
         self.outcome: SubprocOutcome | None = None
         """Set once the whole tree has ended and the lease is restored."""
-        self._supervisor, self._launch = supervisor, launch
+        self.may_exit = False
+        self._supervisor = supervisor
         self._on_record, self._on_stderr, self._on_exit, self._on_line = on_record, on_stderr, on_exit, on_line
         self._framer = LineFramer(lambda: supervisor.protocol_error(f"a frame is over {MAX_RECORD_BYTES >> 20} MiB"))
         self._has_spoken = False
         self._unsent: deque[memoryview] = deque()
         self._is_input_open = True
 
-    async def start(self) -> None:
+    async def start(self, scope: Scope, launch: Launch) -> None:
         """Raises `launch-failed` or `instruction-conflict`."""
         read_end, write_end = os.pipe()
-        self._process = process = OwnedProcess(replace(self._launch, stdin=None, stdin_fd=read_end))
+        self._grace_seconds = launch.grace_seconds
+        self.process = process = scope.agent_process(replace(launch, stdin=None, stdin_fd=read_end))
         driver = AsyncDriver(self._steps())
         try:
             await driver.advance(until=lambda: process.link.has_started)
@@ -78,22 +78,18 @@ class Child:
 
     async def stop(self) -> SubprocOutcome:
         """End the tree: the graceful signal, `grace_seconds`, then SIGKILL."""
-        self._process.stop("cancelled", "it was stopped")
+        self.process.stop("cancelled", "it was stopped")
         return await self.wait()
 
     async def close(self) -> SubprocOutcome:
         """Give it `grace_seconds` to save its history and exit at the end of its input, then stop it."""
         self.end_input()
-        with anyio.move_on_after(self._launch.grace_seconds):
+        with anyio.move_on_after(self._grace_seconds):
             await self.wait()
         return await self.stop()
 
-    @property
-    def stop_explanation(self) -> str | None:
-        return self._process.stop_explanation
-
     def _steps(self) -> Steps[None]:
-        process = self._process
+        process = self.process
         try:
             yield from process.start()
             while process.is_running:
@@ -107,7 +103,7 @@ class Child:
             yield from process.close()
             self.outcome = process.outcome() if process.link.report is not None else SubprocOutcome(exit_code=-1)
         if process.link.has_started:
-            self._on_exit(self)
+            self._on_exit(self, self.outcome)
 
     def _take(self, lines: list[bytes]) -> None:
         for line in lines:

@@ -1,16 +1,17 @@
-"""What came of a turn, and of a session's other requests."""
+"""What came of a turn, of a whole session, and of a session's other requests."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple
 
 from harness.contract.data import plain_fields
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
-from harness.contract.usage import Usage
+from harness.contract.usage import Spend, Usage
 from harness.sessions.stored import SessionReference
 
 TurnStatus = Literal[
@@ -98,3 +99,30 @@ class LoginChallenge:
 
     url: str
     code: str | None = None
+
+
+def with_turns(session: RunResult, turns: Sequence[TurnResult]) -> RunResult:
+    """`session`, with the last turn's answer and what all turns spent. Nothing is priced again."""
+    if not turns:
+        return session
+    by_model: dict[str, Spend] = defaultdict(Spend)
+    for turn in turns:
+        for model, spend in turn.usage.by_model.items():
+            by_model[model] += spend
+    total, last = sum(by_model.values(), Spend()), turns[-1]
+    sources = {turn.cost_source for turn in turns if turn.usage.by_model}
+    cost = None if total.cost_usd is None or None in sources else round(total.cost_usd, 12)
+    is_partial = any(turn.usage.partial for turn in turns)
+    return replace(
+        session,
+        failure=session.failure or last.failure,
+        text=last.text,
+        data=last.data,
+        model=last.model,
+        denied_tools=list(dict.fromkeys(tool for turn in turns for tool in turn.denied_tools)),
+        tokens_in=total.tokens_in,
+        tokens_out=total.tokens_out,
+        usage=Usage(total.cache_read, total.cache_write, total.reasoning, dict(by_model), is_partial),
+        cost_usd=cost,
+        cost_source=None if cost is None else "estimated" if "estimated" in sources else "reported",
+    )

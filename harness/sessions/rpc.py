@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from harness.parsers._fields import JsonObject, get_dict, text
+from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.supervisor import Refused, Supervisor
 
 METHOD_NOT_FOUND = -32601
@@ -47,7 +47,6 @@ class JsonRpc:
         self,
         supervisor: Supervisor,
         send: Callable[[JsonObject], object],
-        *,
         on_request: Callable[[JsonObject], object],
         on_notification: Callable[[JsonObject], object],
     ) -> None:
@@ -72,6 +71,16 @@ class JsonRpc:
         if reply.get("error") is not None:
             raise Refused(method, _describe(get_dict(reply, "error")))
         return get_dict(reply, "result")
+
+    async def all_pages(self, method: str, key: str, **params: object) -> list[JsonObject]:
+        """The entries under `key` in each page of a list. A cursor that comes again ends it."""
+        page, cursors = await self.call(method, params), set()
+        entries = dicts_in(page.get(key))
+        while (cursor := text(page.get("nextCursor"))) and cursor not in cursors:
+            cursors.add(cursor)
+            page = await self.call(method, {**params, "cursor": cursor})
+            entries += dicts_in(page.get(key))
+        return entries
 
     def notify(self, method: str, params: Mapping[str, Any]) -> None:
         self._send(method=method, params=params)

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import json
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -17,36 +17,37 @@ from harness.contract.checks import check_keys, check_value, invalid, suggestion
 from harness.contract.data import plain, plain_fields
 from harness.contract.errors import HarnessError
 from harness.contract.goal import Goal
+from harness.contract.script import Step
 from harness.sessions.registry import get_session_capabilities
+from harness.sessions.result import StoredSession
 from harness.sessions.session import Session, open_session
-from harness.sessions.spec import SessionSpec, session_spec_from_data
+from harness.sessions.spec import session_spec_from_data
 from harness.sessions.stored import SessionReference
 from harness.sessions.turn import Turn
 
 # A client's reading cannot be watched from here, so a request waits for its answer instead.
 DEFAULT_APPROVAL_TIMEOUT_SECONDS = 300
+MAX_REQUEST_BYTES = 64 << 20
 
 Data = Mapping[str, Any]
 
 _TURNS = ("start_turn", "pursue_goal")
 _PASSED_THROUGH = (
-    *("interrupt", "respond_approval", "close", "rename", "tag", "list_models"),
-    *("get_goal", "clear_goal", "login", "wait_for_login"),
+    *("interrupt", "respond_approval", "close", "rename", "tag", "list_models", "list_sessions"),
+    *("compact", "get_goal", "clear_goal", "login", "wait_for_login"),
 )
 
 
 class Service:
-    """`stage` has the last word on the spec that is opened."""
+    """`rehearse` is the command line's script, which outranks that of the spec."""
 
-    def __init__(self, send: Callable[[Data], object], stage: Callable[[SessionSpec], SessionSpec]) -> None:
-        self._send, self._stage = send, stage
+    def __init__(self, send: Callable[[Data], object], rehearse: Sequence[Step] | None) -> None:
+        self._send, self._rehearse = send, rehearse
         self._session: Session | None = None
         self._opening = anyio.Lock(fast_acquire=True)
         self._relaying = anyio.Lock()
         self._converted: Mapping[str, Callable[..., Awaitable[object]]] = {
             "answer": self._answer,
-            "compact": self._compact,
-            "list_sessions": self._list_sessions,
             "history": self._history,
             "set_goal": self._set_goal,
             "request": self._request,
@@ -86,9 +87,7 @@ class Service:
                 return await self._open(params)
         if method in _TURNS:
             return _call(getattr(self._opened, method), params)
-        if method in _PASSED_THROUGH:
-            return plain(await _call(getattr(self._opened, method), params))
-        return await _call(self._converted[method], params)
+        return _as_data(await _call(self._converted.get(method) or getattr(self._opened, method), params))
 
     @property
     def _opened(self) -> Session:
@@ -100,10 +99,14 @@ class Service:
         if self._session is not None:
             invalid("open", "this process has had its session. Start another process.")
         spec = session_spec_from_data(data)
-        if spec.approval_timeout_seconds is None:
-            spec = replace(spec, approval_timeout_seconds=DEFAULT_APPROVAL_TIMEOUT_SECONDS)
-        self._session = session = await open_session(self._stage(spec))
-        return {"reference": session.reference.to_dict(), "capabilities": session.capabilities.to_dict()}
+        seconds = spec.approval_timeout_seconds
+        spec = replace(
+            spec,
+            approval_timeout_seconds=DEFAULT_APPROVAL_TIMEOUT_SECONDS if seconds is None else seconds,
+            rehearse=spec.rehearse if self._rehearse is None else self._rehearse,
+        )
+        self._session = session = await open_session(spec)
+        return {name: _as_data(getattr(session, name)) for name in ("reference", "capabilities", "run_id")}
 
     async def _relay(self, number: object, turn: Turn) -> None:
         async with self._relaying:
@@ -116,21 +119,22 @@ class Service:
     async def _answer(self, request_id: str, data: Mapping[str, str]) -> None:
         await self._opened.respond_approval(request_id, data)
 
-    async def _compact(self) -> Data:
-        return (await self._opened.compact()).to_dict()
-
-    async def _list_sessions(self) -> list[Data]:
-        stored = await self._opened.list_sessions()
-        return [plain_fields(entry) | {"reference": entry.reference.to_dict()} for entry in stored]
-
     async def _history(self, reference: Data | None = None) -> object:
-        return plain(await self._opened.history(None if reference is None else SessionReference.from_dict(reference)))
+        return await self._opened.history(None if reference is None else SessionReference.from_dict(reference))
 
     async def _set_goal(self, objective: str, token_budget: int | None = None) -> None:
         await self._opened.set_goal(Goal(objective, token_budget))
 
     async def _request(self, method: str, data: Data | None = None) -> Data:
         return {"data": await self._opened.request(method, data)}
+
+
+def _as_data(value: Any) -> object:
+    if isinstance(value, list):
+        return [_as_data(item) for item in value]
+    if isinstance(value, StoredSession):
+        return plain_fields(value) | {"reference": value.reference.to_dict()}
+    return value.to_dict() if hasattr(value, "to_dict") else plain(value)
 
 
 def _id_of(request: Data) -> str | int | None:
@@ -152,9 +156,6 @@ def _call(function: Callable[..., Any], params: Data) -> Any:
     except TypeError as error:
         invalid("params", str(error))
     return function(**params)
-
-
-MAX_REQUEST_BYTES = 64 << 20
 
 
 async def serve_stdin(service: Service, cancel: threading.Event) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,25 +17,48 @@ from harness.budget.pricing import load_price_list
 from harness.contract.agent import goal_section
 from harness.contract.checks import check_fields, check_instance, check_value, invalid
 from harness.contract.errors import HarnessError
+from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
-from harness.runner.output import check_budget_can_hold
-from harness.scope.planning import Plan
+from harness.contract.script import DEFAULT_SCRIPT
+from harness.process.steps_async import drive_async
+from harness.scope.planning import REHEARSAL_VARIABLE, Plan
 from harness.scope.schema import AnswerSchema
+from harness.scope.scope import Scope
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
-from harness.sessions.checks import check_goal, check_json, check_limits, check_prompt, check_reference, check_session
 from harness.sessions.event_buffer import EventBuffer
 from harness.sessions.registry import find_backend
-from harness.sessions.result import GoalState, LoginChallenge, Message, StopReason, StoredSession, TurnResult
-from harness.sessions.spec import TURN_FIELDS, SessionSpec, resolve_session_spec
+from harness.sessions.result import (
+    GoalState,
+    LoginChallenge,
+    Message,
+    StopReason,
+    StoredSession,
+    TurnResult,
+    with_turns,
+)
+from harness.sessions.spec import (
+    TURN_FIELDS,
+    SessionSpec,
+    as_run_spec,
+    check_goal,
+    check_json,
+    check_limits,
+    check_prompt,
+    check_reference,
+    check_session,
+    resolve_session_spec,
+)
 from harness.sessions.stored import Decision, SessionReference
 from harness.sessions.supervisor import CLOSED, Refused, SessionEnded
 from harness.sessions.turn import Turn, TurnAction, TurnRunner
 from harness.sessions.turn_state import TurnState
 
 _INTERRUPTED = StopReason("interrupted", Failure("cancelled", "the turn was interrupted"))
+_DEFAULT_REHEARSALS = (True, DEFAULT_SCRIPT)  # These get their script turn by turn.
+_OF_THE_LAST_PROCESS = ("exit_code", "termination", "signal", "containment", "warnings")
 
 
 class TurnLimits(TypedDict, total=False):
@@ -49,7 +73,8 @@ class TurnLimits(TypedDict, total=False):
 async def open_session(spec: SessionSpec) -> Session:
     """Start a session, or resume one. Close it with `close()` or `async with`.
 
-    Raises `HarnessError` if the spec cannot be honoured or the CLI fails to open it, and then leaves nothing running.
+    Raises `HarnessError`: if the spec cannot be honoured, `launch-failed` if the CLI opens no session, and
+    `protocol-error` if it is silent or garbled. If it raises or is cancelled, it leaves no process, task or record.
     """
     check_instance("spec", spec, SessionSpec)
     check_fields(spec)
@@ -59,50 +84,86 @@ async def open_session(spec: SessionSpec) -> Session:
     check_session(spec, capabilities, backend.options_field)
     if spec.ephemeral:
         capabilities = replace(capabilities, features={**capabilities.features, **backend.when_ephemeral})
-    session = Session(backend(spec), capabilities)
-    await session._open()
+    scope = Scope(spec, "session", budget=Budget())  # The spec's caps are for each turn.
+    try:
+        staged = spec
+        if spec.rehearse is not False:
+            from harness.sessions.rehearsal import open_rehearsal
+
+            script = () if spec.rehearse in _DEFAULT_REHEARSALS else spec.rehearse
+            staged = await drive_async(open_rehearsal(scope, replace(spec, rehearse=script)))
+        session = Session(spec, backend(staged, scope), capabilities)
+    except BaseException:
+        await drive_async(scope.close())
+        raise
+    await session._open()  # From here on, its owner task closes the scope.
     return session
 
 
 class Session:
-    """Made by `open_session`. It belongs to the event loop that opened it."""
+    """Made by `open_session`. It belongs to the event loop that opened it.
 
-    def __init__(self, backend: Backend, capabilities: SessionCapabilities) -> None:
+    Unless its docstring says otherwise, each method raises `HarnessError` with one of these codes:
+    `unsupported-capability` if `capabilities` lacks the feature, `invalid-options` for a bad argument,
+    `protocol-error` if the CLI refuses the request, and `session-closed` once the session is over. A CLI that stays
+    silent for `request_timeout_seconds` ends the session. Cancelling a request abandons its reply, though the CLI may
+    still carry it out.
+    """
+
+    def __init__(self, spec: SessionSpec, backend: Backend, capabilities: SessionCapabilities) -> None:
         self.capabilities = capabilities
-        self._backend, self._spec, self._supervisor = backend, backend.spec, backend.supervisor
+        self._spec, self._backend, self._supervisor, self._scope = spec, backend, backend.supervisor, backend.scope
         self._latest: TurnState | None = None
         self._preamble = backend.plan.prompt
         """What the CLI can be told only in a prompt. It goes with the next."""
         self._goal: Goal | None = None
         """It goes with every prompt, since a CLI shows the model a goal of its own only while it is pursued."""
-        self._is_connected = False
-        self._new_turn(self._plan_turn(None, {}))  # Limits that no turn could be held to are refused now.
+        self._opened_at: float | None = None
+        backend.new_turn(self._plan_turn(None, {}), None)  # Limits that no turn could be held to are refused now.
 
     @property
     def reference(self) -> SessionReference:
+        """What `SessionSpec.resume` takes. It can still be read after `close`."""
         return self._backend.reference
 
+    @property
+    def run_id(self) -> str:
+        """harness's own id for this session, and the name of its record. A resumed session gets a new one."""
+        return self._backend.plan.command.run_id
+
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> Turn:
-        """Send a prompt. It is refused while another turn is active."""
+        """Send a prompt. While another turn is active, this raises `unsupported-capability`.
+
+        Once it has returned, whatever goes wrong is in the turn's result.
+        """
         check_prompt(prompt)
         plan = self._plan_turn(prompt, limits)
 
         async def take() -> RunResult | None:
             self._preamble = ""
+            if self._scope.endpoint and self._spec.rehearse in _DEFAULT_REHEARSALS:
+                self._scope.endpoint.answer_next(plan.schema, self.capabilities.features["output_schema"] == "native")
             return await self._backend.take_turn(plan.prompt)
 
         return self._start(plan, take)
 
     async def run(self, prompt: str, **limits: Unpack[TurnLimits]) -> TurnResult:
-        """One whole turn. Cancelling this call interrupts it."""
+        """`start_turn`, and its result. Cancelling this interrupts the turn, and waits until it has ended."""
         return await self._result_or_interrupt(self.start_turn(prompt, **limits))
 
     async def interrupt(self) -> None:
-        """End the active turn, if there is one, and its running tool. The session is then ready for another."""
+        """End the active turn, if there is one, and its running tool. The session is then ready for another.
+
+        It never raises. A CLI that ignores it ends the session. If this is cancelled, the turn is still interrupted.
+        """
         await self._stop_turn(_INTERRUPTED)
 
     async def respond_approval(self, request_id: str, decision: Decision) -> None:
-        """Answer an `approval` Event: "once", "reject", or for questions a mapping from their ids to answers."""
+        """Answer an `approval` Event: "once", "reject", or for questions a mapping from their ids to answers.
+
+        Raises `invalid-options` if the request has had another answer. One that was withdrawn, or whose turn was cut
+        short, takes any answer and ignores it.
+        """
         self._backend_for("approvals").approvals.respond(request_id, decision)
 
     def needs_answer(self, request_id: str) -> bool:
@@ -111,7 +172,11 @@ class Session:
         return self._backend.approvals.is_open(request_id)
 
     async def close(self) -> None:
-        """End the session. When this returns, nothing that it started is alive. It may be called again."""
+        """End the session, and an active turn as `closed`. It may be called again, also from a callback.
+
+        When it returns, none of the session's processes or tasks is alive, the workdir's instruction files are the
+        user's own again, and the record is finished. A cancellation is held back until then.
+        """
         try:
             with anyio.move_on_after(self._spec.grace_seconds, shield=True):
                 await self._stop_turn(CLOSED)
@@ -126,11 +191,11 @@ class Session:
         await self.close()
 
     async def fork(self) -> Session:
-        """Open a second session on a copy of this one's history."""
+        """Open a second session on a copy of this one's history, between turns. It fails as `open_session` does."""
         return await open_session(self._spec_of_fork())
 
     async def compact(self) -> TurnResult:
-        """Have the history replaced with a summary. This is a turn, and spends tokens."""
+        """Have the history replaced with a summary. This is a turn: it spends tokens, and is cancelled like `run`."""
         action = self._backend_for("compact").compact
         return await self._result_or_interrupt(self._start(self._plan_turn(None, {"output_schema": None}), action))
 
@@ -145,6 +210,7 @@ class Session:
         return await self._backend_for("history").history(reference or self.reference)
 
     async def rename(self, title: str) -> None:
+        """Give the stored session the title that `list_sessions` shows."""
         check_value("title", title, str)
         await self._backend_for("rename").rename(title.strip() or invalid("title", "is empty"))
 
@@ -164,16 +230,21 @@ class Session:
         await self._change_goal(goal)
 
     async def clear_goal(self) -> None:
+        """Have no goal for the turns to come."""
         await self._change_goal(None)
 
     async def get_goal(self) -> GoalState | None:
+        """The goal and, where the CLI keeps it, its progress. None if there is none."""
         if self._has_native_goals:
             return await self._backend_for("goals").get_goal()
         self._check_is_open()
         return GoalState(self._goal) if self._goal else None
 
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> Turn:
-        """Let the agent keep working until its goal is met or out of budget. All of that is one turn."""
+        """Let the agent keep working until its goal is met or out of budget. All of that is one turn.
+
+        It is refused, and fails, as `start_turn` is and does.
+        """
         action = self._backend_for("pursue_goal").pursue_goal
         if limits.get("output_schema") is not None:
             invalid("output_schema", "cannot be asked of a turn that has no prompt")
@@ -188,6 +259,7 @@ class Session:
         return await self._backend_for("login").login(method, api_key)
 
     async def wait_for_login(self) -> None:
+        """Wait, with no time limit, for the latest `login` to end. Raises `protocol-error` if it failed."""
         await self._backend_for("login").wait_for_login()
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
@@ -199,7 +271,7 @@ class Session:
     async def _open(self) -> None:
         self._supervisor.start(self._connect, self._backend.close, self._release)
         try:
-            await self._supervisor.until(lambda: self._is_connected)
+            await self._supervisor.until(lambda: self._opened_at is not None)
         except SessionEnded as ended:
             await self._supervisor.join()  # It raises whatever `_connect` did.
             raise _not_opened(self._spec, ended) from None
@@ -209,26 +281,47 @@ class Session:
             raise
 
     async def _connect(self) -> None:
+        spec = self._spec
+        asked = replace(as_run_spec(spec), goal=spec.goal, **{name: getattr(spec, name) for name in TURN_FIELDS})
+        about = {"backend": spec.backend, **({"cli_version": None} if spec.opencode else {})}
+        await drive_async(self._scope.open_agent_record(asked, self._backend.plan, "session", **about))
         try:
             await self._backend.open()
         except (SessionEnded, Refused) as error:
-            raise _not_opened(self._spec, error) from None
-        wanted, seen = self._spec.resume, self.reference.session_id
-        if wanted and not self._spec.fork and seen != wanted.session_id:
-            invalid("resume", f"{self._spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
-        if isinstance(self._spec.goal, Goal):
-            await self._change_goal(self._spec.goal)
+            raise _not_opened(spec, error) from None
+        wanted, seen = spec.resume, self.reference.session_id
+        if wanted and not spec.fork and seen != wanted.session_id:
+            invalid("resume", f"{spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
+        if isinstance(spec.goal, Goal):
+            await self._change_goal(spec.goal)
         elif wanted and self._has_native_goals and (state := await self.get_goal()):
             self._goal = None if state.status == "complete" else state.goal
         if self.capabilities.features["cost"] == "emulated":
             await anyio.to_thread.run_sync(load_price_list)
-        self._is_connected = True
+        self._opened_at = time.monotonic()
         self._supervisor.notify()
 
     async def _release(self) -> None:
-        if (turn := self._latest) and turn.result is None:
-            turn.stop(self._supervisor.end_reason or CLOSED)
-            turn.finish(None, self.reference.session_id)
+        """Its processes are gone. Finish the turn and the record, and close the scope."""
+        reason, record = self._supervisor.end_reason or CLOSED, self._scope.record
+        async with self._scope:
+            if (turn := self._latest) and turn.result is None:
+                turn.stop(reason)
+                self._backend.finish_turn(None)
+            if record and self._opened_at is None:
+                record.discard()
+            elif record and self._opened_at:
+                turns = self._backend.recorded_turns
+                whole = RunResult(
+                    **{name: getattr(self._backend.last_outcome, name) for name in _OF_THE_LAST_PROCESS},
+                    harness=self._spec.harness,
+                    run_id=self.run_id,
+                    session_id=self.reference.session_id,
+                    failure=None if reason == CLOSED else reason.failure,
+                    rehearsal=REHEARSAL_VARIABLE in (self._backend.spec.env or {}),
+                    duration_seconds=round(time.monotonic() - self._opened_at, 6),
+                )
+                self._scope.finish(with_turns(whole, turns), turns=[turn.to_dict() for turn in turns])
 
     @property
     def _has_native_goals(self) -> bool:
@@ -262,7 +355,7 @@ class Session:
     def _plan_turn(self, prompt: str | None, limits: Mapping[str, Any]) -> Plan:
         """`prompt` is None for a turn that has none, such as a compaction."""
         check_limits(limits, self.capabilities)
-        template = self._backend.turn_template()
+        template = self._backend.plan
         spec = replace(
             template.spec,
             prompt=prompt or "",
@@ -280,17 +373,14 @@ class Session:
             )
         )
 
-    def _new_turn(self, plan: Plan) -> TurnState:
-        buffer = EventBuffer(self._supervisor, self._spec.max_buffered_events)
-        turn = TurnState(plan, self._backend.environment, self._supervisor, buffer)
-        check_budget_can_hold(plan, Budget(plan.spec.max_cost_usd))
-        return turn
-
     def _start(self, plan: Plan, action: TurnAction) -> Turn:
         self._check_is_idle()
-        self._latest = self._backend.turn = self._new_turn(plan)
+        turn = self._backend.new_turn(plan, EventBuffer(self._supervisor, self._spec.max_buffered_events))
+        self._latest = self._backend.turn = turn
+        if plan.spec.prompt:
+            self._scope.emit(Event("prompt", text=plan.spec.prompt))
         self._supervisor.spawn(TurnRunner(self._backend, action).run)
-        return Turn(self._latest)
+        return Turn(turn)
 
     async def _result_or_interrupt(self, turn: Turn) -> TurnResult:
         try:

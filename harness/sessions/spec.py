@@ -1,27 +1,22 @@
-"""What session to open, and how."""
+"""What session to open, and refusing a session or a turn that cannot be honoured."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import orjson
+
+from harness.contract.checks import check_keys, check_value, invalid
 from harness.contract.data import from_data
 from harness.contract.goal import Goal
-from harness.contract.spec import (
-    AgentOptions,
-    RunSpec,
-    StrPath,
-)
-from harness.scope.planning import resolve_spec
+from harness.contract.spec import AgentOptions, RunSpec, StrPath
+from harness.scope.planning import MAX_TEXT_CHARACTERS, resolve_spec
 from harness.scope.spec_data import decode_options
-from harness.sessions.options import (
-    AmpSdkOptions,
-    ClaudeSessionOptions,
-    CodexSessionOptions,
-    OmpSdkOptions,
-    OpenCodeOptions,
-)
+from harness.sessions import options
+from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.stored import ApprovalCallback, RequestPolicy, SessionReference, from_stored
 
 
@@ -59,20 +54,19 @@ class SessionSpec(AgentOptions):
     max_buffered_events: int = 10_000
     """A turn fails once this many of its Events wait unread, unless only its result is awaited."""
 
-    claude: ClaudeSessionOptions | None = None
-    codex: CodexSessionOptions | None = None
-    opencode: OpenCodeOptions | None = None
-    omp_sdk: OmpSdkOptions | None = None
-    amp_sdk: AmpSdkOptions | None = None
+    claude: options.ClaudeSessionOptions | None = None
+    """For Claude Code's `rpc` backend. This field and those below are refused on any backend but their own."""
+    codex: options.CodexSessionOptions | None = None
+    """For Codex's `rpc` backend."""
+    opencode: options.OpenCodeOptions | None = None
+    """A server of your own for opencode's `rpc` backend, in place of one that harness starts."""
+    omp_sdk: options.OmpSdkOptions | None = None
+    """Needed by omp's `sdk` backend."""
+    amp_sdk: options.AmpSdkOptions | None = None
+    """Needed by Amp's `sdk` backend."""
 
 
-BACKEND_OPTIONS: Mapping[str, type] = {
-    "claude": ClaudeSessionOptions,
-    "codex": CodexSessionOptions,
-    "opencode": OpenCodeOptions,
-    "omp_sdk": OmpSdkOptions,
-    "amp_sdk": AmpSdkOptions,
-}
+BACKEND_OPTIONS = ("claude", "codex", "opencode", "omp_sdk", "amp_sdk")
 TURN_FIELDS = ("timeout_seconds", "max_cost_usd", "max_tokens", "output_schema")
 _LAUNCH_FIELDS = {"harness", "workdir", *AgentOptions.__dataclass_fields__} - {"goal", *TURN_FIELDS}
 
@@ -97,3 +91,67 @@ def session_spec_from_data(data: Mapping[str, Any]) -> SessionSpec:
         if values.get(name) is not None:
             values[name] = from_stored(name, cls, values[name])
     return from_data("spec", SessionSpec, values, prefix="")
+
+
+_FEATURE_OF_FIELD = {
+    "resume": "resume",
+    "fork": "fork",
+    "ephemeral": "ephemeral",
+    "request_policy": "approvals",
+    "on_approval": "approvals",
+    "max_tokens": "budget",
+    "max_cost_usd": "budget",
+}
+
+
+def check_session(spec: SessionSpec, capabilities: SessionCapabilities, options_field: str | None) -> None:
+    for name, feature in _FEATURE_OF_FIELD.items():
+        if getattr(spec, name):
+            capabilities.require(feature)
+    for name in BACKEND_OPTIONS:
+        if name != options_field and getattr(spec, name) is not None:
+            invalid(name, f"does not apply to the {spec.backend} backend of {spec.harness}")
+    if spec.resume is not None and spec.rehearse is not False:
+        invalid("rehearse", "its home lasts for one session, so there is none to resume or fork. Use rehearse_session.")
+    if spec.resume is not None:
+        check_reference("resume", spec.resume, spec)
+    elif spec.fork:
+        invalid("fork", "needs `resume`, the session to copy")
+    if isinstance(spec.goal, Goal):
+        check_goal(spec.goal)
+
+
+def check_reference(name: str, reference: SessionReference, spec: SessionSpec) -> None:
+    if not reference.session_id:
+        invalid(name, "has no session_id: its session never took a turn")
+    if reference.harness != spec.harness:
+        invalid(name, f"is a session of {reference.harness}, not of {spec.harness}")
+    if os.path.realpath(reference.workdir) != os.path.realpath(spec.workdir):
+        invalid(name, f"is a session in {os.fspath(reference.workdir)}, not in {os.fspath(spec.workdir)}")
+
+
+def check_goal(goal: Goal) -> None:
+    if not goal.objective.strip():
+        invalid("goal.objective", "is empty")
+
+
+def check_limits(limits: Mapping[str, Any], capabilities: SessionCapabilities) -> None:
+    check_keys(limits, TURN_FIELDS, "turn")
+    if limits.get("max_tokens") is not None or limits.get("max_cost_usd") is not None:
+        capabilities.require("budget")
+
+
+def check_prompt(prompt: str) -> None:
+    check_value("prompt", prompt, str)
+    if not prompt.strip():
+        invalid("prompt", "is empty")
+    if len(prompt) > MAX_TEXT_CHARACTERS:
+        invalid("prompt", f"is longer than {MAX_TEXT_CHARACTERS} characters")
+
+
+def check_json(name: str, params: Mapping[str, Any] | None) -> None:
+    check_value(name, params, Mapping[str, Any] | None)
+    try:
+        orjson.dumps(dict(params or {}))
+    except TypeError as error:
+        invalid(name, f"is not JSON: {error}")

@@ -83,8 +83,7 @@ class TurnRunner:
             await self._wait()
             if self._turn.stop_reason and not self._is_over:
                 await self._interrupt()
-            self._turn.finish(self._run, self._backend.reference.session_id)
-            self._backend.turn = self._backend.between_turns()
+            self._backend.finish_turn(self._run)
 
     async def _act(self) -> None:
         try:

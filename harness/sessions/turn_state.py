@@ -21,13 +21,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from harness.budget.budget import Budget
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult, SubprocOutcome
 from harness.parsers._fields import JsonObject
-from harness.runner.output import OutputProcessor
+from harness.runner.output import OutputProcessor, check_budget_can_hold, finished_event
 from harness.scope.planning import Plan
+from harness.scope.scope import Scope
 from harness.sessions.event_buffer import OVERFLOW, EventBuffer, Reader
 from harness.sessions.result import StopReason, TurnResult, TurnStatus, turn_result
 from harness.sessions.supervisor import Supervisor
@@ -45,19 +45,24 @@ class TurnState:
     """`plan` is the session's, with this turn's prompt, limits and schema. With no buffer, it is the time between."""
 
     def __init__(
-        self, plan: Plan, environment: Mapping[str, str], supervisor: Supervisor, buffer: EventBuffer | None
+        self,
+        plan: Plan,
+        environment: Mapping[str, str],
+        supervisor: Supervisor,
+        scope: Scope,
+        buffer: EventBuffer | None,
     ) -> None:
         self.plan = plan
         self.buffer = buffer or EventBuffer(supervisor, 0)
-        self.output = OutputProcessor(
-            plan, environment, Budget(plan.spec.max_cost_usd, plan.spec.max_tokens), listening=buffer is not None
-        )
+        budget = scope.budget.child(plan.spec.max_cost_usd, plan.spec.max_tokens)
+        check_budget_can_hold(plan, budget)
+        self.output = OutputProcessor(plan, environment, budget, listening=buffer is not None)
         self.parser = self.output.parser
         self.stop_reason: StopReason | None = None
         """Why harness is stopping the turn."""
         self.result: TurnResult | None = None
         self._is_turn = buffer is not None
-        self._supervisor = supervisor
+        self._supervisor, self._scope = supervisor, scope
         self._began = time.monotonic()
 
     @property
@@ -105,7 +110,7 @@ class TurnState:
             self.stop(StopReason("timed-out", replace(cause, message=f"{why}, still retrying: {cause.message}")))
         self.stop(StopReason("timed-out", Failure("timeout", why)))
 
-    def finish(self, run: RunResult | None, session_id: str | None) -> None:
+    def finish(self, run: RunResult | None, session_id: str | None) -> TurnResult:
         """`run` is given where the turn was a whole run. If not, the parser has all that there is to know."""
         self.output.guard(self.parser.follow)
         self.flush()
@@ -119,11 +124,15 @@ class TurnState:
                 self.stop_reason.status,
                 replace(run, failure=self.stop_reason.failure, data=None, usage=usage),
             )
-        self.result = turn_result(replace(run, session_id=session_id), status)
-        self.buffer.complete(Event("finished", raw=run.raw, text=run.text, failure=run.failure))
+        self._scope.emit(last := finished_event(run))
+        self.buffer.complete(last)
+        self.result = turn_result(self._scope.with_warnings(replace(run, session_id=session_id)), status)
         self._supervisor.notify()
+        return self.result
 
     def _put(self, event: Event) -> int:
+        if self._is_turn:
+            self._scope.emit(event)
         position = self.buffer.put(event)
         if self.buffer.has_overflowed and not self.buffer.is_unread:
             self.stop(StopReason("protocol-error", OVERFLOW))

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness.rehearsal import Say, Shell
-from harness.sessions.spec import BACKEND_OPTIONS, SessionSpec
+from harness.sessions import options
+from harness.sessions.spec import SessionSpec
 from tests.sessions.conformance import staged
 from tests.sessions.stubs import ABORTED, agent, ask
 from tests.support.agents import FINISH, START, message, say
@@ -21,9 +22,14 @@ def test_every_field_of_a_spec_has_its_type():
     declared = set(
         re.findall(r"(\w+)\??:", (SOURCE / "session-contract.ts").read_text() + (SOURCE / "contract.ts").read_text())
     )
-    names = {field.name for cls in (SessionSpec, *BACKEND_OPTIONS.values()) for field in dataclasses.fields(cls)}
+    classes = filter(dataclasses.is_dataclass, vars(options).values())
+    names = {field.name for cls in (SessionSpec, *classes) for field in dataclasses.fields(cls)}
 
-    assert {re.sub("_(.)", lambda found: found[1].upper(), name) for name in names} - declared == {"hooks"}
+    assert {re.sub("_(.)", lambda found: found[1].upper(), name) for name in names} - declared == {
+        "hooks",
+        "callback",
+        "matcher",
+    }
 
 
 @pytest.mark.real

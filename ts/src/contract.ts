@@ -296,6 +296,12 @@ export type Event =
     text: string | null;
     raw: Record<string, unknown> | null;
   }
+  | {
+    kind: "prompt";
+    type: string | null;
+    text: string | null;
+    raw: Record<string, unknown> | null;
+  }
 
 /** How a process tree ended, and what it printed. */
 export interface SubprocOutcome {

@@ -7,7 +7,7 @@ export type Decision = "once" | "reject" | Record<string, string>;
 export type ApprovalEvent = Extract<Event, { kind: "approval" }>;
 export type TurnLimits = Pick<RunSpec, "timeoutSeconds" | "maxCostUsd" | "maxTokens" | "outputSchema">;
 
-type OfRunsAlone = "prompt" | "resume" | "backend" | "stdin" | "record" | "maxOutputBytes" | "inactivityTimeoutSeconds";
+type OfRunsAlone = "prompt" | "resume" | "backend" | "stdin" | "maxOutputBytes" | "inactivityTimeoutSeconds";
 
 export interface SessionSpec extends Omit<RunSpec, OfRunsAlone> {
   backend: "rpc" | "acp" | "sdk" | "cli";

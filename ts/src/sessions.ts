@@ -40,6 +40,8 @@ export async function openSession(spec: data.SessionSpec): Promise<Session> {
 export class Session {
   reference!: data.SessionReference;
   capabilities!: data.SessionCapabilities;
+  /** harness's own id for this session, and the name of its record. */
+  runId!: string;
   readonly #spec: data.SessionSpec;
   readonly #conversation: Conversation<Line>;
   readonly #awaited = new Map<number, Caller>();
@@ -62,7 +64,7 @@ export class Session {
   static async open(spec: data.SessionSpec): Promise<Session> {
     const session = new Session(spec);
     try {
-      Object.assign(session, await session.#replyTo<Pick<Session, "reference" | "capabilities">>(0));
+      Object.assign(session, await session.#replyTo<Pick<Session, "reference" | "capabilities" | "runId">>(0));
       if (spec.onApproval && session.capabilities.features.approvals === "unsupported") {
         throw new HarnessError("unsupported-capability", `onApproval: the ${spec.backend} backend never asks`);
       }

@@ -1,4 +1,4 @@
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from harness.cli.flags import Json
 from harness.cli.output import cancel_when_reader_leaves, print_json
@@ -18,18 +18,11 @@ def command(
     """
     import asyncio
 
-    from harness.sessions.rehearsal import rehearse_session
     from harness.sessions.service import Service, serve_stdin
-    from harness.sessions.spec import SessionSpec
 
-    steps = steps_of(rehearse, script)
-    with ExitStack() as rehearsals:
-
-        def stage(spec: SessionSpec) -> SessionSpec:
-            return spec if steps is None else rehearsals.enter_context(rehearse_session(spec, steps)).spec
-
-        cancel_when_reader_leaves(cancel := cancel_on_signal())
-        asyncio.run(serve_stdin(Service(_print_if_read, stage), cancel))
+    service = Service(_print_if_read, steps_of(rehearse, script))
+    cancel_when_reader_leaves(cancel := cancel_on_signal())
+    asyncio.run(serve_stdin(service, cancel))
 
 
 def _print_if_read(message: object) -> None:

@@ -14,7 +14,6 @@ from harness.contract.spec import RunSpec
 from harness.parsers import Parser
 from harness.process.steps_async import drive_async
 from harness.runner.running import Run
-from harness.scope.launching import make_launch
 from harness.scope.planning import Plan, plan_options
 from harness.sessions.backend import Backend
 from harness.sessions.capabilities import SessionCapabilities
@@ -55,7 +54,7 @@ class ResumedRuns(Backend):
         return turn
 
     async def open(self) -> None:
-        launch = make_launch(self.plan)
+        launch = self.launch()
         try:
             launch.executable()
         except FileNotFoundError as missing:
@@ -64,8 +63,8 @@ class ResumedRuns(Backend):
 
     async def take_turn(self, prompt: str) -> RunResult:
         try:
-            self._run = Run(self._spec_of(self.turn.plan), [self._pass_on])
-            result = await drive_async(self._run.steps())
+            self._run = Run(self._spec_of(self.turn.plan), [self._pass_on], parent=self.scope)
+            self.last_outcome = result = await drive_async(self._run.steps())
         except HarnessError as refusal:
             raise Refused("the turn", refusal.message) from None
         if result.session_id and (result.ok or not self.reference.session_id):

@@ -6,38 +6,27 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import anyio
 
 from harness.adapters import Adapter, Draft
 from harness.adapters._servers import AcpServer
-from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
 from harness.parsers import ParseContext, classify
-from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
+from harness.parsers._fields import JsonObject, get_dict, text
 from harness.process.launch import Launch
 from harness.scope.launching import make_launch
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import as_text, database_init_lock, interrupt_until_finished, refuse_fields
+from harness.sessions.backends._common import as_text, database_init_lock
+from harness.sessions.backends.acp import messages
 from harness.sessions.backends.acp.ledgers import LEDGERS, Ledger, TurnEnd
-from harness.sessions.backends.acp.messages import (
-    CANCELLED,
-    KINDS,
-    Transcript,
-    models_of,
-    option_of,
-    outcome_of,
-    questions_in,
-    values_of,
-)
+from harness.sessions.backends.acp.messages import Transcript
 from harness.sessions.backends.acp.parser import TurnParser
 from harness.sessions.capabilities import SessionCapabilities
-from harness.sessions.child import Child
 from harness.sessions.result import Message, StoredSession
 from harness.sessions.rpc import JsonRpc
-from harness.sessions.spec import SessionSpec
 from harness.sessions.stored import QUESTION, Decision, SessionReference
 from harness.sessions.supervisor import Refused
 
@@ -51,17 +40,13 @@ _CATCH_UP_POLL_SECONDS = 0.02
 class AcpClient(Backend):
     name = "acp"
     turn_parser = TurnParser
-    features: ClassVar[Mapping[str, Grade]] = dict.fromkeys(
-        ["events", "approvals", "interrupt", "resume", "history", "request"], "native"
-    )
+    native = ("events", "approvals", "interrupt", "resume", "history", "request")
 
     parser: TurnParser
     server: AcpServer
 
-    def __init__(self, spec: SessionSpec) -> None:
-        super().__init__(spec)
-        self._rpc = JsonRpc(self.supervisor, self._send, on_request=self._on_request, on_notification=self._on_update)
-        self._child: Child | None = None
+    def set_up(self) -> None:
+        self._rpc = JsonRpc(self.supervisor, lambda frame: self._child.send(frame), self._on_request, self._on_update)
         self._replays: dict[object, Transcript] = {}
         self._needs_restart = False
 
@@ -82,7 +67,7 @@ class AcpClient(Backend):
 
     def plan_command(self, draft: Draft) -> None:
         if self.server.takes != "flags":
-            refuse_fields(self.spec, ["native_options"], f"the acp server of {self.spec.harness} takes none")
+            self.refuse_fields(["native_options"], f"the acp server of {self.spec.harness} takes none")
         self._model = draft.model
         super().plan_command(draft)
 
@@ -114,7 +99,7 @@ class AcpClient(Backend):
         async def cancel() -> None:
             self._rpc.notify("session/cancel", {"sessionId": self.reference.session_id})
 
-        await interrupt_until_finished(self, cancel)
+        await self.interrupt_until_finished(cancel)
 
     async def request(self, method: str, params: Mapping[str, Any]) -> JsonObject:
         return await self._rpc.call(method, params)
@@ -123,25 +108,14 @@ class AcpClient(Backend):
         await self._on_session(self.server.rename_method or "", title=title, cwd=str(self.plan.command.cwd))
 
     async def list_models(self) -> list[str]:
-        return models_of(self._session_info)
+        return messages.models_of(self._session_info)
 
     async def list_sessions(self) -> list[StoredSession]:
-        sessions: list[JsonObject] = []
-        seen: set[str | None] = {None}
-        here, cursor = str(self.plan.command.cwd), None
-        while True:
-            page = await self.request("session/list", {"cwd": here, **({"cursor": cursor} if cursor else {})})
-            sessions += (
-                each for each in dicts_in(page.get("sessions")) if _is_same(text(each.get("cwd")) or here, here)
-            )
-            if (cursor := text(page.get("nextCursor")) or None) in seen:
-                break
-            seen.add(cursor)
+        cwd = self.plan.command.cwd
+        sessions = await self._rpc.all_pages("session/list", "sessions", cwd=str(cwd))
         sessions.sort(key=lambda session: text(session.get("updatedAt")) or "", reverse=True)
-        return [
-            StoredSession(replace(self.reference, session_id=text(each.get("sessionId"))), text(each.get("title")))
-            for each in sessions
-        ]
+        here = (each for each in sessions if Path(text(each.get("cwd")) or cwd).resolve() == cwd.resolve())
+        return [self.stored(each.get("sessionId"), each.get("title")) for each in here]
 
     async def history(self, reference: SessionReference) -> list[Message]:
         if reference.session_id == self.reference.session_id:
@@ -152,21 +126,14 @@ class AcpClient(Backend):
         return replay.messages()
 
     async def _start_server(self) -> None:
-        child = self._child = await self.start_child(self._rpc.receive, launch=self._launch(), may_exit=True)
-
-        async def end_with_it() -> None:
-            await child.wait()
-            if child is self._child:
-                self.supervisor.end(self.exit_reason(child))
-
-        self.supervisor.spawn(end_with_it)
+        self._child = await self.start_child(self._rpc.receive)
         self._last_reply: JsonObject = {}
         agent = await self.request("initialize", {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}})
         if (version := agent.get("protocolVersion")) != PROTOCOL_VERSION:
             self.supervisor.protocol_error(f"it speaks version {version!r} of the protocol, not {PROTOCOL_VERSION}")
         self._can_close = "close" in get_dict(agent, "agentCapabilities", "sessionCapabilities")
 
-    def _launch(self) -> Launch:
+    def launch(self) -> Launch:
         launch = make_launch(self.plan)
         cli, *args = launch.argv
         if self.server.program and os.path.basename(cli) == self.plan.adapter.executable and os.sep in cli:
@@ -174,9 +141,8 @@ class AcpClient(Backend):
         return launch
 
     async def _restart_server(self) -> None:
-        failed, self._child, self._needs_restart = self._child, None, False
-        assert failed is not None
-        await failed.stop()
+        self._child.may_exit, self._needs_restart = True, False
+        await self._child.stop()
         try:
             await self._start_server()
             self._session_info, _ = await self._load(self.reference.session_id)
@@ -211,7 +177,7 @@ class AcpClient(Backend):
             return
         if mode := self.server.modes.get(spec.permission_policy):
             await self._on_session("session/set_mode", modeId=mode)
-        if self._model and option_of(self._session_info, "model"):
+        if self._model and messages.option_of(self._session_info, "model"):
             await self._choose("model", self._model, "model")
         elif self._model:
             await self._on_session("session/set_model", modelId=self._model)
@@ -219,8 +185,8 @@ class AcpClient(Backend):
             await self._choose("effort", spec.effort, "thought_level", "thinking")
 
     async def _choose(self, name: str, value: str, *categories: str) -> None:
-        option = option_of(self._session_info, *categories)
-        if value not in (offered := values_of(option)):
+        option = messages.option_of(self._session_info, *categories)
+        if value not in (offered := messages.values_of(option)):
             invalid(name, f"{self.spec.harness} does not offer {value!r}. {suggestion(value, offered)}")
         if value != option.get("currentValue"):
             self._session_info |= await self._on_session(
@@ -278,17 +244,11 @@ class AcpClient(Backend):
         spec = replace(self.plan.spec, resume=self.reference.session_id)
         return LEDGERS.get(self.spec.harness, Ledger)(ParseContext(spec, self.plan.command, self.environment))
 
-    def _send(self, frame: JsonObject) -> None:
-        if self._child is not None:
-            self._child.send(frame)
-
     def _on_update(self, notification: JsonObject) -> None:
         if notification.get("method") != "session/update":
             return self.feed(notification)
-        session_id, update = (
-            get_dict(notification, "params").get("sessionId"),
-            get_dict(notification, "params", "update"),
-        )
+        params = get_dict(notification, "params")
+        session_id, update = params.get("sessionId"), get_dict(params, "update")
         if replay := self._replays.get(session_id):
             replay.add_update(update)
         elif session_id == self.parser.session_id and update.get("sessionUpdate") != "user_message_chunk":
@@ -301,14 +261,14 @@ class AcpClient(Backend):
             self._rpc.decline(record)
             return
         request, turn = get_dict(record, "params"), self.turn
-        call, questions = self.parser.asked_about(get_dict(request, "toolCall")), questions_in(request)
+        call, questions = self.parser.asked_about(get_dict(request, "toolCall")), messages.questions_in(request)
         if self.spec.permission_policy == "bypass" and not questions and turn.is_active:
-            self._rpc.reply(record, outcome_of(request, "once"))
+            self._rpc.reply(record, messages.outcome_of(request, "once"))
             return
 
         def reply(decision: Decision) -> None:
-            outcome = outcome_of(request, decision) if turn.is_active else CANCELLED
-            if outcome is CANCELLED and decision != "reject":
+            outcome = messages.outcome_of(request, decision) if turn.is_active else messages.CANCELLED
+            if outcome is messages.CANCELLED and decision != "reject":
                 turn.parser.warned(f"a request was cancelled, since it had no option for the answer {decision!r}")
             self._rpc.reply(record, outcome)
 
@@ -318,11 +278,7 @@ class AcpClient(Backend):
             reply,
             tool=QUESTION if questions else self.parser.tool_name(call),
             input={"questions": questions} if questions else call["rawInput"],
-            kind=KINDS.get(text(call.get("kind"))),
+            kind=messages.KINDS.get(text(call.get("kind"))),
             call_id=call.get("toolCallId"),
             reason=call.get("title"),
         )
-
-
-def _is_same(folder: str, other: str) -> bool:
-    return os.path.realpath(folder) == os.path.realpath(other)

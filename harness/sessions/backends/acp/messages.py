@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
-from harness.sessions.backends._common import NOT_A_COMMAND, question
+from harness.sessions.backends._common import NOT_A_COMMAND, labelled_questions, question
 from harness.sessions.result import Message
 from harness.sessions.stored import Decision, ToolKind
 
@@ -23,11 +23,8 @@ CANCELLED = {"outcome": {"outcome": "cancelled"}}
 def questions_in(request: JsonObject) -> list[JsonObject]:
     """Qwen lists its questions. Elsewhere, several ways to allow something once are the answers to one."""
     call = get_dict(request, "toolCall")
-    if listed := dicts_in(get_dict(call, "_meta").get("qwenQuestions")):
-        return [
-            question(number, asked.get("question"), (option.get("label") for option in dicts_in(asked.get("options"))))
-            for number, asked in enumerate(listed)
-        ]
+    if listed := labelled_questions(get_dict(call, "_meta").get("qwenQuestions")):
+        return listed
     if len(choices := _options(request, "allow_once")) > 1:
         words = "".join(str(get_dict(item, "content").get("text", "")) for item in dicts_in(call.get("content")))
         return [question(0, words or call.get("title"), (choice.get("name") for choice in choices))]

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
 from urllib.parse import urlsplit
 
 from harness.adapters import Draft
-from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
@@ -17,9 +14,8 @@ from harness.contract.result import RunResult
 from harness.parsers._fields import JsonObject, text
 from harness.scope.planning import Plan
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import absolute, package_entry, refuse_fields
+from harness.sessions.backends._common import absolute, package_entry
 from harness.sessions.child import Child
-from harness.sessions.spec import SessionSpec
 from harness.sessions.supervisor import Refused
 
 _BRIDGE = Path(__file__).with_name("bridge.mjs")
@@ -31,32 +27,25 @@ class AmpSdk(Backend):
     harness = "amp"
     options_field = "amp_sdk"
     observed = False
-    features: ClassVar[Mapping[str, Grade]] = {
-        **dict.fromkeys(["events", "subagents", "resume", "tokens", "budget"], "native"),
-        "interrupt": "emulated",
-    }
+    native = ("events", "subagents", "resume", "tokens", "budget")
+    emulated = ("interrupt",)
     notes = (
         "It runs its tools without asking.",
         "No process lives between turns, and the workdir is leased only during one.",
     )
 
-    def __init__(self, spec: SessionSpec) -> None:
-        self._options = spec.amp_sdk or invalid("amp_sdk", "is needed, to say where the SDK and its CLI are")
-        refuse_fields(spec, ["model", "effort", "native_options", "config_file"], "set it through `amp_sdk`")
-        refuse_fields(spec, ["extra_args"], "the SDK has no command line")
+    def set_up(self) -> None:
+        self._options = self.spec.amp_sdk or invalid("amp_sdk", "is needed, to say where the SDK and its CLI are")
+        self.refuse_fields(["model", "effort", "native_options", "config_file"], "set it through `amp_sdk`")
+        self.refuse_fields(["extra_args"], "the SDK has no command line")
         if not self._options.mode.strip():
             invalid("amp_sdk.mode", "is empty")
-        if spec.resume and self._options.visibility:
+        if self.spec.resume and self._options.visibility:
             invalid("amp_sdk.visibility", "applies only to a new thread")
         for name in ("cli_path", "settings_file"):
             if (path := getattr(self._options, name)) is not None and not os.path.isfile(absolute(path)):
                 invalid(f"amp_sdk.{name}", f"{os.fspath(path)} is not a file")
         self._entry = package_entry("amp_sdk.package_root", self._options.package_root, "@ampcode/sdk")
-        super().__init__(spec)
-        service = urlsplit(self.environment.get("AMP_URL") or _DEFAULT_SERVICE)
-        self._service = f"{service.scheme}://{service.netloc.rpartition('@')[2]}"
-        if spec.resume and spec.resume.endpoint not in (None, self._service):
-            invalid("resume", f"is a thread on {spec.resume.endpoint}, not on {self._service}")
 
     def plan_command(self, draft: Draft) -> None:
         draft.args.append(str(_BRIDGE))
@@ -71,13 +60,16 @@ class AmpSdk(Backend):
         return super().plan_turn(turn)
 
     async def open(self) -> None:
-        resumed = self.spec.resume and self.spec.resume.session_id
+        resume, url = self.spec.resume, urlsplit(self.environment.get("AMP_URL") or _DEFAULT_SERVICE)
+        service = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        if resume and resume.endpoint not in (None, service):
+            invalid("resume", f"is a thread on {resume.endpoint}, not on {service}")
         with self.supervisor.deadline("the opening of a thread, which needs `amp login` or AMP_API_KEY,"):
-            child = await self._start({"thread": resumed, "visibility": self._options.visibility})
+            child = await self._start({"thread": resume and resume.session_id, "visibility": self._options.visibility})
             await child.wait()
         if self.parser.session_id is None:
             raise Refused("the thread", self.exit_reason(child).failure.message)
-        self.identify(self.parser.session_id, endpoint=self._service)
+        self.identify(self.parser.session_id, endpoint=service)
 
     async def take_turn(self, prompt: str) -> RunResult:
         options = {
@@ -97,13 +89,14 @@ class AmpSdk(Backend):
         await self.supervisor.until(lambda: child.outcome or turn.stop_reason)
         outcome = await child.stop()
         turn.output.close(outcome.exit_code)
-        return turn.output.result(outcome, child.stop_explanation)
+        return turn.output.result(outcome, child.process.stop_explanation)
 
     async def interrupt(self) -> None:
         """`take_turn` ends the tree itself, since the interrupt may come before there is one."""
 
     async def _start(self, operation: JsonObject) -> Child:
-        child = await self.start_child(self._receive, may_exit=True)
+        child = await self.start_child(self._receive)
+        child.may_exit = True
         child.send({"entry": self._entry, **operation})
         child.end_input()
         return child

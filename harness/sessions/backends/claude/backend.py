@@ -5,23 +5,22 @@ from __future__ import annotations
 import glob
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from anyio.to_thread import run_sync
 
 from harness.adapters import Draft
-from harness.contract.capabilities import Grade
+from harness.adapters._prompts import space_before_slash
 from harness.contract.checks import invalid, suggestion
 from harness.contract.failure import Failure
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import labelled_questions
-from harness.sessions.backends.claude import transcripts
+from harness.sessions.backends._common import CORE_FEATURES, labelled_questions
 from harness.sessions.backends.claude.parser import TurnParser, spend_by_model
+from harness.sessions.backends.claude.transcripts import append_tag, messages_in, title_and_tag, transcripts_of
 from harness.sessions.options import ClaudeSessionOptions
 from harness.sessions.result import Message, StopReason, StoredSession
 from harness.sessions.rpc import Replies
-from harness.sessions.spec import SessionSpec
 from harness.sessions.stored import QUESTION, Decision, SessionReference, ToolKind
 from harness.sessions.supervisor import Refused
 from harness.sessions.turn_state import TurnState
@@ -41,21 +40,16 @@ class ClaudeControl(Backend):
     turn_parser = TurnParser
     resumes_by_flag = True
     options_field = "claude"
-    features: ClassVar[Mapping[str, Grade]] = {
-        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
-        **dict.fromkeys(["ephemeral", "compact", "rename", "list_models", "request"], "native"),
-        **dict.fromkeys(["tokens", "cost", "budget"], "native"),
-        **dict.fromkeys(["list_sessions", "history", "tag"], "emulated"),
-    }
+    native = (*CORE_FEATURES, "subagents", "approvals", "ephemeral", "request", "cost", "budget")
+    emulated = ("list_sessions", "history", "tag")
     when_ephemeral = dict.fromkeys(["fork", "rename", "tag"], "unsupported")
     notes = (
         "Stored sessions are listed, read and tagged in its files. One is stored from its first turn on.",
         "A turn waits for subagents in the background. Commands there run on, until the session is closed.",
     )
 
-    def __init__(self, spec: SessionSpec) -> None:
-        self._options = spec.claude or ClaudeSessionOptions()
-        super().__init__(spec)
+    def set_up(self) -> None:
+        self._options = self.spec.claude or ClaudeSessionOptions()
         self._replies = Replies(self.supervisor)
         self._usage_so_far: JsonObject = {}
         self._asked: TurnState | None = None
@@ -106,7 +100,7 @@ class ClaudeControl(Backend):
                 invalid("claude.hooks", f"Claude Code has no event {hook.event!r}. {suggestion(hook.event, known)}")
 
     async def take_turn(self, prompt: str) -> None:
-        await self._send_prompt(f" {prompt}" if prompt.startswith("/") else prompt)  # After a space, a command is text.
+        await self._send_prompt(space_before_slash(prompt))
 
     async def compact(self) -> None:
         """A compaction that fails is reported as a success, with the error for its answer."""
@@ -139,30 +133,26 @@ class ClaudeControl(Backend):
         return [name for model in models if (name := text(model.get("value")))]
 
     async def list_sessions(self) -> list[StoredSession]:
-        def stored(file: Path) -> StoredSession:
-            workdir = self.reference.workdir
-            found = SessionReference(
-                harness=self.spec.harness, session_id=file.stem, workdir=workdir, session_file=file
-            )
-            return StoredSession(found, *transcripts.title_and_tag(file))
+        def read() -> list[StoredSession]:
+            return [self.stored(file.stem, *title_and_tag(file), file=str(file)) for file in self._transcripts()]
 
-        return await run_sync(lambda: [stored(file) for file in self._transcripts()])
+        return await run_sync(read)
 
     async def history(self, reference: SessionReference) -> list[Message]:
         is_untouched = reference.session_id == self.reference.session_id and self._asked is None
         if (stored := self.spec.resume if is_untouched else reference) is None:
             return []
-        return await run_sync(lambda: transcripts.messages_in(self._transcript_of(stored)))
+        return await run_sync(lambda: messages_in(self._transcript_of(stored)))
 
     async def tag(self, tag: str | None) -> None:
-        await run_sync(lambda: transcripts.append_tag(self._transcript_of(self.reference), tag))
+        await run_sync(lambda: append_tag(self._transcript_of(self.reference), tag))
 
     @property
     def _config_home(self) -> Path:
         return self.parser.context.folder("CLAUDE_CONFIG_DIR", ".claude")
 
     def _transcripts(self) -> list[Path]:
-        return transcripts.transcripts_of(self._config_home, self.plan.command.cwd)
+        return transcripts_of(self._config_home, self.plan.command.cwd)
 
     def _transcript_of(self, reference: SessionReference) -> Path:
         found = next((file for file in self._transcripts() if file.stem == reference.session_id), None)
@@ -223,12 +213,13 @@ class ClaudeControl(Backend):
                 self._reply(record, response={"behavior": "allow", "updatedInput": arguments | answers})
 
         is_question = tool == "AskUserQuestion"
+        questions = labelled_questions(arguments.get("questions"), id_key="question")
         self.ask(
             record,
             record.get("request_id"),
             reply,
             tool=QUESTION if is_question else tool,
-            input=labelled_questions(arguments, id_key="question") if is_question else arguments,
+            input={"questions": questions} if is_question else arguments,
             kind=_KIND_OF_TOOL.get(tool),
             call_id=request.get("tool_use_id"),
             reason=request.get("description"),

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import orjson
 
-from harness.parsers._fields import JsonObject, content_text, get_dict, text
-from harness.parsers._framer import decode
+from harness.parsers._fields import content_text, get_dict, text
+from harness.sessions.backends._common import records_in
 from harness.sessions.result import Message
 
 # A longer name of a project's folder is cut here, and gets a hash.
@@ -28,7 +27,7 @@ def transcripts_of(config_home: Path, workdir: Path) -> list[Path]:
 
 
 def title_and_tag(transcript: Path) -> tuple[str | None, str | None]:
-    latest = {record.get("type"): record for record in _records(transcript) if text(record.get("type"))}
+    latest = {record.get("type"): record for record in records_in(transcript) if text(record.get("type"))}
     title = get_dict(latest, "custom-title").get("customTitle") or get_dict(latest, "ai-title").get("aiTitle")
     return text(title), text(get_dict(latest, "tag").get("tag")) or None
 
@@ -36,7 +35,7 @@ def title_and_tag(transcript: Path) -> tuple[str | None, str | None]:
 def messages_in(transcript: Path) -> list[Message]:
     spoken = (
         Message(record["type"], content_text(get_dict(record, "message").get("content")))
-        for record in _records(transcript)
+        for record in records_in(transcript)
         if record.get("type") in ("user", "assistant") and not (record.get("isMeta") or record.get("isSidechain"))
     )
     return [message for message in spoken if message.text and not message.text.startswith(_COMMAND_NOTES)]
@@ -50,10 +49,5 @@ def append_tag(transcript: Path, tag: str | None) -> None:
 
 def _began_in(transcript: Path, workdir: Path) -> bool:
     """Folders such as `a-b` and `a/b` share a name among the projects."""
-    first = next((folder for record in _records(transcript) if (folder := text(record.get("cwd")))), None)
+    first = next((folder for record in records_in(transcript) if (folder := text(record.get("cwd")))), None)
     return first is not None and Path(first).resolve() == workdir.resolve()
-
-
-def _records(transcript: Path) -> Iterator[JsonObject]:
-    with transcript.open("rb") as lines:
-        yield from filter(None, map(decode, lines))

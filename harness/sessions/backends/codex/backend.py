@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from harness import __version__
@@ -14,15 +13,15 @@ from harness.adapters.codex import MAX_PROMPT_CHARACTERS
 from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.goal import Goal
-from harness.parsers._fields import JsonObject, content_text, count, dicts_in, get_dict, text
+from harness.parsers._fields import JsonObject, content_text, count, get_dict, text
 from harness.scope.planning import Plan
 from harness.sessions.backend import Backend, LoginMethod
+from harness.sessions.backends._common import CORE_FEATURES
 from harness.sessions.backends.codex.parser import Threads, TurnParser
 from harness.sessions.backends.codex.translation import thread_settings, translate
 from harness.sessions.options import CodexSessionOptions
 from harness.sessions.result import GoalState, LoginChallenge, Message, StoredSession
 from harness.sessions.rpc import JsonRpc
-from harness.sessions.spec import SessionSpec
 from harness.sessions.stored import SessionReference
 from harness.sessions.supervisor import Refused
 
@@ -36,12 +35,12 @@ class CodexAppServer(Backend):
     harness = "codex"
     turn_parser = TurnParser
     options_field = "codex"
-    features: ClassVar[Mapping[str, Grade]] = {
-        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
-        **dict.fromkeys(["ephemeral", "compact", "list_sessions", "history", "rename", "list_models"], "native"),
-        **dict.fromkeys(["goals", "pursue_goal", "login", "request", "output_schema", "tokens", "budget"], "native"),
-        "cost": "emulated",
-    }
+    native = (
+        *CORE_FEATURES,
+        *("subagents", "approvals", "ephemeral", "list_sessions", "history", "request", "budget"),
+        *("goals", "pursue_goal", "login", "output_schema"),
+    )
+    emulated = ("cost",)
     when_ephemeral: ClassVar[Mapping[str, Grade]] = {
         **dict.fromkeys(["fork", "rename", "pursue_goal"], "unsupported"),
         "goals": "emulated",
@@ -54,9 +53,8 @@ class CodexAppServer(Backend):
         "Signing in by device code or browser is proved against a stand-in for OpenAI's sign-in service.",
     )
 
-    def __init__(self, spec: SessionSpec) -> None:
-        self._options = spec.codex or CodexSessionOptions()
-        super().__init__(spec)
+    def set_up(self) -> None:
+        self._options = self.spec.codex or CodexSessionOptions()
         self._threads = Threads()
         self._is_goal_active = self._is_pursuing = False
         self._login: JsonObject | None = None
@@ -79,8 +77,7 @@ class CodexAppServer(Backend):
         return turn
 
     async def open(self) -> None:
-        hooks = {"on_request": self._on_request, "on_notification": self._on_notification}
-        self._rpc = JsonRpc(self.supervisor, lambda record: child.send(record), **hooks)
+        self._rpc = JsonRpc(self.supervisor, lambda frame: child.send(frame), self._on_request, self._on_notification)
         child = await self.start_child(self._rpc.receive)
         client = {"name": "harness", "version": __version__}
         capabilities = {"experimentalApi": self._options.experimental_api}
@@ -169,15 +166,12 @@ class CodexAppServer(Backend):
         await self._on_thread("thread/name/set", name=title)
 
     async def list_models(self) -> list[str]:
-        return [name for model in await self._all_pages("model/list") if (name := text(model.get("model")))]
+        return [name for model in await self._rpc.all_pages("model/list", "data") if (name := text(model.get("model")))]
 
     async def list_sessions(self) -> list[StoredSession]:
-        def stored(thread: JsonObject) -> StoredSession:
-            found = replace(self.reference, session_id=text(thread.get("id")), session_file=text(thread.get("path")))
-            return StoredSession(found, text(thread.get("name")))
-
         wanted = {"cwd": str(self.reference.workdir), "sourceKinds": _SOURCES_OF_SESSIONS, "sortKey": "updated_at"}
-        return [stored(thread) for thread in await self._all_pages("thread/list", **wanted)]
+        threads = await self._rpc.all_pages("thread/list", "data", **wanted)
+        return [self.stored(thread.get("id"), thread.get("name"), file=thread.get("path")) for thread in threads]
 
     async def history(self, reference: SessionReference) -> list[Message]:
         if reference.session_id == self.reference.session_id:
@@ -185,7 +179,9 @@ class CodexAppServer(Backend):
                 invalid("reference", "codex stores no history of an ephemeral session")
             if not (self.spec.resume or self._threads.used):  # It is stored from its first turn on.
                 return []
-        entries = await self._all_pages("thread/items/list", threadId=reference.session_id, sortDirection="asc")
+        entries = await self._rpc.all_pages(
+            "thread/items/list", "data", threadId=reference.session_id, sortDirection="asc"
+        )
         return [message for entry in entries if (message := _message_in(get_dict(entry, "item")))]
 
     async def set_goal(self, goal: Goal | None) -> None:
@@ -226,14 +222,6 @@ class CodexAppServer(Backend):
 
     async def _on_thread(self, method: str, **params: object) -> JsonObject:
         return await self.request(method, {"threadId": self.reference.session_id, **params})
-
-    async def _all_pages(self, method: str, **params: object) -> list[JsonObject]:
-        page = await self.request(method, params)
-        entries = dicts_in(page.get("data"))
-        while cursor := page.get("nextCursor"):
-            page = await self.request(method, {**params, "cursor": cursor})
-            entries += dicts_in(page.get("data"))
-        return entries
 
     def _on_notification(self, record: JsonObject) -> None:
         method, params = record.get("method"), get_dict(record, "params")

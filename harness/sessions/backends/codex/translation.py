@@ -10,9 +10,8 @@ from harness.adapters.codex import CodexOptions
 from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject
 from harness.sessions.backends._common import labelled_questions
-from harness.sessions.checks import check_json
 from harness.sessions.options import CodexSessionOptions
-from harness.sessions.spec import SessionSpec
+from harness.sessions.spec import SessionSpec, check_json
 from harness.sessions.stored import QUESTION, Decision, ToolKind
 
 
@@ -35,7 +34,9 @@ def translate(method: object, params: JsonObject, item_input: JsonObject) -> Ask
             wanted = _pick(params, "permissions")
             return Ask("permissions", None, wanted, lambda said: wanted if said == "once" else {"permissions": {}})
         case "item/tool/requestUserInput":
-            return Ask(QUESTION, None, labelled_questions(params, id_key="id"), _answers)
+            return Ask(
+                QUESTION, None, {"questions": labelled_questions(params.get("questions"), id_key="id")}, _answers
+            )
         case "mcpServer/elicitation/request":
             return Ask("mcp_elicitation", None, _pick(params, "serverName", "message", "url"), _action)
     return None

@@ -7,20 +7,18 @@ import re
 import secrets
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import quote
 
 import anyio
 
 from harness.adapters import Draft
-from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, text
 from harness.sessions.backend import Backend
-from harness.sessions.backends._common import database_init_lock, interrupt_until_finished, question, refuse_fields
+from harness.sessions.backends._common import CORE_FEATURES, database_init_lock, labelled_questions
 from harness.sessions.backends.opencode.client import USERNAME, Client, check_server
 from harness.sessions.backends.opencode.parser import TurnParser
 from harness.sessions.options import OpenCodeOptions
@@ -50,12 +48,8 @@ class OpencodeServer(Backend):
     harness = "opencode"
     turn_parser = TurnParser
     options_field = "opencode"
-    features: ClassVar[Mapping[str, Grade]] = {
-        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
-        **dict.fromkeys(["compact", "list_sessions", "history", "rename", "list_models", "request"], "native"),
-        **dict.fromkeys(["tokens", "cost", "budget"], "native"),
-        **dict.fromkeys(["ephemeral", "tag"], "emulated"),
-    }
+    native = (*CORE_FEATURES, "subagents", "approvals", "list_sessions", "history", "request", "cost", "budget")
+    emulated = ("ephemeral", "tag")
     notes = (
         "It asks only where its `permission` settings say `ask`.",
         "An ephemeral session is deleted when it is closed, so it stays if its caller or server dies first.",
@@ -63,10 +57,11 @@ class OpencodeServer(Backend):
 
     parser: TurnParser
 
-    def __init__(self, spec: SessionSpec) -> None:
-        _check_spec(spec)
+    def set_up(self) -> None:
+        _check_spec(self.spec)
+        if self.spec.opencode:
+            self.refuse_fields(_LAUNCH_OPTIONS, "applies only to an opencode server that harness starts")
         self._password = secrets.token_urlsafe()
-        super().__init__(spec)
         self._client: Client | None = None
         self._family: set[object] = set()
         """The session's id, and those of its subagents."""
@@ -111,7 +106,7 @@ class OpencodeServer(Backend):
         if self.spec.opencode and self.turn.stop_reason and self.turn.stop_reason.status == "closed":
             self.supervisor.end(self.turn.stop_reason)  # The caller's server goes on with the turn.
         else:
-            await interrupt_until_finished(self, lambda: self._call("POST", self._route("abort")))
+            await self.interrupt_until_finished(lambda: self._call("POST", self._route("abort")))
 
     async def close(self) -> None:
         try:
@@ -125,12 +120,8 @@ class OpencodeServer(Backend):
                 await self._client.close()
 
     async def list_sessions(self) -> list[StoredSession]:
-        def stored(session: JsonObject) -> StoredSession:
-            reference = replace(self.reference, session_id=text(session.get("id")))
-            return StoredSession(reference, text(session.get("title")), text(get_dict(session, "metadata").get(_TAG)))
-
-        sessions = await self._call("GET", "/session", {"roots": True, "limit": 2**31})
-        return [stored(session) for session in dicts_in(sessions)]
+        sessions = dicts_in(await self._call("GET", "/session", {"roots": True, "limit": 2**31}))
+        return [self.stored(s.get("id"), s.get("title"), get_dict(s, "metadata").get(_TAG)) for s in sessions]
 
     async def history(self, reference: SessionReference) -> list[Message]:
         session = await self._stored_session("reference", reference)
@@ -238,10 +229,7 @@ class OpencodeServer(Backend):
         self.ask(event, request.get("id"), reply, tool=tool, input=arguments, kind=kind, call_id=call_id)
 
     def _ask_questions(self, event: JsonObject, request: JsonObject) -> None:
-        questions = [
-            question(number, asked.get("question"), (option.get("label") for option in dicts_in(asked.get("options"))))
-            for number, asked in enumerate(dicts_in(request.get("questions")))
-        ]
+        questions = labelled_questions(request.get("questions"))
 
         def reply(decision: Decision) -> Awaitable[None]:
             if not isinstance(decision, Mapping):
@@ -276,7 +264,6 @@ def _check_spec(spec: SessionSpec) -> None:
     if spec.opencode is None:
         return
     check_server(spec.opencode)
-    refuse_fields(spec, _LAUNCH_OPTIONS, "applies only to an opencode server that harness starts")
     if not os.path.isabs(spec.workdir):
         invalid("workdir", "must be absolute, since it is a path on the server")
     if spec.resume and spec.resume.endpoint not in (None, _endpoint_of(spec.opencode)):

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
 
 from harness.adapters import Draft
-from harness.contract.capabilities import Grade
 from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject, content_text, get_dict, text
 from harness.parsers.omp import OmpParser
 from harness.parsers.pi import PiParser
-from harness.sessions.backends._common import absolute, package_entry, refuse_fields
-from harness.sessions.backends.pi.protocol import APPROVAL_TITLE, PiProtocol
-from harness.sessions.spec import SessionSpec
+from harness.sessions.backends._common import CORE_FEATURES, absolute, package_entry
+from harness.sessions.backends.pi.rpc import APPROVAL_TITLE, PiProtocol
 
 _BRIDGE = Path(__file__).with_name("omp_bridge.mjs")
 
@@ -54,25 +50,21 @@ class OmpSdk(PiProtocol):
     harness = "omp"
     turn_parser = OmpTurnParser
     options_field = "omp_sdk"
-    features: ClassVar[Mapping[str, Grade]] = {
-        **dict.fromkeys(["events", "subagents", "approvals", "questions", "interrupt", "resume", "fork"], "native"),
-        **dict.fromkeys(["ephemeral", "compact", "rename", "list_models", "tokens", "cost", "budget"], "native"),
-        **dict.fromkeys(["list_sessions", "history"], "emulated"),
-    }
+    native = (*CORE_FEATURES, "subagents", "approvals", "ephemeral", "cost", "budget")
+    emulated = ("list_sessions", "history")
     notes = (
         "With a `request_policy` or `on_approval` it asks before all but its reading tools.",
         "Its subagents never ask, so approving `task` approves whatever they do.",
         "It does not report what a compaction spends.",
     )
 
-    def __init__(self, spec: SessionSpec) -> None:
-        self._options = spec.omp_sdk or invalid("omp_sdk", "is needed, to say where the SDK and its profile are")
-        refuse_fields(spec, ["config_home"], "give the profile as `omp_sdk.agent_dir`")
-        refuse_fields(spec, ["extra_args"], "the SDK has no command line")
+    def set_up(self) -> None:
+        self._options = self.spec.omp_sdk or invalid("omp_sdk", "is needed, to say where the SDK and its profile are")
+        self.refuse_fields(["config_home"], "give the profile as `omp_sdk.agent_dir`")
+        self.refuse_fields(["extra_args"], "the SDK has no command line")
         if not os.fspath(self._options.agent_dir).strip():
             invalid("omp_sdk.agent_dir", "is empty")
         self._agent_dir = absolute(self._options.agent_dir)
-        super().__init__(spec)
 
     def plan_command(self, draft: Draft) -> None:
         draft.args.append(str(_BRIDGE))

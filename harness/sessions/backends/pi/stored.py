@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.parsers._fields import JsonObject, content_text, get_dict, text
-from harness.parsers._framer import decode
-from harness.sessions.backends._common import NOT_A_COMMAND
+from harness.sessions.backends._common import NOT_A_COMMAND, records_in
 from harness.sessions.result import Message
 
 
@@ -15,7 +14,7 @@ def sessions_beside(file: Path, workdir: Path) -> list[tuple[Path, str, str | No
     """The file, id and title of each session of `workdir` in the folder of `file`, the latest first."""
     found = []
     for other in sorted(file.parent.glob("*.jsonl"), key=lambda other: other.stat().st_mtime, reverse=True):
-        latest = {entry["type"]: entry for entry in _entries(other) if text(entry.get("type"))}
+        latest = {entry["type"]: entry for entry in records_in(other) if text(entry.get("type"))}
         session_id, folder = (text(get_dict(latest, "session").get(key)) for key in ("id", "cwd"))
         if session_id and folder and Path(folder).resolve() == workdir.resolve():
             title = get_dict(latest, "session_info").get("name") or get_dict(latest, "title").get("title")
@@ -24,7 +23,7 @@ def sessions_beside(file: Path, workdir: Path) -> list[tuple[Path, str, str | No
 
 
 def messages_in(file: Path) -> list[Message]:
-    tree = {entry["id"]: entry for entry in _entries(file) if "parentId" in entry and text(entry.get("id"))}
+    tree = {entry["id"]: entry for entry in records_in(file) if "parentId" in entry and text(entry.get("id"))}
     branch, entry_id = [], next(reversed(tree), None)
     while entry := tree.pop(entry_id, None):
         branch.append(get_dict(entry, "message"))
@@ -38,8 +37,3 @@ def spoken(messages: Iterable[JsonObject]) -> list[Message]:
         for message in messages
         if message.get("role") in ("user", "assistant") and (words := content_text(message.get("content")))
     ]
-
-
-def _entries(file: Path) -> Iterator[JsonObject]:
-    with file.open("rb") as lines:
-        yield from filter(None, map(decode, lines))

@@ -14,13 +14,14 @@ from harness.contract.failure import Failure
 from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
-from harness.parsers._fields import JsonObject, get_dict, text
-from harness.parsers._meter import Meter
+from harness.parsers._fields import JsonObject, count, get_dict, text
+from harness.parsers._meter import Charge, Meter
 
 MAX_ANSWER_CHARACTERS = 2 << 20
 _MAX_LISTED = 100
 _MAX_OPEN_CALLS = 1000
 _STDERR_TAIL_LINES = 40
+_STANDARD_TIERS = ("", "auto", "default", "standard")
 
 
 @dataclass(frozen=True)
@@ -182,10 +183,16 @@ class Parser:
         if len(self.denied_tools) < _MAX_LISTED:
             self.denied_tools[text(tool) or "unknown"] = None
 
-    def spent(self, spend: Spend, *, model: object = None, key: object = None) -> None:
-        """One model call's usage. A later report with the same `key` replaces this one."""
+    def spent(
+        self, spend: Spend, *, model: object = None, key: object = None, hour_writes: object = None, tier: object = None
+    ) -> None:
+        """One model call's usage. A later report with the same `key` replaces this one.
+
+        Two things change its price: how many of its cache writes are kept for an hour, and a `tier` such as "fast".
+        """
         if spend.tokens or spend.cost_usd:
-            increase = self.meter.add_call(spend, text(model), text(key))
+            tier = None if tier in _STANDARD_TIERS else text(tier)
+            increase = self.meter.add_call(Charge(text(model), spend, 1, count(hour_writes) or 0, tier), text(key))
             if self.events is not None and (increase.tokens or increase.cost_usd):
                 self._emit("usage", model=text(model) or self.model, spend=increase)
 
@@ -203,9 +210,15 @@ class Parser:
                 self.warnings[brief] = None
             self._emit("warning", text=brief)
 
+    def mcp_server_failed(self, name: object, reason: object) -> None:
+        self.warned(f"the MCP server {text(name)!r} could not start, so its tools are missing: {reason}")
+
     def is_retrying(self, failure: Failure) -> None:
+        """A model call failed, and the CLI will try again. An error of no known kind is then the provider's."""
+        if failure.kind == "agent":
+            failure = Failure("provider", failure.message, retryable=True)
         self.retrying = failure
-        self._emit("warning", text=f"retrying after {failure}")
+        self._emit("warning", text=f"retrying after {failure}", failure=failure)
 
     def failed(self, failure: Failure) -> None:
         """The CLI gave up. The first such report is the cause."""

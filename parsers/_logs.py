@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ _READ_BYTES = 1 << 20
 
 
 class LogFollower:
-    """Follows a JSON Lines file that another process appends to.
+    """Follows a file that another process appends to.
 
     `find` names the file by this run's id, never as the newest, or returns None while it cannot.
     """
@@ -27,7 +28,15 @@ class LogFollower:
         self._framer = LineFramer(on_skip=lambda: None)
 
     def new_records(self) -> Iterator[JsonObject]:
-        """The whole records written since the last call."""
+        """The whole records written to a JSON Lines file since the last call."""
+        return filter(None, map(decode, self._new_lines()))
+
+    def new_matches(self, pattern: str) -> list[re.Match[str]]:
+        """The matches at the start of the lines written to a text file since the last call."""
+        match = re.compile(pattern).match
+        return [found for line in self._new_lines() if (found := match(line.decode(errors="replace")))]
+
+    def _new_lines(self) -> Iterator[bytes]:
         self._path = self._path or self._find()
         if self._path is None or not self._path.is_file():
             return
@@ -35,7 +44,7 @@ class LogFollower:
             log.seek(self._offset)
             while chunk := log.read(_READ_BYTES):
                 self._offset += len(chunk)
-                yield from filter(None, map(decode, self._framer.feed(chunk)))
+                yield from self._framer.feed(chunk)
 
 
 def skip(records: Iterator[JsonObject]) -> None:

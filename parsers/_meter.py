@@ -19,6 +19,10 @@ class Charge(NamedTuple):
     model: str | None
     spend: Spend
     calls: int | None = 1
+    hour_writes: int = 0
+    """The part of `spend.cache_write` that is kept for an hour, which costs more."""
+    tier: str | None = None
+    """The speed that was paid for, such as "fast" or "flex", if not the standard one."""
 
 
 class Meter:
@@ -28,17 +32,17 @@ class Meter:
         self.revision = 0
         """Changes whenever the figures do."""
         self._latest: dict[object, Charge] = {}
-        self._bands: dict[tuple[str | None, int, bool], Charge] = {}
+        self._bands: dict[tuple[str | None, int, bool, str | None], Charge] = {}
         self._totals: Mapping[str | None, Spend] | None = None
 
-    def add_call(self, spend: Spend, model: str | None, key: str | None) -> Spend:
+    def add_call(self, call: Charge, key: str | None) -> Spend:
         """Count one model call, replacing an earlier report with the same `key`. Returns the increase."""
         self.revision += 1
         earlier = self._latest.get(key)
-        self._latest[self.revision if key is None else key] = Charge(model, spend)
+        self._latest[self.revision if key is None else key] = call
         if len(self._latest) > _REVISABLE_CALLS:
             self._fold(self._latest.pop(next(iter(self._latest))))
-        return spend if earlier is None else spend - earlier.spend
+        return call.spend if earlier is None else call.spend - earlier.spend
 
     def set_totals(self, totals: Mapping[str | None, Spend]) -> None:
         """Take the CLI's own totals for this run, by model. They outrank the calls, until more calls outgrow them."""
@@ -60,18 +64,19 @@ class Meter:
         own = [call for call in calls if model is None or call.model == model]
         known = _sum(own)
         fits = (known.tokens_in or 0) <= (total.tokens_in or 0) and (known.tokens_out or 0) <= (total.tokens_out or 0)
+        tier = own[-1].tier if own else None
         if total.cost_usd is not None or not own or not fits:
-            return [Charge(model, total, None)]
+            return [Charge(model, total, None, sum(call.hour_writes for call in own), tier)]
         rest = total - known
-        return [*own, Charge(model, rest, None)] if rest.tokens else own
+        return [*own, Charge(model, rest, None, tier=tier)] if rest.tokens else own
 
     def _fold(self, call: Charge) -> None:
         size = ((call.spend.tokens_in or 0) - 1) // BAND_TOKENS
-        band = (call.model, size, call.spend.cost_usd is None)
-        earlier = self._bands.get(band)
-        self._bands[band] = (
-            Charge(call.model, earlier.spend + call.spend, (earlier.calls or 0) + 1) if earlier else call
-        )
+        band = (call.model, size, call.spend.cost_usd is None, call.tier)
+        if earlier := self._bands.get(band):
+            calls, hour_writes = (earlier.calls or 0) + 1, earlier.hour_writes + call.hour_writes
+            call = Charge(call.model, earlier.spend + call.spend, calls, hour_writes, call.tier)
+        self._bands[band] = call
 
 
 def _sum(charges: list[Charge]) -> Spend:

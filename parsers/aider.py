@@ -43,6 +43,10 @@ class AiderParser(Parser):
         if not self._has_printed_banner and line.startswith("OpenRouter provides free and paid access"):
             self.failed(Failure("auth", "it has no API key, and began a login in the browser"))
             self.fatal = True
+        elif line.startswith("Retrying in "):
+            self.follow()
+            if error := self._last_error():
+                self.is_retrying(error)
 
     def follow(self) -> None:
         for entry in self._analytics.new_records():

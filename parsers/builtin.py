@@ -8,7 +8,7 @@ from harness.contract.checks import annotations_of
 from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import Parser
-from harness.parsers._fields import JsonObject, count, get_dict, text
+from harness.parsers._fields import JsonObject, amount, count, get_dict, text
 
 
 class BuiltinParser(Parser):
@@ -46,4 +46,5 @@ def _failure_in(fields: JsonObject) -> Failure | None:
     if not fields:
         return None
     kind: Any = fields.get("kind") if fields.get("kind") in get_args(FailureKind) else "agent"
-    return Failure(kind, text(fields.get("message")) or "it failed", fields.get("retryable") is True)
+    message = text(fields.get("message")) or "it failed"
+    return Failure(kind, message, fields.get("retryable") is True, amount(fields.get("retry_after_seconds")))

@@ -11,16 +11,23 @@ from dataclasses import replace
 from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
-from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, spend, text
+from harness.parsers._failures import CUT_SHORT, classify, seconds_until
+from harness.parsers._fields import JsonObject, amount, content_text, count, dicts_in, get_dict, spend, text
 
 # The "model" of a message that the CLI wrote itself, to report an error.
 _SYNTHETIC = "<synthetic>"
-_ENDINGS: Mapping[str, FailureKind] = {
+# By a result's `subtype` or its `terminal_reason`.
+_ENDINGS: Mapping[str | None, FailureKind] = {
+    "prompt_too_long": "limit",
+    "blocking_limit": "limit",
+    "rapid_refill_breaker": "limit",
     "error_max_turns": "limit",
     "error_max_budget_usd": "limit",
     "error_max_structured_output_retries": "invalid-output",
 }
+_HOOK_ENDINGS = ("hook_stopped", "stopped_by_hook", "blocked_by_hook")
+_HOOK_NOTICES = ("Operation stopped by hook", "UserPromptSubmit operation blocked by hook")
+_CUT_SHORT = ("max_tokens", "model_context_window_exceeded")
 
 
 class ClaudeParser(Parser):
@@ -34,6 +41,7 @@ class ClaudeParser(Parser):
         self._denied_calls: set[str | None] = set()
         self._has_background_tasks = False
         self._is_between_turns = False
+        self._limit_resets_at: object = None
 
     def on_record(self, record: JsonObject) -> None:
         match record.get("type"):
@@ -56,6 +64,9 @@ class ClaudeParser(Parser):
                 self.on_system(record)
             case "result":
                 self.on_result(record)
+            case "rate_limit_event":
+                limit = get_dict(record, "rate_limit_info")
+                self._limit_resets_at = limit.get("resetsAt") if limit.get("status") == "rejected" else None
 
     def on_exit(self, exit_code: int) -> None:
         self._count_interrupted_call()
@@ -67,9 +78,11 @@ class ClaudeParser(Parser):
             case "init":  # It opens every turn, such as the one that a finished background task sets off.
                 self.completed = self._is_between_turns = False
                 self.started(record.get("session_id"), record.get("model"))
+                for server in dicts_in(record.get("mcp_servers")):
+                    if server.get("status") in ("failed", "needs-auth"):
+                        self.mcp_server_failed(server.get("name"), server.get("error") or server["status"])
             case "api_retry":
-                error = text(record.get("error")) or "an API error"
-                self.is_retrying(classify(error, status=record.get("error_status"), otherwise="provider"))
+                self._on_retry(record)
             case "permission_denied":
                 self._denied_calls.add(text(record.get("tool_use_id")))
                 self.denied(record.get("tool_name"))
@@ -134,28 +147,57 @@ class ClaudeParser(Parser):
         if is_fresh and (by_model := get_dict(result, "modelUsage")):
             return {model: _model_spend(get_dict(usage)) for model, usage in by_model.items()}
         usage = get_dict(result, "usage")
-        return {None: call_spend(usage, result.get("total_cost_usd") if is_fresh else None)} if usage else {}
+        total = call_spend(usage, result.get("total_cost_usd") if is_fresh else None)
+        return {None: total} if usage or total.cost_usd else {}
 
     def failure_of(self, result: JsonObject) -> Failure | None:
         """An API error has the subtype "success" too, with its message in place of the answer."""
         subtype = text(result.get("subtype")) or "no outcome was given"
         if subtype == "success" and result.get("is_error") is not True:
-            return None
+            return CUT_SHORT if result.get("stop_reason") in _CUT_SHORT else _stopped_by_hook(result)
         errors = result.get("errors")
         listed = "\n".join(filter(None, map(text, errors))) if isinstance(errors, list) else None
-        message = text(result.get("result")) or listed or subtype
-        if subtype in _ENDINGS:
-            return Failure(_ENDINGS[subtype], message[:MAX_MESSAGE_CHARACTERS])
-        return classify(message, status=result.get("api_error_status"))
+        return classify(
+            text(result.get("result")) or listed or subtype,
+            status=result.get("api_error_status"),
+            code=[result.get("api_error"), result.get("api_error_type")],
+            kind=_ENDINGS.get(subtype) or _ENDINGS.get(text(result.get("terminal_reason"))),
+            retry_after_seconds=seconds_until(self._limit_resets_at),
+            otherwise="provider" if result.get("terminal_reason") == "api_error" else "agent",
+        )
 
     def count_call(self, message: JsonObject, spent: Spend) -> None:
-        self.spent(spent, model=message.get("model"), key=message.get("id"))
+        usage = get_dict(message, "usage")
+        hour_writes = get_dict(usage, "cache_creation").get("ephemeral_1h_input_tokens")
+        self.spent(
+            spent, model=message.get("model"), key=message.get("id"), hour_writes=hour_writes, tier=usage.get("speed")
+        )
+
+    def _on_retry(self, retry: JsonObject) -> None:
+        status, error = retry.get("error_status"), text(retry.get("error"))
+        delay, attempt = (amount(retry.get("retry_delay_ms")) or 0) / 1000, count(retry.get("attempt")) or 1
+        # Its own backoff doubles from half a second, with jitter. A longer delay is the provider's Retry-After.
+        wait = delay if delay > 2 ** min(attempt - 1, 6) else seconds_until(self._limit_resets_at)
+        message = f"API error {status}: {error}" if status else f"the API did not answer: {error}"
+        self.is_retrying(classify(message, status=status, code=error, retry_after_seconds=wait))
 
     def _count_interrupted_call(self) -> None:
         """Its input was billed. Its output is unknown, since a message opens with a placeholder for that."""
         if self._uncounted:
             self.count_call(self._streamed, replace(call_spend(self._uncounted), tokens_out=None))
             self._uncounted, self.partial = None, True
+
+
+def _stopped_by_hook(result: JsonObject) -> Failure | None:
+    """The CLI calls this a success, with no answer or with the hook's notice in its place."""
+    notice = text(result.get("result")) or ""
+    is_older_notice = result.get("num_turns") == 0 and notice.startswith(_HOOK_NOTICES)
+    if (
+        is_older_notice
+        or (get_dict(result, "prompt_ending").get("kind") or result.get("terminal_reason")) in _HOOK_ENDINGS
+    ):
+        return classify(notice if notice.startswith(_HOOK_NOTICES) else "a hook stopped the run", kind="permission")
+    return None
 
 
 def call_spend(usage: JsonObject, cost_usd: object = None) -> Spend:

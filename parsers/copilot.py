@@ -5,18 +5,18 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from harness.contract.failure import Failure, FailureKind
+from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._logs import LogFollower, skip
 
-_ERROR_KINDS: dict[str | None, FailureKind] = {
-    "authentication": "auth",
-    "authorization": "auth",
-    "rate_limit": "rate-limit",
-    "quota": "limit",
-    "context_limit": "limit",
+_ERROR_CODES: dict[str | None, str] = {
+    "authentication": "authentication_error",
+    "authorization": "authentication_error",
+    "rate_limit": "rate_limit",
+    "quota": "insufficient_quota",
+    "context_limit": "context_length_exceeded",
 }
 
 
@@ -122,6 +122,6 @@ class CopilotParser(Parser):
 
 
 def _failure_of(error: JsonObject) -> Failure:
-    kind = _ERROR_KINDS.get(text(error.get("errorType")))
+    code = _ERROR_CODES.get(text(error.get("errorType")))
     message = text(error.get("message")) or "it reported an error"
-    return classify(message, status=error.get("statusCode"), kind=kind)
+    return classify(message, status=error.get("statusCode"), code=code)

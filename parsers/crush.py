@@ -8,7 +8,7 @@ import orjson
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import classify
+from harness.parsers._failures import CUT_SHORT, classify
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
@@ -85,7 +85,7 @@ class CrushParser(Parser):
             case "end_turn":
                 self.finished("".join(text(part.get("text")) or "" for part in _of_type("text", reply)))
             case "max_tokens":
-                self.failed(Failure("limit", "the reply was cut at the model's output limit"))
+                self.failed(CUT_SHORT)
             case "error":
                 self.failed(classify(f"{text(finish.get('message')) or ''}: {text(finish.get('details')) or ''}"))
 

@@ -50,7 +50,7 @@ class GeminiParser(Parser):
     def on_stderr(self, line: str) -> None:
         """Retries and HTTP statuses show nowhere else."""
         if re.match(r"Attempt \d+ failed", line):
-            self.is_retrying(classify(line, otherwise="provider"))
+            self.is_retrying(classify(line))
         elif status := re.fullmatch(r"\s+status: ([45]\d\d),?", line):
             self._status = int(status[1])
         elif "Ignoring --admin-policy" in line and self.context.spec.permission_policy in ("read-only", "edit"):
@@ -83,7 +83,9 @@ class GeminiParser(Parser):
 
     def _on_result(self, result: JsonObject) -> None:
         self.follow()
-        totals = {model: _total_spend(get_dict(stats)) for model, stats in get_dict(result, "stats", "models").items()}
+        # An older version has no split by model.
+        by_model = get_dict(result, "stats", "models") or {"": result.get("stats")}
+        totals = {model or None: _total_spend(get_dict(stats)) for model, stats in by_model.items()}
         self.spent_in_total({model: total for model, total in totals.items() if total.tokens})
         message = text(get_dict(result, "error").get("message")) or self._error or "it reported an error"
         self._error = None if result.get("status") == "success" else message

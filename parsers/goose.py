@@ -70,7 +70,7 @@ class GooseParser(Parser):
             case _, "error":
                 self.failed(_failure_of(text(block.get("message")) or "it reported an error without a message"))
             case _, "systemNotification" if block.get("notificationType") == "creditsExhausted":
-                self.failed(Failure("provider", "the provider's credits are exhausted"))
+                self.failed(classify("the provider's credits are exhausted"))
 
     def _on_text(self, words: str) -> None:
         if error := _PROVIDER_ERROR.match(words):

@@ -14,6 +14,7 @@ from harness.parsers._base import MAX_ANSWER_CHARACTERS, ParseContext, Parser
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
 from harness.parsers._fields import JsonObject, dicts_in, get_dict, spend, text
 from harness.parsers._framer import decode
+from harness.parsers._logs import LogFollower
 from harness.parsers._sqlite import select
 
 _CLOSING = "session_id: "
@@ -34,6 +35,8 @@ _USAGE = f"""{_FAMILY}
     SELECT model, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
     FROM session_model_usage WHERE session_id IN (SELECT id FROM family)
 """
+# An older version has only those.
+_SESSION_TOTALS = f"{_FAMILY} SELECT * FROM sessions WHERE id IN (SELECT id FROM family)"
 _MESSAGES = f"""{_FAMILY}
     SELECT id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id
     FROM messages WHERE session_id IN (SELECT id FROM family) AND id > ?3 ORDER BY id
@@ -55,6 +58,7 @@ class HermesParser(Parser):
         self._last_progress = time.time()
         self._stdout = io.StringIO()
         self._closing_id: str | None = None
+        self._errors = LogFollower(lambda: self._database and self._database.parent / "logs/errors.log")
 
     def before_launch(self) -> None:
         if self.context.spec.resume and self._find_session():
@@ -77,10 +81,9 @@ class HermesParser(Parser):
             self._on_message(row, None if row["session_id"] in (session["id"], self._closing_id) else row["session_id"])
         own = {model: total - self._spent_before.get(model, Spend()) for model, total in self._usage().items()}
         self.spent_in_total({model: used for model, used in own.items() if used.tokens})
+        self._report_retry(session["id"])
 
     def on_exit(self, exit_code: int) -> None:
-        if exit_code == -1:
-            self.retrying = self._unanswered_retry()
         if self._closing_id is None or exit_code == -1:
             return
         self.started(self._closing_id)
@@ -118,16 +121,12 @@ class HermesParser(Parser):
             is_error, denied = bool(error or result.get("exit_code")), error.startswith(_DENIALS)
             self.tool_returned(row["tool_call_id"], row["content"], is_error=is_error, denied=denied, subagent=subagent)
 
-    def _unanswered_retry(self) -> Failure | None:
-        """The error of a model call that failed after the last message. Only its log tells of those."""
-        log = self._database and self._database.parent / "logs/errors.log"
-        if not (log and self.session_id and log.is_file()):
-            return None
-        pattern = rf"^(\S+ \S+) WARNING \[{re.escape(self.session_id)}\] \S+ API call failed .* summary=(.*)"
-        failures = re.findall(pattern, log.read_text("utf-8", errors="replace"), re.MULTILINE)
-        if not failures or datetime.fromisoformat(failures[-1][0]).timestamp() < self._last_progress:
-            return None
-        return classify(failures[-1][1], otherwise="provider")
+    def _report_retry(self, session_id: str) -> None:
+        """Tell of a model call that failed after the last message. Only its log has those."""
+        pattern = rf"(\S+ \S+) WARNING \[{re.escape(session_id)}\] \S+ API call failed .* summary=(.*)"
+        for failed in self._errors.new_matches(pattern)[-1:]:
+            if datetime.fromisoformat(failed[1]).timestamp() >= self._last_progress:
+                self.is_retrying(classify(failed[2]))
 
     def _find_session(self) -> JsonObject | None:
         """Each profile has a database of its own."""
@@ -144,13 +143,13 @@ class HermesParser(Parser):
 
     def _usage(self) -> dict[str | None, Spend]:
         totals: dict[str | None, Spend] = {}
-        for row in self._select(_USAGE):
+        for row in self._select(_USAGE) or self._select(_SESSION_TOTALS):
             totals[row["model"]] = totals.get(row["model"], Spend()) + spend(
-                input_without_cache=row["input_tokens"],
-                output_with_reasoning=row["output_tokens"],
-                cache_read=row["cache_read_tokens"],
-                cache_write=row["cache_write_tokens"],
-                reasoning=row["reasoning_tokens"],
+                input_without_cache=row.get("input_tokens"),
+                output_with_reasoning=row.get("output_tokens"),
+                cache_read=row.get("cache_read_tokens"),
+                cache_write=row.get("cache_write_tokens"),
+                reasoning=row.get("reasoning_tokens"),
             )
         return totals
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import classify
+from harness.parsers._failures import CUT_SHORT, classify
 from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
@@ -43,6 +43,7 @@ class OpencodeParser(Parser):
         self._counted: set[str] = set()
         self._step_used_tools = False
         self._was_rejected = False
+        self._was_cut = False
 
     def shared_database(self) -> Path:
         folder = self.context.folder("XDG_DATA_HOME", ".local/share") / self.program
@@ -70,7 +71,7 @@ class OpencodeParser(Parser):
 
     def on_stderr(self, line: str) -> None:
         if error := re.search(_STREAM_ERROR, line):
-            self.is_retrying(classify(error[1], otherwise="provider"))
+            self.is_retrying(classify(error[1]))
 
     def follow(self) -> None:
         """The stream names no model, and leaves out subagents."""
@@ -87,6 +88,8 @@ class OpencodeParser(Parser):
     def on_exit(self, exit_code: int) -> None:
         if self._was_rejected and not self.completed and self.failure is None:  # It stops there, and exits 0.
             self.failed(_rejection(", ".join(self.denied_tools)))
+        elif self._was_cut and self.completed:  # It goes on after a cut reply if there is more to do.
+            self.failed(CUT_SHORT)
 
     def explain_exit(self, exit_code: int) -> Failure:
         """Runs share the user's database, and can still race while a new version upgrades it."""
@@ -111,11 +114,10 @@ class OpencodeParser(Parser):
     def _on_step_finish(self, part: JsonObject) -> None:
         self.spent(_spend_of(part), key=part.get("id"))
         reason = part.get("reason")
-        if reason == "length":
-            self.warned("a reply was cut at the model's output limit")
         # Some providers give "stop" as the reason for a tool call too.
         if reason not in ("tool-calls", "unknown") and not self._step_used_tools:
             self.finished()
+        self._was_cut = reason == "length"
 
 
 class KiloParser(OpencodeParser):
@@ -127,7 +129,14 @@ def _failure_of(error: object) -> Failure:
         return _rejection(error) if "permission" in error else classify(error)
     name, data = text(get_dict(error).get("name")), get_dict(error, "data")
     message = text(data.get("message")) or name or "it reported an error"
-    return classify(message, status=data.get("statusCode"), kind=_ERROR_KINDS.get(name))
+    body = get_dict(decode((text(data.get("responseBody")) or "").encode()), "error")
+    return classify(
+        message,
+        status=data.get("statusCode"),
+        code=[body.get("code"), body.get("type")],
+        kind=_ERROR_KINDS.get(name),
+        otherwise="provider" if name == "APIError" else "agent",
+    )
 
 
 def _rejection(detail: str) -> Failure:

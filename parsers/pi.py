@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import classify
+from harness.parsers._failures import CUT_SHORT, classify
 from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 
 
@@ -86,7 +86,9 @@ def _failure_of(reply: JsonObject) -> Failure | None:
     match reply.get("stopReason"):
         case "error" | "aborted" as reason:
             message = text(reply.get("errorMessage")) or f"the model call ended with {reason!r}"
-            return classify(message, status=reply.get("errorStatus"))
+            return classify(
+                message, status=reply.get("errorStatus"), otherwise="provider" if reason == "error" else "agent"
+            )
         case "length":
-            return Failure("limit", "the reply was cut at the model's limit on output tokens")
+            return CUT_SHORT
     return None

@@ -26,6 +26,7 @@ class VibeParser(Parser):
         self._logs = context.folder("VIBE_HOME", ".vibe") / "logs"
         self._sessions = self._logs / "session/unified"
         self._alias = context.environment.get("VIBE_ACTIVE_MODEL") if context.spec.model else None
+        self._log = self._open_log()
         self._server_pid: int | None = None
         self._last_update_ms = 0
         self._segments: dict[Path, LogFollower] = {}
@@ -53,10 +54,11 @@ class VibeParser(Parser):
         for entry in self._new_in_journal(self.session_id):
             if entry.get("type") == "action_result":
                 self.spent(_spend_of(get_dict(entry, "payload", "result", "result", "usage")))
+        for retry in self._warnings_in(self._log, "Retrying model completion .*")[-1:]:
+            if datetime.fromisoformat(retry[1]).timestamp() * 1000 >= self._last_update_ms:  # Nothing has come since.
+                self.is_retrying(classify(retry[2]))
 
     def on_exit(self, exit_code: int) -> None:
-        if exit_code == -1:
-            self.retrying = self._unanswered_retry()
         if export := read_json(self.context.private_path(OUTPUT_FOLDER) / "export.json"):
             self._on_export(export)
 
@@ -75,7 +77,7 @@ class VibeParser(Parser):
     def _on_start(self, session: str) -> None:
         self.started(session, self._model_of(session))
         self._server_pid = count(read_json(self._logs / f"session/active/{session}.lock.json").get("process_id"))
-        if self._alias and self._logged(f"Model '{re.escape(self._alias)}' is not available"):
+        if self._alias and self._warnings_in(self._open_log(), f"Model '{re.escape(self._alias)}' is not available"):
             self.failed(_unknown_alias(self._alias))
             self.fatal = True
 
@@ -104,20 +106,12 @@ class VibeParser(Parser):
         if totals:
             self.spent_in_total(totals)
 
-    def _unanswered_retry(self) -> Failure | None:
-        """The error behind a retry that was logged after the last thing that it streamed."""
-        retries = self._logged(r"Retrying model completion .*")
-        if not retries or datetime.fromisoformat(retries[-1][0]).timestamp() * 1000 < self._last_update_ms:
-            return None
-        return classify(retries[-1][1], otherwise="provider")
+    def _open_log(self) -> LogFollower:
+        return LogFollower((self._logs / "vibe.log").absolute)
 
-    def _logged(self, warning: str) -> list[tuple[str, str]]:
+    def _warnings_in(self, log: LogFollower, warning: str) -> list[re.Match[str]]:
         """The time and text of this run's warnings of one kind. Every run writes to the same log, under its pid."""
-        log = self._logs / "vibe.log"
-        if self._server_pid is None or not log.is_file():
-            return []
-        pattern = rf"^(\S+) \d+ {self._server_pid} WARNING ({warning})"
-        return re.findall(pattern, log.read_text("utf-8", errors="replace"), re.MULTILINE)
+        return log.new_matches(rf"(\S+) \d+ {self._server_pid} WARNING ({warning})") if self._server_pid else []
 
     def _model_of(self, session: str) -> str | None:
         return text(get_dict(read_json(self._sessions / session / "meta.json"), "config").get("model_name"))

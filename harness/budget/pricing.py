@@ -31,7 +31,7 @@ def make_bill(charges: Iterable[Charge], default_model: str | None, prices: Mapp
         model, spend = charge.model or default_model or UNKNOWN_MODEL, charge.spend
         own_price = _own_price(model, prices) if spend.tokens else None
         if own_price or spend.cost_usd is None:
-            cost = _at_own_price(spend, own_price) if own_price else _at_list_price(model, spend, charge.calls)
+            cost = _at_own_price(spend, own_price) if own_price else _at_list_price(model, charge)
             spend, estimated = replace(spend, cost_usd=cost), True
         if spend.cost_usd is None:
             unpriced[model] = None
@@ -85,11 +85,13 @@ def _at_own_price(spend: Spend, price: Price) -> float:
 
 
 @functools.lru_cache(maxsize=4096)  # A live run prices its earlier calls again with each new one.
-def _at_list_price(model: str, spend: Spend, calls: int | None) -> float | None:
+def _at_list_price(model: str, charge: Charge) -> float | None:
     """Price the average call and multiply, since a long-context tier applies to a call and not to a sum.
 
     Where the calls are unknown, they are taken to be small. A call that broke off is charged for its input.
+    A tier that the list does not have for this model makes the cost unknown.
     """
+    spend = charge.spend
     if spend.tokens_in is None:
         return None
     if not spend.tokens:
@@ -100,17 +102,21 @@ def _at_list_price(model: str, spend: Spend, calls: int | None) -> float | None:
 
     from genai_prices import Usage, calc_price
 
-    calls = calls or spend.tokens_in // BAND_TOKENS + 1
-    fresh, read, written, output = (
-        round(Decimal(tokens) / calls, 12) for tokens in (*_input_parts(spend), spend.tokens_out or 0)
-    )
+    calls = charge.calls or spend.tokens_in // BAND_TOKENS + 1
+    parts = (*_input_parts(spend), min(charge.hour_writes, spend.cache_write or 0), spend.tokens_out or 0)
+    fresh, read, written, hour_writes, output = (round(Decimal(tokens) / calls, 12) for tokens in parts)
     average = Usage(
         input_tokens=fresh + read + written,
         cache_read_tokens=read,
         cache_write_tokens=written,
+        cache_write_1h_tokens=hour_writes,
         output_tokens=output,
     )
-    return float(calc_price(average, listing[1], provider_id=listing[0]).total_price * calls)
+    context = {"service_tier": charge.tier, "speed": charge.tier} if charge.tier else None  # OpenAI's and Anthropic's.
+    price = calc_price(average, listing[1], provider_id=listing[0], price_context=context)
+    if context and not any(variant.when.items() <= context.items() for variant in price.model.price_variants or ()):
+        return None
+    return float(price.total_price * calls)
 
 
 @functools.lru_cache(maxsize=256)

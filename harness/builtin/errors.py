@@ -14,6 +14,8 @@ class Denied(ToolError):
 class AgentError(Exception):
     """The agent cannot go on."""
 
-    def __init__(self, kind: FailureKind, message: str, retryable: bool = False) -> None:
+    def __init__(
+        self, kind: FailureKind, message: str, retryable: bool = False, retry_after_seconds: float | None = None
+    ) -> None:
         super().__init__(message)
-        self.failure = Failure(kind, message, retryable)
+        self.failure = Failure(kind, message, retryable, retry_after_seconds)

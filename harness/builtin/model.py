@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import astuple
+from email.utils import parsedate_to_datetime
 
 import httpx
 
@@ -12,16 +15,17 @@ from harness.builtin.credentials import Endpoint, find_endpoint
 from harness.builtin.errors import AgentError
 from harness.builtin.reply import Item, Reply, events_in, object_in, parse_reply, spend_in
 from harness.contract.events import Event
-from harness.parsers._failures import classify
+from harness.parsers._failures import classify, seconds_until
 from harness.parsers._fields import get_dict, text
 
 Report = Callable[[Event], object]
 
 RETRY_PAUSES_SECONDS = (1, 4, 15)
+MAX_WAIT_SECONDS = 300
+"""Told to wait longer than this, the agent gives up, and its failure says how long."""
 _MAX_SILENCE_SECONDS = 300
 _MAX_REPLY_BYTES = 32 << 20
 _CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
-_STATUS_OF_CODE = {"rate_limit_exceeded": 429, "server_error": 500}
 
 
 def user_message(words: str) -> Item:
@@ -61,10 +65,11 @@ class Model:
             try:
                 return self._attempt(request, stream_text)
             except AgentError as error:
-                if not error.failure.retryable:
+                wait = max(pause, error.failure.retry_after_seconds or 0)
+                if not error.failure.retryable or wait > MAX_WAIT_SECONDS:
                     raise
                 self._report(Event("warning", text=f"retrying after {error.failure}", failure=error.failure))
-                time.sleep(pause)
+                time.sleep(wait)
         return self._attempt(request, stream_text)
 
     def _attempt(self, request: Item, stream_text: bool, rejected: Endpoint | None = None) -> Reply:
@@ -73,21 +78,22 @@ class Model:
         try:
             with self._http.stream("POST", endpoint.url, json=body, headers=endpoint.headers) as response:
                 if response.is_success:
-                    return self._receive(events_in(_bounded(response)), endpoint, request["model"], stream_text)
+                    return self._receive(response, endpoint, request["model"], stream_text)
                 complaint = b"".join(_bounded(response)).decode(errors="replace")
         except CONNECTION_FAULTS as error:
             raise AgentError("provider", f"the connection to {endpoint.url.host} failed: {error}", True) from None
         if response.status_code == 401 and endpoint.is_renewable and rejected is None:
             return self._attempt(request, stream_text, rejected=endpoint)
-        message = text(get_dict(object_in(complaint), "error").get("message")) or complaint
-        raise _refusal(f"HTTP {response.status_code}: {endpoint.redact(message)}", response.status_code)
+        refusal = get_dict(object_in(complaint), "error")
+        message = f"HTTP {response.status_code}: {endpoint.redact(text(refusal.get('message')) or complaint)}"
+        raise _refusal(message, refusal, response)
 
-    def _receive(self, events: Iterable[Item], endpoint: Endpoint, name: str, stream_text: bool) -> Reply:
+    def _receive(self, response: httpx.Response, endpoint: Endpoint, name: str, stream_text: bool) -> Reply:
         items: list[Item] = []
         closing: Item = {}
         has_streamed = False
         try:
-            for event in events:
+            for event in events_in(_bounded(response)):
                 if event.get("type") == "response.output_text.delta" and stream_text:
                     self._report(Event("text", text=text(event.get("delta")), delta=True))
                     has_streamed = True
@@ -99,7 +105,7 @@ class Model:
         finally:  # A reply that broke off was paid for too. Its usage is reported as unknown.
             spent = spend_in(get_dict(closing, "response", "usage"))
             self._report(Event("usage", model=name, spend=spent))
-        _check_complete(closing, endpoint)
+        _check_complete(closing, endpoint, response)
         reply = parse_reply(items, self._call_ids, spent.tokens)
         if not (reply.text or reply.calls):
             raise AgentError("provider", "the model's reply was empty", True)
@@ -116,19 +122,37 @@ def _bounded(response: httpx.Response) -> Iterator[bytes]:
         yield chunk
 
 
-def _check_complete(closing: Item, endpoint: Endpoint) -> None:
+def _check_complete(closing: Item, endpoint: Endpoint, response: httpx.Response) -> None:
     match closing.get("type"):
         case None:
             raise AgentError("provider", "the model's reply broke off", True)
         case "response.incomplete":
             reason = get_dict(closing, "response", "incomplete_details").get("reason")
-            raise AgentError("limit", f"the model's reply was cut short: {reason}")
+            raise AgentError(
+                "agent" if reason == "content_filter" else "limit", f"the model's reply was cut short: {reason}"
+            )
         case "response.failed" | "error":
             error = get_dict(closing, "response", "error") or get_dict(closing, "error") or closing
-            message = endpoint.redact(text(error.get("message")) or "the model failed")
-            raise _refusal(message, _STATUS_OF_CODE.get(text(error.get("code")) or ""))
+            raise _refusal(endpoint.redact(text(error.get("message")) or "the model failed"), error, response)
 
 
-def _refusal(message: str, status: int | None) -> AgentError:
-    failure = classify(message, status=status, otherwise="provider")
-    return AgentError(failure.kind, failure.message, failure.retryable)
+def _refusal(message: str, error: Item, response: httpx.Response) -> AgentError:
+    failure = classify(
+        message,
+        status=response.status_code,
+        code=text(error.get("code")) or error.get("type"),
+        retry_after_seconds=_retry_after(response.headers) or seconds_until(error.get("resets_at")),
+        otherwise="provider",
+    )
+    return AgentError(*astuple(failure))
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    """`Retry-After` is a number of seconds or a date. OpenAI and Azure add a finer header of their own."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError, OverflowError):
+        return seconds_until(parsedate_to_datetime(headers["retry-after"]).timestamp())
+    return None

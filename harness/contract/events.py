@@ -33,7 +33,7 @@ FIELDS_OF_KIND: Mapping[EventKind, tuple[str, ...]] = {
     "tool_result": ("call_id", "tool", "text", "is_error", "subagent"),
     "approval": ("request_id", "call_id", "tool", "input", "text"),
     "usage": ("model", "spend"),
-    "warning": ("text",),
+    "warning": ("text", "failure"),
     "error": ("failure",),
     "finished": ("text", "failure"),
     "other": ("text",),
@@ -75,7 +75,7 @@ class Event:
     spend: Spend | None = None
     """What was spent since the previous `usage` event."""
     failure: Failure | None = None
-    """What went wrong. It is None on the `finished` event of a run that succeeded."""
+    """What went wrong. A `warning` has one if it tells of a retry, and `finished` if the run failed."""
 
     def to_dict(self) -> dict[str, Any]:
         """The event as JSON data: `kind`, `type`, that kind's fields, and `raw`."""

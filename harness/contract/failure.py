@@ -31,7 +31,9 @@ class Failure:
     message: str
     """The cause for a person, in the CLI's own words where it gave any."""
     retryable: bool = False
-    """The same run, unchanged, may well succeed later."""
+    """The same run, unchanged, may well succeed if it is tried again soon. Never true of the agent's own failure."""
+    retry_after_seconds: float | None = None
+    """How long the provider said to wait, from when it said so. A limit that lasts for days has this too."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

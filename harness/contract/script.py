@@ -12,6 +12,7 @@ As data, a script is a list of steps, or `{"version": 1, "steps": [...]}`:
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -26,6 +27,8 @@ class Say:
     """Answer with text, which ends the agent's turn."""
 
     text: str
+    truncated: bool = False
+    """The reply says that it was cut at the model's limit on output tokens."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,14 @@ class HttpError:
 
     status: int
     message: str = "Scripted failure."
+    code: str | None = None
+    """The provider's code for the error, such as "insufficient_quota". By default, the usual one for the status."""
+    headers: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """More headers for the response, such as `Retry-After`."""
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """More members for the error object, such as `resets_at`."""
+    in_stream: bool = False
+    """Answer a streamed request with status 200, and send the error as an event of the stream."""
 
 
 @dataclass(frozen=True)
@@ -70,16 +81,30 @@ _VERSION = 1
 _Rule = tuple[str, Callable[[Any], bool]]
 _TEXT: _Rule = ("a string", lambda value: isinstance(value, str))
 _NOT_BLANK: _Rule = ("a string that is not blank", lambda value: isinstance(value, str) and bool(value.strip()))
+_FLAG: _Rule = ("true or false", lambda value: isinstance(value, bool))
+_OBJECT: _Rule = ("an object", lambda value: isinstance(value, dict))
 _RULES: dict[str, _Rule] = {
     "say": _TEXT,
     "shell": _NOT_BLANK,
     "tool": _NOT_BLANK,
-    "arguments": ("an object", lambda value: isinstance(value, dict)),
+    "arguments": _OBJECT,
+    "truncated": _FLAG,
     "text": _TEXT,
     "error": ("an HTTP status from 400 to 599", lambda value: type(value) is int and 400 <= value <= 599),
     "message": _TEXT,
+    "code": ("a string", lambda value: isinstance(value, str | None)),
+    "headers": ("an object of HTTP headers, each a line of ASCII text", lambda value: are_headers(value)),
+    "details": _OBJECT,
+    "in_stream": _FLAG,
     "stall": ("a number of seconds, 0 or more", lambda value: type(value) in (int, float) and value >= 0),
 }
+
+
+def are_headers(value: object) -> bool:
+    return isinstance(value, Mapping) and all(
+        isinstance(text, str) and re.fullmatch(r"[\w-]+", str(name), re.ASCII) and re.fullmatch(r"[ -~]*", text)
+        for name, text in value.items()
+    )
 
 
 def option_keys(kind: str) -> list[str]:
@@ -88,9 +113,13 @@ def option_keys(kind: str) -> list[str]:
 
 
 def script_to_data(script: Sequence[Step]) -> list[dict[str, Any]]:
+    """An option that is not used is left out, so that a harness which does not know it can read the script."""
     kinds = {cls: kind for kind, cls in KINDS.items()}
-    keys = ([kinds[type(step)], *option_keys(kinds[type(step)])] for step in script)
-    return [dict(zip(own, plain_fields(step).values(), strict=True)) for own, step in zip(keys, script, strict=True)]
+    steps = []
+    for step in script:
+        (_, first), *options = plain_fields(step).items()
+        steps.append({kinds[type(step)]: first} | {key: value for key, value in options if value or key == "message"})
+    return steps
 
 
 def script_from_data(document: object) -> list[Step]:

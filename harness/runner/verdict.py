@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import signal
+from dataclasses import replace
+
 from harness.contract.failure import Failure
 from harness.contract.result import SubprocOutcome
 from harness.parsers import Parser
+from harness.parsers._failures import is_machine_fault
+
+# How a shutdown, a scheduler, an operator or the kernel's memory killer ends a process. A crash has other signals.
+_OUTSIDE_SIGNALS = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")
+# A CLI that handles such a signal, or a launcher whose child dies of one, exits with 128 plus its number.
+_SIGNAL_OF_EXIT_CODE = {128 + signal.Signals[name]: name for name in _OUTSIDE_SIGNALS}
 
 
 def judge(
@@ -20,10 +29,18 @@ def judge(
     return (
         _stopped_by_harness(outcome, parser, reason_to_stop, stop_explanation)
         or reason_to_stop
+        or _machine_fault(outcome, parser)
         or parser.failure
         or _bad_exit(outcome, parser)
         or _no_completion(outcome, parser, parse_error)
     )
+
+
+def outside_signal(outcome: SubprocOutcome) -> str | None:
+    """The name of the signal from outside that ended a process. None for a crash, or if harness itself stopped it."""
+    if outcome.termination == "exited":
+        return _SIGNAL_OF_EXIT_CODE.get(outcome.exit_code)
+    return outcome.signal if outcome.termination == "signaled" and outcome.signal in _OUTSIDE_SIGNALS else None
 
 
 def _stopped_by_harness(
@@ -32,7 +49,7 @@ def _stopped_by_harness(
     why = explanation or f"it was stopped ({outcome.termination})"
     match outcome.termination:
         case "timed-out" if (cause := parser.retrying) and cause.kind in ("auth", "rate-limit", "provider"):
-            return Failure(cause.kind, f"{why}, still retrying: {cause.message}", cause.retryable)
+            return replace(cause, message=f"{why}, still retrying: {cause.message}")
         case "timed-out":
             return Failure("timeout", why)
         case "cancelled":
@@ -42,6 +59,18 @@ def _stopped_by_harness(
         case "signaled" if explanation is not None:
             return Failure("incomplete", why, retryable=True)
     return None if outcome.callback_error is None else Failure("callback", outcome.callback_error)
+
+
+def _machine_fault(outcome: SubprocOutcome, parser: Parser) -> Failure | None:
+    """The CLI was ended from outside, or died for lack of disk, memory or processes."""
+    if outcome.termination not in ("exited", "signaled") or (outcome.exit_code == 0 and parser.completed):
+        return None
+    if parser.failure and parser.failure.kind != "agent":  # It had given a reason of its own.
+        return None
+    if name := outside_signal(outcome):
+        return Failure("incomplete", f"it was killed by {name}", retryable=True)
+    complaint = parser.failure or parser.explain_exit(outcome.exit_code)
+    return complaint if is_machine_fault(complaint) else None
 
 
 def _bad_exit(outcome: SubprocOutcome, parser: Parser) -> Failure | None:

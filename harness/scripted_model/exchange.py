@@ -109,6 +109,7 @@ class Reply:
     text: str
     call: ToolCall | None
     tokens: Tokens
+    truncated: bool
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:24])
     created: int = field(default_factory=lambda: int(time.time()))
 

@@ -6,7 +6,7 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -82,14 +82,14 @@ class Handler(BaseHTTPRequestHandler):
     def _call_model(self, api: Api, path: str, headers: dict[str, str], body: Json) -> None:
         request = _parse_request(api, path, headers, body)
         answer = self._playback.answer(api, request, self._stall)
-        if isinstance(answer, HttpError):
-            self._refuse(api, answer.status, answer.message)
-        elif not request.stream:
-            self._send_json(200, api.whole(request, answer))
-        elif api.streams_as_array(parse_qs(self.path.partition("?")[2])):
-            self._send_json(200, list(api.events(request, answer)))
+        if isinstance(answer, HttpError) and answer.in_stream and request.stream:
+            self._send_events(api, api.error_events(answer), answer.headers)
+        elif isinstance(answer, HttpError):
+            self._send_json(answer.status, api.error(answer), answer.headers)
+        elif request.stream:
+            self._send_events(api, api.events(request, answer), {})
         else:
-            self._send_stream(api.frames(api.events(request, answer)))
+            self._send_json(200, api.whole(request, answer))
 
     def _stall(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -104,17 +104,22 @@ class Handler(BaseHTTPRequestHandler):
             return False
 
     def _refuse(self, api: Api, status: int, message: str) -> None:
-        self._send_json(status, api.error(status, message))
+        self._send_json(status, api.error(HttpError(status, message)))
 
-    def _send_json(self, status: int, document: object) -> None:
+    def _send_json(self, status: int, document: object, headers: Mapping[str, str] | None = None) -> None:
         data = json.dumps(document).encode()
-        self._send_head(status, {"Content-Type": "application/json", "Content-Length": str(len(data))})
+        self._send_head(
+            status, {"Content-Type": "application/json", "Content-Length": str(len(data)), **(headers or {})}
+        )
         if self.command != "HEAD":
             self.wfile.write(data)
 
-    def _send_stream(self, frames: Iterable[str]) -> None:
-        self._send_head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for data in map(str.encode, frames):
+    def _send_events(self, api: Api, events: Iterable[Json], headers: Mapping[str, str]) -> None:
+        if api.streams_as_array(parse_qs(self.path.partition("?")[2])):
+            self._send_json(200, list(events), headers)
+            return
+        self._send_head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked", **headers})
+        for data in map(str.encode, api.frames(events)):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from harness.contract.errors import HarnessError
-from harness.contract.script import CallTool, HttpError, Say, Shell, Stall, Step
+from harness.contract.script import CallTool, HttpError, Say, Shell, Stall, Step, are_headers
 from harness.scripted_model.apis.api import Api
 from harness.scripted_model.exchange import LedgerEntry, Reply, Request, Tokens, ToolCall, refusing_malformed
 from harness.scripted_model.schemas import example, with_nulls
@@ -63,7 +63,7 @@ class Playback:
         if isinstance(step, HttpError):
             return step
         call = _tool_call(api, request, step) if isinstance(step, CallTool) else None
-        return Reply(step.text, call, self._charge(api, request, side_call))
+        return Reply(step.text, call, self._charge(api, request, side_call), isinstance(step, Say) and step.truncated)
 
     def _lacks_expected_tools(self, request: Request) -> bool:
         return self._expects_tools and not request.tools
@@ -103,6 +103,10 @@ def _playable(step: Step, number: int) -> _Playable:
             problem = "only a rehearsal knows the agent's shell tool; name it with CallTool"
         case HttpError(status) if status not in range(400, 600):
             problem = "the status must be from 400 to 599"
+        case HttpError(headers=headers) if not are_headers(headers):
+            problem = "each header must be a name and a line of ASCII text"
+        case HttpError(details=details) if not _is_json(dict(details)):
+            problem = "the details must be JSON values"
         case Stall(seconds) if not seconds >= 0:
             problem = "the seconds must be 0 or more"
         case CallTool(_, arguments) if not _is_json(dict(arguments)):

@@ -8,6 +8,7 @@ import pytest
 
 from harness import HarnessError, RunFailed, RunSpec, SubprocOutcome, parse_output, run
 from harness.process import launch
+from harness.runner.verdict import outside_signal
 from tests.support.agents import FINISH, MODEL, START, message, result, say
 
 
@@ -33,7 +34,11 @@ def test_model_asked_for_outranks_the_one_seen(stub):
     [
         ([START], "incomplete", False),
         ([START, FINISH, "exit 3"], "agent", False),
-        ([START, FINISH, "kill -KILL $$"], "agent", False),
+        ([START, FINISH, "kill -ALRM $$"], "agent", False),
+        ([START, FINISH, "kill -KILL $$"], "incomplete", True),
+        ([START, "exit 143"], "incomplete", True),
+        ([START, "echo 'Error: ENOSPC: no space left on device, write' >&2", "exit 1"], "incomplete", True),
+        ([START, say(result("no", is_error=True, api_error_status=401)), "exit 143"], "auth", False),
         (["echo 'Error: 401 Unauthorized' >&2", "exit 1"], "auth", False),
         ([START, say(result("no", is_error=True, api_error_status=429))], "rate-limit", True),
         ([START, say(result("no", is_error=True, api_error_status=529)), "exit 1"], "provider", True),
@@ -46,6 +51,20 @@ def test_failures(commands, kind, retryable, stub):
     assert (outcome.ok, outcome.failure.kind, outcome.failure.retryable) == (False, kind, retryable)
     with pytest.raises(RunFailed, match=kind):
         outcome.raise_for_status()
+
+
+@pytest.mark.parametrize(
+    ("ending", "name"),
+    [
+        ({"exit_code": -15, "termination": "signaled", "signal": "SIGTERM"}, "SIGTERM"),
+        ({"exit_code": 137}, "SIGKILL"),
+        ({"exit_code": 139}, None),
+        ({"exit_code": -11, "termination": "signaled", "signal": "SIGSEGV"}, None),
+        ({"exit_code": -1, "termination": "timed-out", "signal": "SIGTERM"}, None),
+    ],
+)
+def test_outside_signal(ending, name):
+    assert outside_signal(SubprocOutcome(**ending)) == name
 
 
 def test_unknown_usage_is_none(stub):

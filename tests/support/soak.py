@@ -29,7 +29,7 @@ esac
 """
 FAILURE_OF_ENDING = {
     "exit": None,
-    "signal": "agent",
+    "signal": "incomplete",
     "timeout": "timeout",
     "cancel": "cancelled",
     "callback": "callback",

@@ -107,6 +107,7 @@ export interface Price {
 export type ScriptStep =
   | {
     say: string;
+    truncated?: boolean;
   }
   | {
     shell: string;
@@ -119,6 +120,10 @@ export type ScriptStep =
   | {
     error: number;
     message?: string;
+    code?: string | null;
+    headers?: Record<string, string>;
+    details?: Record<string, unknown>;
+    inStream?: boolean;
   }
   | {
     stall: number;
@@ -167,6 +172,7 @@ export interface Failure {
   kind: "auth" | "rate-limit" | "provider" | "permission" | "limit" | "budget" | "timeout" | "cancelled" | "launch" | "invalid-output" | "incomplete" | "callback" | "agent";
   message: string;
   retryable: boolean;
+  retryAfterSeconds: number | null;
 }
 
 export interface Spend {
@@ -275,6 +281,7 @@ export type Event =
     kind: "warning";
     type: string | null;
     text: string | null;
+    failure: Failure | null;
     raw: Record<string, unknown> | null;
   }
   | {
@@ -377,7 +384,7 @@ export type ErrorCode =
   | "program-failed"
 
 /** The fields that hold the user's or the CLI's own data, in which no key is ever converted. */
-export const VERBATIM: ReadonlySet<string> = new Set(["arguments", "data", "env", "extra_env", "features", "input", "output_schema", "raw"]);
+export const VERBATIM: ReadonlySet<string> = new Set(["arguments", "data", "details", "env", "extra_env", "features", "headers", "input", "output_schema", "raw"]);
 
 /** The fields whose keys are names, such as a model's, and whose values are ours. */
 export const KEYED_BY_NAME: ReadonlySet<string> = new Set(["by_model", "prices"]);

@@ -133,6 +133,6 @@ class Call<Result extends contract.SubprocOutcome> {
 
 function failedByCallback<Result extends contract.SubprocOutcome>(result: Result, callbackError: string): Result {
   if (result.timedOut || result.termination === "over-limit") return { ...result, callbackError }; // That came first.
-  const failure: contract.Failure = { kind: "callback", message: callbackError, retryable: false };
+  const failure: contract.Failure = { kind: "callback", message: callbackError, retryable: false, retryAfterSeconds: null };
   return { ...result, ...("ok" in result && { ok: false, failure }), termination: "callback-error", callbackError };
 }

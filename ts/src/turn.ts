@@ -60,7 +60,7 @@ export class ActiveTurn implements Turn {
   /** Have the turn interrupted. The first reason is the one reported. */
   stop(status: TurnResult["status"], kind: Failure["kind"], message: string): void {
     if (this.#verdict || this.#isOver) return;
-    this.#verdict = { ok: false, status, failure: { kind, message, retryable: false } };
+    this.#verdict = { ok: false, status, failure: { kind, message, retryable: false, retryAfterSeconds: null } };
     this.#controls.interrupt();
   }
 

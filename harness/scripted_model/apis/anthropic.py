@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from harness.contract.script import HttpError
 from harness.scripted_model.apis.api import LISTED_MODEL, Api
 from harness.scripted_model.exchange import Json, Reply, Request, Tokens, deltas
 
@@ -43,7 +44,7 @@ class Anthropic(Api):
             "role": "assistant",
             "model": request.model,
             "content": [block for block, _, _ in _blocks(reply)],
-            "stop_reason": "tool_use" if reply.call else "end_turn",
+            "stop_reason": "tool_use" if reply.call else "max_tokens" if reply.truncated else "end_turn",
             "stop_sequence": None,
             "usage": _opening_usage(reply.tokens) | _closing_usage(reply.tokens),
         }
@@ -65,9 +66,10 @@ class Anthropic(Api):
         }
         yield {"type": "message_stop"}
 
-    def error(self, status: int, message: str) -> Json:
-        kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
-        return {"type": "error", "error": {"type": kind, "message": message}}
+    def error(self, error: HttpError) -> Json:
+        general = "api_error" if error.status >= 500 else "invalid_request_error"
+        kind = error.code or _ERROR_TYPES.get(error.status, general)
+        return {"type": "error", "error": {"type": kind, "message": error.message, **error.details}}
 
     def model_card(self, name: str) -> Json:
         return {

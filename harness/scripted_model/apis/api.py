@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
+from harness.contract.script import HttpError
 from harness.scripted_model.exchange import ApiName, Json, Reply, Request
 
 LISTED_MODEL = "scripted"
@@ -37,6 +38,10 @@ class Api(ABC):
             name = f"event: {event['type']}\n" if "type" in event else ""
             yield f"{name}data: {json.dumps(event)}\n\n"
 
+    def error_events(self, error: HttpError) -> Iterator[Json]:
+        """A stream that fails."""
+        yield self.error(error)
+
     def token_count(self, tokens: int) -> Json:
         return {"input_tokens": tokens}
 
@@ -57,7 +62,7 @@ class Api(ABC):
         """The reply as a stream."""
 
     @abstractmethod
-    def error(self, status: int, message: str) -> Json: ...
+    def error(self, error: HttpError) -> Json: ...
 
     @abstractmethod
     def model_card(self, name: str) -> Json: ...

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from harness.contract.script import HttpError
 from harness.scripted_model.apis.api import LISTED_MODEL, Api
 from harness.scripted_model.exchange import Json, Reply, Request, Tokens, deltas
 
@@ -59,9 +60,10 @@ class Gemini(Api):
         for number, part in enumerate(parts, 1):
             yield _response(request, reply, [part], is_last=number == len(parts))
 
-    def error(self, status: int, message: str) -> Json:
-        name = _ERROR_STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
-        return {"error": {"code": status, "message": message, "status": name}}
+    def error(self, error: HttpError) -> Json:
+        general = "INTERNAL" if error.status >= 500 else "INVALID_ARGUMENT"
+        name = error.code or _ERROR_STATUSES.get(error.status, general)
+        return {"error": {"code": error.status, "message": error.message, "status": name, **error.details}}
 
     def model_card(self, name: str) -> Json:
         return {
@@ -94,7 +96,7 @@ def _response(request: Request, reply: Reply, parts: list[Json], *, is_last: boo
     candidate: Json = {"content": {"role": "model", "parts": parts}, "index": 0}
     usage = {"promptTokenCount": reply.tokens.input, "totalTokenCount": reply.tokens.input}
     if is_last:
-        candidate["finishReason"] = "STOP"
+        candidate["finishReason"] = "MAX_TOKENS" if reply.truncated else "STOP"
         usage = _usage(reply.tokens)
     return {
         "candidates": [candidate],

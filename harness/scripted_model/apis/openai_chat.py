@@ -71,7 +71,7 @@ def _choice(content: Json, finish_reason: str | None) -> Json:
 
 
 def _finish_reason(reply: Reply) -> str:
-    return "tool_calls" if reply.call else "stop"
+    return "tool_calls" if reply.call else "length" if reply.truncated else "stop"
 
 
 def _tool_call(reply: Reply, name: str, arguments: str) -> Json:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from harness.contract.script import HttpError
 from harness.scripted_model.apis.openai import OpenAI
 from harness.scripted_model.exchange import Json, Reply, Request, Tokens, ToolCall, deltas
 
@@ -62,9 +63,9 @@ class OpenAIResponses(OpenAI):
             "id": f"resp_{reply.id}",
             "object": "response",
             "created_at": reply.created,
-            "status": "completed",
+            "status": "incomplete" if reply.truncated else "completed",
             "error": None,
-            "incomplete_details": None,
+            "incomplete_details": {"reason": "max_output_tokens"} if reply.truncated else None,
             "model": request.model,
             "output": output,
             "usage": _usage(reply.tokens),
@@ -73,6 +74,12 @@ class OpenAIResponses(OpenAI):
     def events(self, request: Request, reply: Reply) -> Iterator[Json]:
         for number, event in enumerate(_response_events(self.whole(request, reply))):
             yield event | {"sequence_number": number}
+
+    def error_events(self, error: HttpError) -> Iterator[Json]:
+        response = {"id": "resp_failed", "object": "response", "status": "in_progress", "output": []}
+        yield {"type": "response.created", "response": response, "sequence_number": 0}
+        failed = response | {"status": "failed"} | self.error(error)
+        yield {"type": "response.failed", "response": failed, "sequence_number": 1}
 
 
 def _offered(body: Json) -> dict[str, Json]:
@@ -118,7 +125,7 @@ def _response_events(response: Json) -> Iterator[Json]:
         for event in _message_events(item) if item["type"] == "message" else _call_events(item):
             yield event | {"output_index": index}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": "response.completed", "response": response}
+    yield {"type": f"response.{response['status']}", "response": response}
 
 
 def _message_events(item: Json) -> Iterator[Json]:

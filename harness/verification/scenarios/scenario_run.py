@@ -53,7 +53,7 @@ def run_with_events(spec: RunSpec) -> tuple[RunResult, list[Event]]:
 
     def listen(event: Event) -> None:
         events.append(event)
-        if event.kind == "warning" and (event.text or "").startswith("retrying after auth"):
+        if event.kind == "warning" and event.failure and event.failure.kind != "limit":
             run.stop("wall", "it ran out of time")
 
     run = Run(spec, [listen])

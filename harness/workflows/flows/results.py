@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from harness.contract.data import plain_fields
@@ -91,7 +91,7 @@ def blame(step: StepResult) -> Failure:
     """A step's failure as the workflow's."""
     assert step.failure is not None
     message = f"step {label(step.key, step.name)}: {step.failure.message}"
-    return Failure(step.failure.kind, message, step.failure.retryable)
+    return replace(step.failure, message=message)
 
 
 def label(key: str, name: str) -> str:

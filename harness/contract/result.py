@@ -40,6 +40,9 @@ class SubprocOutcome:
     """Why it could not be started."""
     callback_error: str | None = None
     """The first exception from one of the caller's callbacks, which ended it."""
+    interruption: str | None = None
+    """Why this outcome is the doing of the machine or its operator, and so says nothing about the command: its keeper
+    was killed or signalled, as in a shutdown, or there were no processes, memory, descriptors or disk to start it."""
     duration_seconds: float = 0.0
     cpu_seconds: float | None = None
     """Of the whole tree."""

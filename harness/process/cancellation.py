@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -19,13 +20,19 @@ class CancelPoller:
 
     @contextmanager
     def watching(self, event: threading.Event, on_set: Callable[[], None]) -> Iterator[None]:
-        """Call `on_set` once, from the poller's thread, if `event` is set before the block ends."""
+        """Call `on_set` once, from the poller's thread, if `event` is set before the block ends.
+
+        Raises OSError if that thread cannot be started.
+        """
         key = object()
         with self._lock:
             if not self._watched:
                 self._stop = threading.Event()
                 self._thread = threading.Thread(target=self._poll, args=[self._stop], name="harness", daemon=True)
-                self._thread.start()
+                try:
+                    self._thread.start()
+                except RuntimeError as error:
+                    raise OSError(errno.EAGAIN, str(error)) from None
             self._watched[key] = event, on_set
         try:
             yield

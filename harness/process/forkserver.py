@@ -15,7 +15,7 @@ from harness.contract.checks import invalid
 from harness.process.folders import state_folder, temporary_folder
 from harness.process.inheritance import inherited_state
 from harness.process.keeper.settings import KeeperSettings
-from harness.process.keeper.wire import MARK_VARIABLE, Channel, as_socket
+from harness.process.keeper.wire import MARK_VARIABLE, Channel, as_socket, hand_over
 
 CONTAINMENT_VARIABLE = "HARNESS_CONTAINMENT"
 
@@ -59,15 +59,22 @@ class ForkServer:
         ours, theirs = _socket_pair()
         try:
             with theirs, self._lock:
-                try:
-                    _request(self.warm_up(settings), mark, [theirs.fileno(), *pipes])
-                except ConnectionError:  # It was killed.
-                    self._retire()
-                    _request(self.warm_up(settings), mark, [theirs.fileno(), *pipes])
+                if not any(self._request(settings, mark, [theirs.fileno(), *pipes]) for _ in range(2)):
+                    raise ConnectionError("the fork server died before it could start a keeper process")
         except BaseException:
             ours.close()
             raise
         return Channel(ours)
+
+    def _request(self, settings: KeeperSettings, mark: str, fds: list[int]) -> bool:
+        """Whether the server took it. If not, or if we were interrupted and its answer is unread, it is retired."""
+        is_taken = False
+        try:
+            is_taken = hand_over(self.warm_up(settings), mark.encode(), fds)
+        finally:
+            if not is_taken:
+                self._retire()
+        return is_taken
 
     def _start(self, settings: KeeperSettings) -> socket.socket:
         ours, theirs = _socket_pair()
@@ -120,11 +127,6 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     ours.setblocking(True)  # Whatever default timeout the program has set.
     theirs.setblocking(True)
     return ours, theirs
-
-
-def _request(requests: socket.socket, mark: str, fds: list[int]) -> None:
-    rights = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)
-    requests.sendmsg([mark.encode()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], socket.MSG_NOSIGNAL)
 
 
 def _is_running(child: int) -> bool:

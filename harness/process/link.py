@@ -22,7 +22,7 @@ _READ_BYTES = 1 << 16
 
 
 class KeeperLink:
-    """Nothing here waits, except to send the request: wait on `selector`, then call `read`."""
+    """Nothing here waits, except for the fork server to take the request: wait on `selector`, then call `read`."""
 
     selector: selectors.BaseSelector
     _channel: Channel
@@ -32,7 +32,7 @@ class KeeperLink:
         self.is_connected = False
         self.leased_files: list[str] = []
         self.lease_token = ""
-        self.door = ""
+        self.control_name = ""
         self.refusal: str | None = None
         self.report: Report | None = None
         """Set once the tree is empty and the lease restored."""
@@ -47,7 +47,7 @@ class KeeperLink:
     def connect(self, launch: Launch) -> None:
         """Get a keeper and send it `launch`. After an OSError, `close` frees whatever was opened."""
         request = launch.start_request(self._mark)
-        self.door = request["control_name"]
+        self.control_name = request["control_name"]
         self.selector = self._resources.enter_context(selectors.DefaultSelector())
         with ExitStack() as handed_over:
             pipes = [1, 2] if launch.in_foreground else [self._open_pipe(stream, handed_over) for stream in STREAMS]
@@ -58,8 +58,10 @@ class KeeperLink:
             self._channel = FORK_SERVER.new_keeper(self._settings, self._mark, pipes)
         self._resources.callback(self._channel.hang_up)
         self.selector.register(self._channel, selectors.EVENT_READ)
-        self.is_connected = True
-        self._channel.send("start", request)
+        try:
+            self._channel.send("start", request)
+        finally:
+            self.is_connected = True  # Only now may another thread send.
 
     def send(self, *message: object) -> None:
         """Does nothing if there is no keeper, or no longer one."""

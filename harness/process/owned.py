@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import errno
 import os
 import signal
 import time
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome, Termination
 from harness.process.cancellation import CANCEL_POLLER
-from harness.process.keeper.wire import ACTIVITY_INTERVAL_SECONDS
+from harness.process.keeper.wire import ACTIVITY_INTERVAL_SECONDS, failure_to_launch
 from harness.process.launch import Launch
 from harness.process.link import STREAMS, Chunk, KeeperLink
 from harness.process.steps import Await, Steps, Wait
@@ -66,14 +65,14 @@ class OwnedProcess:
         if link.report is not None:
             return
         try:
+            if cancel is not None:
+                self._cancellation.enter_context(CANCEL_POLLER.watching(cancel, lambda: link.send("stop", *_CANCELLED)))
             link.connect(self._launch)
         except OSError as error:
-            advice = " Raise the limit with `ulimit -n`, or start fewer runs at once."
-            is_exhausted = error.errno in (errno.EMFILE, errno.ENFILE, errno.ETOOMANYREFS)
-            link.report = {"launch_error": f"{error}.{advice}" if is_exhausted else str(error)}
+            link.report = failure_to_launch(error)
             return
-        if cancel is not None:
-            self._cancellation.enter_context(CANCEL_POLLER.watching(cancel, lambda: self.stop(*_CANCELLED)))
+        if cancel is not None and cancel.is_set():  # The poller may have had no keeper to tell yet.
+            self.stop(*_CANCELLED)
         while not link.has_started and link.report is None:
             yield Wait(link.selector)
             self._early_chunks += link.read()
@@ -147,11 +146,13 @@ class OwnedProcess:
 
     @property
     def stop_explanation(self) -> str | None:
-        """Why harness ended the tree, if it did."""
-        if self.link.is_lost:
-            return _KEEPER_LOST
+        """Why the tree was ended, if harness or an interruption did it."""
         stop = self._report.get("stop")
-        return stop[1] if stop else None
+        return stop[1] if stop else self._interruption
+
+    @property
+    def _interruption(self) -> str | None:
+        return _KEEPER_LOST if self.link.is_lost else self._report.get("interruption")
 
     def outcome(self) -> SubprocOutcome:
         """How the tree ended. Call it only once `is_running` is false."""
@@ -160,6 +161,7 @@ class OwnedProcess:
         return SubprocOutcome(
             **self._ending(),
             callback_error=self.callback_error,
+            interruption=self._interruption,
             duration_seconds=round(report.get("duration_seconds", 0.0), 6),
             cpu_seconds=report.get("cpu_seconds"),
             peak_rss_bytes=report.get("peak_rss_bytes"),

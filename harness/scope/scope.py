@@ -152,7 +152,7 @@ class Scope:
             self._holders.pop().link.close()
         command, leased = located(command), next(map(Path, link.leased_files), None)
         env = {**command.env, LEASE_VARIABLE: link.lease_token}
-        return link.door, replace(command, env=env, instructions_file=leased)
+        return link.control_name, replace(command, env=env, instructions_file=leased)
 
     def emit(self, event: Event) -> None:
         if self.record:

@@ -137,7 +137,7 @@ def test_exhausted_descriptors_give_a_clear_outcome_and_leak_none(caller):
         except OSError:
             pass
         while (outcome := sh("true")).launch_error:
-            errors.append(outcome.launch_error)
+            errors.append(outcome.interruption)
             os.close(held.pop())
         for fd in held:
             os.close(fd)

@@ -139,6 +139,7 @@ export interface RunResult {
   timeoutKind: "wall" | "inactivity" | null;
   launchError: string | null;
   callbackError: string | null;
+  interruption: string | null;
   durationSeconds: number;
   cpuSeconds: number | null;
   peakRssBytes: number | null;
@@ -319,6 +320,7 @@ export interface SubprocOutcome {
   timeoutKind: "wall" | "inactivity" | null;
   launchError: string | null;
   callbackError: string | null;
+  interruption: string | null;
   durationSeconds: number;
   cpuSeconds: number | null;
   peakRssBytes: number | null;

@@ -7,7 +7,7 @@ It has one thread and sleeps in one place, `_wait_for_events`. It goes through t
     watching    until the command's first process exits, or there is a reason to stop: a limit, a message, a signal
                 to the keeper, or the death of the caller. The first reason is the one reported.
     ending      the graceful signal to whatever is left; after the grace, SIGKILL until the tree is empty
-    reporting   restore the lease, and send the `Report`
+    reporting   restore the lease, and send the `Report`; it names a signal to the keeper as an interruption
     releasing   wait until the caller has read what it needs from the private folder, and remove that
 
 Nothing is undone before the tree is empty, and no stage needs the caller to be alive. A keeper with no command only
@@ -31,8 +31,8 @@ from .locks import Lock
 from .settings import KeeperSettings
 from .spawn import Input, spawn
 from .tree import Tree
-from .waiting import Host, Waiter
-from .wire import CONTROL_VERSION, LEASE_VARIABLE, Channel
+from .waiting import STOP_SIGNALS, Host, Waiter
+from .wire import CONTROL_VERSION, LEASE_VARIABLE, Channel, failure_to_launch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +40,10 @@ if TYPE_CHECKING:
 
 # A run that is over sooner than anyone could ask about it pays nothing for a control socket.
 _UNLISTED_SECONDS = 0.03
+# A shutdown signals every process in no set order, so our own signal may come after the command has died of its.
+# This is how long we wait for it after a death that looks like one, and after any other failure.
+_SHUTDOWN_SPREAD_SECONDS = 0.5
+_SHORT_SHUTDOWN_SPREAD_SECONDS = 0.025
 
 
 class Keeper:
@@ -73,7 +77,7 @@ class Keeper:
         try:
             self._supervise(self._request)
         except lease.LeaseConflict as conflict:
-            self._channel.send("refused", _with_notes(conflict))
+            self._channel.send("refused", "\n".join([str(conflict), *getattr(conflict, "__notes__", ())]))
             return
         if self._lease is not None:
             self._report["conflicts"] = self._lease.release()
@@ -81,6 +85,9 @@ class Keeper:
             self._waiter.forget(self._control.fd)
             self._control.close()
             self._control = None
+        has_met_limit = self._stop is not None and self._stop[0] != "cancelled"
+        if self._waiter.stop_signal is not None and not has_met_limit:
+            self._report["interruption"] = _signalled(self._waiter.stop_signal)
         for channel in (self._channel, *self._clients):
             channel.send("ended", self._report)
         self._release_scratch()
@@ -113,12 +120,13 @@ class Keeper:
             if self._outlives_caller:
                 self._open_control_socket(request)
         except OSError as error:
-            self._report["launch_error"] = _with_notes(error)
+            self._report.update(failure_to_launch(error))
             return
         self._channel.send("started", *((self._lease.paths, self._lease.token) if self._lease else ([], "")))
         self._watch(request)
         self._end_tree(request)
         self._record_usage(monotonic() - self._began)
+        self._wait_for_shutdown_signal()
 
     def _prepare_files(self, request: StartRequest) -> None:
         if request["projections"] is not None:
@@ -181,6 +189,15 @@ class Keeper:
             tree.ask_to_end(request["graceful_signal"])
             self._wait_for_events(min(grace_ends - monotonic(), tree.poll_seconds / 10))
 
+    def _wait_for_shutdown_signal(self) -> None:
+        if not self._tree.leader_status:
+            return
+        code = os.waitstatus_to_exitcode(self._tree.leader_status)
+        looks_signalled = STOP_SIGNALS & {-code, code - 128}  # The second is how shells and most CLIs pass it on.
+        give_up = monotonic() + (_SHUTDOWN_SPREAD_SECONDS if looks_signalled else _SHORT_SHUTDOWN_SPREAD_SECONDS)
+        while self._stop is None and monotonic() < give_up:
+            self._wait_for_events(give_up - monotonic())
+
     def _record_usage(self, duration: float) -> None:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         self._report["duration_seconds"] = duration
@@ -204,9 +221,12 @@ class Keeper:
         if self._waiter.stop_signal is not None:
             # From an outer harness, say, whose own grace is running: be done before it turns to SIGKILL.
             self._skips_grace = True
-            self._abandon(f"its keeper received {self._waiter.stop_signal.name}")
+            # A private folder stays, though. A caller that has been signalled too may still be using it.
+            self._stop = self._stop or ("cancelled", _signalled(self._waiter.stop_signal))
+            self._is_abandoned |= self._outlives_caller
         if self._waiter.host_is_dead or not (self._channel.is_open or self._outlives_caller):
-            self._abandon("its caller has gone")
+            self._is_abandoned = True
+            self._stop = self._stop or ("cancelled", "its caller has gone")
 
     def _read_messages(self, channel: Channel) -> None:
         for message in channel.receive():
@@ -246,11 +266,6 @@ class Keeper:
                 self._is_released = True
                 self._stop = self._stop or ("cancelled", "its caller stopped waiting")
 
-    def _abandon(self, why: str) -> None:
-        """Finish without being released."""
-        self._is_abandoned = True
-        self._stop = self._stop or ("cancelled", why)
 
-
-def _with_notes(error: Exception) -> str:
-    return "\n".join([str(error), *getattr(error, "__notes__", ())])
+def _signalled(number: signal.Signals) -> str:
+    return f"its keeper received {number.name}"

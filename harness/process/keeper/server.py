@@ -6,7 +6,8 @@ run would cost ten times as much. Even a fork costs milliseconds, so each keeper
 The server is a loop over two kinds of event:
 
     a request       The caller has sent a run's mark and descriptors. They are passed to the spare keeper, and a new
-                    spare is forked. From then on the caller and the keeper talk directly.
+                    spare is forked. From then on the caller and the keeper talk directly. Each of the two handovers
+                    is acknowledged, so that its sender can try another process if this one has just died.
     a child's end   A keeper that exits with 0 has cleaned up. For any other, the server kills what is left of its
                     tree, restores its lease, and only then tells the caller that the keeper was lost.
 
@@ -16,21 +17,24 @@ last keeper has.
 
 from __future__ import annotations
 
+import errno
 import gc
 import math
 import os
 import signal
 import socket
 from contextlib import suppress
+from functools import partial
 
 from .adopted import AdoptedTree, become_subreaper
 from .keeper import Keeper
 from .settings import KeeperSettings
 from .tree import Tree
 from .waiting import HANDLED_SIGNALS, Host, Waiter
-from .wire import MARK_BYTES, Channel, as_socket
+from .wire import MARK_BYTES, Channel, acknowledge, as_socket, failure_to_launch, hand_over
 
 _MOST_DESCRIPTORS_PER_RUN = 8
+_MOST_KEEPERS_PER_RUN = 3
 
 
 def main(caller_pid: str, *settings: str) -> None:
@@ -75,23 +79,35 @@ class Server:
 
     def _accept(self, requests: socket.socket) -> bool:
         """Give the next request to a keeper. False if the caller has closed the socket instead."""
-        mark, fds, _, _ = socket.recv_fds(requests, MARK_BYTES, _MOST_DESCRIPTORS_PER_RUN)
+        try:
+            mark, fds, flags, _ = socket.recv_fds(requests, MARK_BYTES, _MOST_DESCRIPTORS_PER_RUN)
+        except ConnectionError:  # It died with our last acknowledgement unread.
+            return False
+        acknowledge(requests)
         if not fds:
             return bool(mark)
         channel = Channel(as_socket(fds[0]))
         try:
-            (pid, handover), self._spare = self._spare or self._fork(), None
-            with handover:
-                socket.send_fds(handover, [mark], fds)
-            self._keepers[pid] = channel, mark.decode()
+            if flags & socket.MSG_CTRUNC:  # The kernel has dropped those that we had no room for.
+                raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+            self._keepers[self._assign(mark, fds)] = channel, mark.decode()
         except OSError as error:
-            channel.send("ended", {"launch_error": f"cannot start a keeper process: {error}"})
+            channel.send("ended", failure_to_launch(error))
             channel.hang_up()
         for pipe in fds[1:]:
             os.close(pipe)
         with suppress(OSError):  # The next request meets the same fault, and reports it.
             self._spare = self._fork()
         return True
+
+    def _assign(self, mark: bytes, fds: list[int]) -> int:
+        """The pid of the keeper that has taken the run. One that dies before it acknowledges has done nothing."""
+        for _ in range(_MOST_KEEPERS_PER_RUN):
+            (pid, handover), self._spare = self._spare or self._fork(), None
+            with handover:
+                if hand_over(handover, mark, fds, if_slow=partial(os.kill, pid, signal.SIGCONT)):
+                    return pid
+        raise ConnectionError("every keeper process died before it could start the command")
 
     def _fork(self) -> tuple[int, socket.socket]:
         ours, theirs = socket.socketpair()
@@ -151,11 +167,13 @@ def _await_run(handover: socket.socket, waiter: Waiter) -> tuple[str, list[int]]
     """Its mark and its descriptors. There are none if the server has retired, or we are told to stop."""
     with handover:
         waiter.watch(handover.fileno())
-        while handover.fileno() not in waiter.wait(math.inf):
-            if waiter.stop_signal is not None:
-                return "", []
+        while waiter.stop_signal is None and handover.fileno() not in waiter.wait(math.inf):
+            continue
+        if waiter.stop_signal is not None:
+            return "", []
         waiter.forget(handover.fileno())
         mark, fds, _, _ = socket.recv_fds(handover, MARK_BYTES, _MOST_DESCRIPTORS_PER_RUN)
+        acknowledge(handover)
     for fd in fds:
         os.set_inheritable(fd, False)
     return mark.decode(), fds

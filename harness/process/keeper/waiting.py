@@ -43,10 +43,14 @@ class Waiter:
         os.set_blocking(wakeups_in, False)
         signal.set_wakeup_fd(wakeups_in, warn_on_full_buffer=False)
         for number in HANDLED_SIGNALS:
-            signal.signal(number, lambda *_: None)
+            signal.signal(number, self._on_signal)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self.watch(self._wakeups)
         self._serve(host)
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        if number in STOP_SIGNALS and self.stop_signal is None:
+            self.stop_signal = signal.Signals(number)
 
     def change_host(self, host: Host) -> None:
         if self.host.pidfd is not None and not self.host_is_dead:
@@ -69,8 +73,8 @@ class Waiter:
         must_poll = self.host.pidfd is None and not self.host_is_dead
         longest = _HOST_POLL_SECONDS if must_poll else _LONGEST_SLEEP_SECONDS
         ready = {fd for fd, _ in self._poll.poll(max(0, min(seconds, longest)) * 1000)}
-        if self._wakeups in ready and (stops := STOP_SIGNALS.intersection(os.read(self._wakeups, 4096))):
-            self.stop_signal = signal.Signals(min(stops))
+        if self._wakeups in ready:
+            os.read(self._wakeups, 4096)
         if not self.host_is_dead and self.host.has_died(ready):
             self.host_is_dead = True
             if self.host.pidfd is not None:

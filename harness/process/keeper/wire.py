@@ -16,11 +16,14 @@ and receives "ended". It may be another version of harness, so a change to those
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import marshal
+import select
 import socket
 import sys
 import termios
+from collections.abc import Callable
 from contextlib import suppress
 
 TYPE_CHECKING = False
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
 
     class Report(TypedDict, total=False):
         launch_error: str
+        interruption: str
         wait_status: int
         stop: tuple[StopReason, str]
         duration_seconds: float
@@ -87,11 +91,50 @@ ACTIVITY_INTERVAL_SECONDS = 0.05
 """A caller says "active" at most this often."""
 
 _HEADER_BYTES = 4
+_SLOW_MILLISECONDS = 100
+_NO_DESCRIPTORS = "Raise the limit with `ulimit -n`, or start fewer runs at once."
+_NO_SPACE = "Make room in TMPDIR, the state folder and the workdir."
+_ADVICE_ON_SHORTAGE = {
+    errno.EAGAIN: "No more processes can be started: see `ulimit -u`, or start fewer runs at once.",
+    errno.ENOMEM: "Free some memory, or start fewer runs at once.",
+    **dict.fromkeys([errno.EMFILE, errno.ENFILE, errno.ETOOMANYREFS], _NO_DESCRIPTORS),
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], _NO_SPACE),
+}
+
+
+def failure_to_launch(error: OSError) -> Report:
+    """The report of a command that `error` kept from starting. Shortages and dead helpers are not its fault."""
+    advice = _ADVICE_ON_SHORTAGE.get(error.errno or 0)
+    why = "\n".join([f"{error}. {advice}" if advice else str(error), *getattr(error, "__notes__", ())])
+    if advice or isinstance(error, ConnectionError):
+        return {"launch_error": why, "interruption": why}
+    return {"launch_error": why}
 
 
 def as_socket(fd: int) -> socket.socket:
     """One end of a pair. Unless told what kind it is, Python asks the kernel, which a sandbox may forbid."""
     return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fd)
+
+
+def hand_over(over: socket.socket, mark: bytes, fds: list[int], if_slow: Callable[[], object] = lambda: None) -> bool:
+    """Send a run's descriptors, and wait until the peer acknowledges them. False if it has died instead.
+
+    The sender must keep its own copies until then: macOS empties a socket that only an unread message refers to.
+    """
+    rights = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)
+    reply = select.poll()
+    reply.register(over, select.POLLIN)
+    with suppress(ConnectionError):
+        over.sendmsg([mark], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], socket.MSG_NOSIGNAL)
+        while not reply.poll(_SLOW_MILLISECONDS):
+            if_slow()
+        return bool(over.recv(1))
+    return False
+
+
+def acknowledge(over: socket.socket) -> None:
+    with suppress(ConnectionError):
+        over.sendmsg([b"."], (), socket.MSG_NOSIGNAL)
 
 
 def unread_bytes(pipe: int) -> int:

@@ -14,9 +14,7 @@ from typing import Any, Self
 
 from harness.contract.checks import invalid
 from harness.process.file_lock import close_locked, try_lock
-from harness.records.storage import json_line, open_private, write_all
-
-_BLOCK_BYTES = 1 << 16
+from harness.records.storage import cut_torn_line, json_line, open_private, write_all
 
 
 class Journal:
@@ -29,8 +27,7 @@ class Journal:
         try:
             if not try_lock(self._fd):
                 invalid(str(path.parent), busy)
-            self._size = _end_of_last_line(self._fd)
-            os.ftruncate(self._fd, self._size)
+            self._size = cut_torn_line(self._fd)
             _sync_folder(path.parent)
         except BaseException:
             os.close(self._fd)
@@ -76,13 +73,6 @@ def decode_entry(line: bytes, source: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         entry = None
     return entry if isinstance(entry, dict) else invalid(source, "is damaged: it is not a JSON object")
-
-
-def _end_of_last_line(fd: int) -> int:
-    for start in reversed(range(0, os.fstat(fd).st_size, _BLOCK_BYTES)):
-        if (position := os.pread(fd, _BLOCK_BYTES, start).rfind(b"\n")) >= 0:
-            return start + position + 1
-    return 0
 
 
 def _sync_folder(folder: Path) -> None:

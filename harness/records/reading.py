@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -24,6 +26,7 @@ from harness.records.storage import read_json
 State = Literal["running", "finished", "interrupted"]
 
 _FOLLOW_SECONDS = 0.1
+_START_OF_EVENT = re.compile(rb'\{"time":"[^"]{,40}","kind":"')
 
 
 @dataclass(frozen=True)
@@ -120,11 +123,22 @@ def stored_events(record: Record, *, follow: bool = False) -> Iterator[dict[str,
             may_grow = follow and is_locked(path)
             while (line := file.readline()).endswith(b"\n"):
                 number += 1
-                yield decode_entry(line, f"{path}, line {number}")
+                yield _decode_event(line, f"{path}, line {number}")
             if not may_grow:
                 return
             file.seek(-len(line), os.SEEK_CUR)
             time.sleep(_FOLLOW_SECONDS)
+
+
+def _decode_event(line: bytes, source: str) -> dict[str, Any]:
+    """In a stored record, a resumed run's first Event may follow a torn one on the same line. The torn one is lost."""
+    try:
+        return decode_entry(line, source)
+    except HarnessError:
+        for start in _START_OF_EVENT.finditer(line, 1):
+            with suppress(HarnessError):
+                return decode_entry(line[start.start() :], source)
+        raise
 
 
 def _record_folders(under: Path) -> list[Path]:

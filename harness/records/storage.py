@@ -10,6 +10,8 @@ from typing import Any
 
 from harness.contract.checks import invalid
 
+_BLOCK_BYTES = 1 << 16
+
 
 def open_private(path: Path, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
@@ -19,6 +21,23 @@ def write_all(fd: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(fd, rest) :]
+
+
+def cut_torn_line(fd: int) -> int:
+    """Cut off whatever follows the last line feed, and return the size that is left. Only for a file's one writer."""
+    size = 0
+    for start in reversed(range(0, os.fstat(fd).st_size, _BLOCK_BYTES)):
+        if (position := os.pread(fd, _BLOCK_BYTES, start).rfind(b"\n")) >= 0:
+            size = start + position + 1
+            break
+    os.ftruncate(fd, size)
+    return size
+
+
+def end_torn_line(fd: int) -> None:
+    """Make the next write begin a line, in a file whose bytes are another program's and so are not ours to cut."""
+    if (size := os.fstat(fd).st_size) and os.pread(fd, 1, size - 1) != b"\n":
+        write_all(fd, b"\n")
 
 
 def json_line(data: object) -> bytes:

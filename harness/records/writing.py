@@ -16,7 +16,15 @@ from harness.contract.events import Event
 from harness.contract.spec import Stream, StrPath
 from harness.process.file_lock import close_locked, try_lock
 from harness.records.layout import EVENTS, FORMAT_VERSION, INDEX, RESULT, STREAMS, records_folder
-from harness.records.storage import json_line, open_private, replace_json, timestamp, write_all
+from harness.records.storage import (
+    cut_torn_line,
+    end_torn_line,
+    json_line,
+    open_private,
+    replace_json,
+    timestamp,
+    write_all,
+)
 
 _OUTCOME_FIELDS = ("ok", "failure", "duration_seconds", "tokens_in", "tokens_out", "cost_usd", "rehearsal")
 
@@ -97,9 +105,12 @@ class RecordWriter:
     def _open_files(self) -> None:
         with ExitStack() as opened:
             for name in (EVENTS, *STREAMS.values()):
-                self._files[name] = open_private(self.folder / name, os.O_WRONLY | os.O_APPEND)
+                self._files[name] = open_private(self.folder / name, os.O_RDWR | os.O_APPEND)
                 opened.callback(close_locked if name == EVENTS else os.close, self._files[name])
             try_lock(self._files[EVENTS])
+            cut_torn_line(self._files[EVENTS])
+            for name in STREAMS.values():
+                end_torn_line(self._files[name])
             replace_json(self.folder / INDEX, self._index)  # After the files, since it makes the folder a record.
             (self.folder / RESULT).unlink(missing_ok=True)
             self._closing = opened.pop_all()

@@ -37,6 +37,19 @@ def test_a_record_reads_back_as_the_result_and_events_of_its_run(stub, records):
     assert list(record.events()) == events
 
 
+def test_an_event_that_was_appended_to_a_torn_one_is_read(stub, records):
+    record = open_record(run(stub.spec(*TALK, record=records)).run_id, records)
+    events, path = list(record.events()), record.folder / "events.jsonl"
+    first, second, *rest = path.read_bytes().splitlines(keepends=True)
+    for torn in (*(second[:size] for size in range(len(second))), b"\0" * 4096, second[:50] * 2):
+        path.write_bytes(b"".join([first, torn, second, *rest]))
+        assert list(record.events()) == events
+
+    path.write_bytes(b"".join([first, second[:50], b"\n", *rest]))
+    with pytest.raises(HarnessError, match="line 2: is damaged"):
+        list(record.events())
+
+
 def test_the_streams_are_kept_whole(stub, records):
     result = run(stub.spec(*TALK, record=records, max_output_bytes=3))
     assert (records / result.run_id / "stdout.log").stat().st_size == result.stdout_bytes > 3

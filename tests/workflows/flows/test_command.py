@@ -94,6 +94,24 @@ def test_a_script_needs_approval_and_fails_if_the_model_never_starts_it(project)
     assert "did not call Workflow" in project.run(native=True).failure.message
 
 
+def test_a_resume_after_a_torn_event_leaves_whole_lines(project):
+    project.steps(a="need:key")
+    run_id = project.run().run_id
+    folder = records_folder(None) / run_id
+    before = harness("events", run_id).stdout
+    for name in ("events.jsonl", "stdout.log"):
+        with open(folder / name, "a") as file:
+            file.write('{"time":"torn')
+    project.make("key")
+
+    assert project.run(resume=run_id).ok
+
+    after = harness("events", run_id)
+    assert after.status == 0 and after.stdout.startswith(before) and after.stdout != before
+    assert '"torn' not in (folder / "events.jsonl").read_text()
+    assert '{"time":"torn' in (folder / "stdout.log").read_text().splitlines()
+
+
 def test_a_run_stored_in_format_1_is_resumed(project):
     """It was killed in its third step. Its workdir is made this test's."""
     shutil.copytree(STORED / "agent", project.folder, dirs_exist_ok=True)

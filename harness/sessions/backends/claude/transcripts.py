@@ -8,6 +8,7 @@ from pathlib import Path
 import orjson
 
 from harness.parsers._fields import content_text, get_dict, text
+from harness.records.storage import end_torn_line
 from harness.sessions.backends._common import records_in
 from harness.sessions.result import Message
 
@@ -43,7 +44,8 @@ def messages_in(transcript: Path) -> list[Message]:
 
 def append_tag(transcript: Path, tag: str | None) -> None:
     record = {"type": "tag", "tag": tag or "", "sessionId": transcript.stem}
-    with transcript.open("ab") as file:
+    with transcript.open("a+b") as file:
+        end_torn_line(file.fileno())
         file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
 
 

@@ -10,9 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.batch.diffs import Baseline
 from harness.batch.plan import BatchSettings, Contender, Task
-from harness.batch.workdirs import copy_workdir
 from harness.budget.budget import Budget
 from harness.contract.data import plain
 from harness.contract.errors import HarnessError
@@ -23,6 +21,8 @@ from harness.process.steps import drive
 from harness.records.storage import open_private
 from harness.runner.running import Run
 from harness.scope.scope import Scope
+from harness.workspace.baseline import Baseline
+from harness.workspace.copying import copy_workdir
 
 SHELL = "/bin/sh"
 DIFF, SETUP_LOG, CHECK_LOG = "diff.patch", "setup.log", "check.log"

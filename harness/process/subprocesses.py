@@ -4,7 +4,7 @@ import inspect
 import os
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -64,7 +64,10 @@ def run_to_end(process: OwnedProcess) -> Steps[SubprocOutcome]:
     return process.outcome()
 
 
-def command_launch(argv: Sequence[StrPath], cwd: StrPath, options: SubprocessOptions) -> Launch:
+def command_launch(
+    argv: Sequence[StrPath], cwd: StrPath, options: SubprocessOptions, *, without: Collection[str] = ()
+) -> Launch:
+    """`without` names the variables that are not inherited."""
     check_keys(options, SubprocessOptions.__annotations__, "options")
     for name, value in {"argv": argv, "cwd": cwd, **options}.items():
         check_value(name, value, _ANNOTATIONS[name], secret=name == "extra_env")
@@ -76,7 +79,9 @@ def command_launch(argv: Sequence[StrPath], cwd: StrPath, options: SubprocessOpt
     additions = options.get("extra_env") or {}
     check_folder("cwd", folder)
     check_environment("extra_env", additions)
-    env = child_environment({"PWD": str(folder), **additions}, inherit=options.get("inherit_env", True))
+    env = child_environment(
+        {"PWD": str(folder), **additions}, inherit=options.get("inherit_env", True), without=without
+    )
     settings: dict[str, Any] = {name: passed_on[name] for name in passed_on.keys() - {"extra_env", "inherit_env"}}
     return Launch(argv=[os.fspath(argument) for argument in argv], cwd=folder, env=env, **settings)
 

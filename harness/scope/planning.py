@@ -25,6 +25,7 @@ from harness.process.environment import check_environment
 from harness.process.folders import scratch_folder
 from harness.scope.modes import EXTERNAL, INTERACTIVE, Mode
 from harness.scope.schema import AnswerSchema
+from harness.workspace.environment import variables_to_unset
 
 MAX_TEXT_CHARACTERS = 32 << 20
 REHEARSAL_VARIABLE = "HARNESS_REHEARSAL"
@@ -247,7 +248,7 @@ def _to_command(draft: Draft, adapter: Adapter, server: Server | None) -> Comman
         args=[*draft.args, *spec.extra_args, *draft.last_args],
         cwd=draft.workdir,
         env=env,
-        unset_env=tuple(marker for marker in adapter.session_markers if marker not in env),
+        unset_env=tuple(name for name in (*adapter.session_markers, *variables_to_unset()) if name not in env),
         stdin=draft.stdin,
         stdin_is_file=adapter.stdin_is_file,
         graceful_signal=adapter.graceful_signal,

@@ -41,6 +41,7 @@ from harness.process.subprocesses import SubprocessOptions, command_launch, run_
 from harness.scope.launching import located, make_launch
 from harness.scope.modes import Mode, check_mode
 from harness.scope.planning import Plan, requested_model
+from harness.workspace.environment import REPOSITORY_VARIABLES, git_ceiling
 
 if TYPE_CHECKING:
     from harness.records.writing import RecordWriter
@@ -128,7 +129,7 @@ class Scope:
         **options: Unpack[SubprocessOptions],
     ) -> Steps[SubprocOutcome]:
         """Run one of the user's own commands. Each of `file_variables` is set to a private file with that JSON."""
-        launch = command_launch(argv, cwd, options)
+        launch = command_launch(argv, cwd, options, without=REPOSITORY_VARIABLES)
         if file_variables:
             folder = scratch_folder(os.urandom(8).hex())
             files = {name: CommandFile(folder / f"{name}.json", text) for name, text in file_variables.items()}
@@ -200,7 +201,7 @@ class Scope:
 
     def _own(self, launch: Launch) -> OwnedProcess:
         """Every process of the job starts here, so this is where a launch gets its last change."""
-        return OwnedProcess(launch)
+        return OwnedProcess(replace(launch, env={**launch.env, **git_ceiling(launch.cwd, launch.env)}))
 
     def _hold(self, launch: Launch) -> Steps[OwnedProcess]:
         """Have a keeper with no command hold files. Raises `instruction-conflict` or `launch-failed`."""

@@ -1,30 +1,12 @@
 import os
-import subprocess
 
 import pytest
 
 from harness.batch.report import batch_report
 from harness.batch.running import run_batch
-from harness.batch.workdirs import copy_workdir
 from tests.batch.support import contender, kept, plan_of, results
 from tests.support.agents import FINISH
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
-    return subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
-
-
-def repository(folder):
-    folder.mkdir(exist_ok=True)
-    (folder / "file").write_text("old\n")
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        git(folder, *arguments)
-    return folder
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from tests.support.git import contents, git, repository
 
 
 def test_each_attempt_gets_a_copy_that_is_set_up_checked_and_removed(stub, workdir, out, tmp_path):
@@ -89,47 +71,3 @@ def test_the_diff_applies_and_sees_into_nested_repositories_but_not_what_is_igno
 
 def test_the_batchs_folder_is_not_copied_with_a_workdir_that_holds_it(stub, workdir):
     assert run_batch(plan_of(contender(stub, FINISH), workdir=workdir, check="! ls out"), workdir / "out").passed == 1
-
-
-def test_no_link_in_a_copy_writes_to_what_the_original_sees(tmp_path, workdir):
-    (shared := tmp_path / "shared").mkdir()
-    for file in (workdir / "file", shared / "data", tmp_path / "single"):
-        file.write_text("old")
-    links = {"absolute": workdir / "file", "round": "../work/file", "plain": "file", "dangling": workdir / "new"}
-    links |= {"outside": "../single", "folder": shared, "python": "/bin/sh"}
-    for name, target in links.items():
-        (workdir / name).symlink_to(target)
-    (shared / "back").symlink_to(workdir / "file")
-    os.mkfifo(workdir / "pipe")
-    before = contents(workdir) | contents(shared)
-    copy_workdir(workdir, copy := tmp_path / "copy", without=())
-    for name in ("absolute", "round", "plain", "dangling", "outside", "folder/data", "folder/back"):
-        with open(copy / name, "a") as file:
-            file.write("+")
-    assert contents(workdir) | contents(shared) == before
-    assert ((copy / "file").read_text(), (copy / "python").is_symlink()) == ("old++++", True)
-
-
-def test_a_link_to_a_folder_above_the_workdir_is_refused(tmp_path, workdir):
-    (workdir / "up").symlink_to("..")
-    with pytest.raises(OSError, match="a folder that contains it"):
-        copy_workdir(workdir, tmp_path / "copy", without=())
-
-
-@pytest.mark.parametrize("kind", ["worktree", "submodule", "configured"])
-def test_git_in_a_copy_leaves_the_original_repository_alone(tmp_path, kind):
-    (originals := tmp_path / "originals").mkdir()
-    main, original = repository(originals / "main"), originals / "main" / "part"
-    if kind == "worktree":
-        git(main, "worktree", "add", original)
-    elif kind == "submodule":
-        git(main, "submodule", "add", repository(originals / "library"), "part")
-    else:
-        git(repository(original), "config", "core.worktree", original)
-    before = contents(originals)
-    copy_workdir(original, copy := tmp_path / "copy", without=())
-    assert git(copy, "status", "--short") == ""
-    (copy / "file").write_text("new\n")
-    git(copy, "commit", "--all", "-m", "second")
-    assert git(copy, "log", "--format=%s").split() == ["second", "first"]
-    assert contents(originals) == before

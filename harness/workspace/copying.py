@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 import shutil
 import stat
-import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
-from harness.batch.diffs import git_environment
+from harness.workspace.git import Git
 
 _GIT_FILE_PREFIX = b"gitdir: "
 # What ties a repository to working trees that are somewhere else.
 _WORKTREE_TIES = ("worktrees", "commondir", "gitdir", "locked")
+_REF_STORAGE = ("HEAD", "refs", "reftable", "logs")
+# What a linked worktree uses of the main checkout's git folder, besides refs and `config`.
+_SHARED_DATA = ("objects", "shallow", "info", "hooks", "lfs", "rr-cache")
+_NO_SUCH_KEY = 5
 
 
 def copy_workdir(original: Path, copy: Path, *, without: Collection[Path]) -> None:
-    """`original` and the folders to leave out are real paths. Raises `OSError`."""
+    """`original` and the folders to leave out are real paths. Raises OSError as `Git` does."""
     _Copier(without).copy_tree(original, copy)
 
 
@@ -67,16 +70,46 @@ class _Copier:
 
     def _copy_repository(self, git_folder: Path, copy: Path) -> None:
         """A linked worktree or a submodule becomes a repository of its own."""
-        if (pointer := git_folder / "commondir").is_file():
-            shared = (git_folder / os.fsdecode(pointer.read_bytes().strip())).resolve()
-            self._copy_folder(shared, copy, skipping=(*_WORKTREE_TIES, "HEAD", "index", "config.worktree"))
-        self._copy_folder(git_folder, copy, skipping=_WORKTREE_TIES)
+        locks = [path.name for path in git_folder.glob("*.lock")]  # Such as that of a commit whose hook we are in.
+        if (git_folder / "commondir").is_file():
+            self._copy_shared_parts(Git(git_folder, {"GIT_DIR": git_folder}), copy)
+            self._copy_folder(git_folder, copy, skipping=(*_WORKTREE_TIES, *_REF_STORAGE, *locks))
+        else:
+            self._copy_folder(git_folder, copy, skipping=(*_WORKTREE_TIES, *locks))
         for config in (copy / "config", copy / "config.worktree"):
             settings = config.read_bytes().lower() if config.is_file() else b""
             for key, sign in (("core.worktree", b"worktree"), ("core.bare", b"bare = true")):
                 if sign in settings:
-                    unset = ["git", "config", "--file", str(config), "--unset-all", key]
-                    subprocess.run(unset, cwd="/", env=git_environment(), capture_output=True)
+                    Git(Path("/")).run("config", "--file", config, "--unset-all", key, tolerating=_NO_SUCH_KEY)
+
+    def _copy_shared_parts(self, original: Git, copy: Path) -> None:
+        """Git makes the repository and its refs, since only it can tell this worktree's from the main checkout's."""
+        object_format, _, common = original.run("rev-parse", "--show-object-format", "--git-common-dir").partition("\n")
+        shared = (original.folder / common).resolve()
+        is_reftable = (shared / "reftable").is_dir()
+        formats = {"GIT_DEFAULT_HASH": object_format, "GIT_DEFAULT_REF_FORMAT": "reftable" if is_reftable else "files"}
+        new = Git(copy.parent, {"GIT_DIR": copy, **formats})
+        new.run("init", "--template=")
+        for name in _SHARED_DATA:
+            if (shared / name).exists():
+                self._copy_entry(shared / name, copy / name)
+        (copy / "info" / "sparse-checkout").unlink(missing_ok=True)  # The main checkout's.
+        _copy_refs(original, new, is_reftable)
+        shutil.copy2((shared / "config").resolve(), copy / "config")  # Last, since it can name hooks.
+
+
+def _copy_refs(original: Git, new: Git, is_reftable: bool) -> None:
+    # With reftable, such refs as CHERRY_PICK_HEAD are in the table too, and not files beside it.
+    roots = ["--include-root-refs"] if is_reftable else []
+    listed = original.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *roots)
+    refs = {name: (value, target) for name, value, target in (line.split(" ") for line in listed.split("\n") if line)}
+    branch = original.run("symbolic-ref", "--quiet", "HEAD", tolerating=1)
+    refs["HEAD"] = ("", branch) if branch else (original.run("rev-parse", "HEAD"), "")
+    updates = (f"update {name}\0{value}\0" for name, (value, target) in refs.items() if not target)
+    new.feed("update-ref", "--no-deref", "--stdin", "-z", records=updates)
+    for name, (_, target) in refs.items():
+        if target:
+            new.run("symbolic-ref", name, target)
 
 
 def _git_folder(dot_git: Path) -> Path | None:

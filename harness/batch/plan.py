@@ -11,7 +11,7 @@ from harness.batch.task_files import read_task_file
 from harness.contract.checks import check_fields, check_keys, check_value, check_version, invalid, naming
 from harness.contract.script import Step
 from harness.contract.spec import RunSpec, StrPath
-from harness.documents.reading import read_document
+from harness.documents.reading import check_text, read_document
 from harness.scope.modes import check_mode
 from harness.scope.spec_data import DATA_FIELDS, spec_from_data
 
@@ -75,18 +75,18 @@ class BatchPlan:
 
 def load_plan(plan: StrPath | Mapping[str, Any], script: Sequence[Step] | None = None) -> BatchPlan:
     """From a file, or from the data that a file would hold. With a `script`, every run is a rehearsal of it."""
+    notes: list[str] = []
     if isinstance(plan, Mapping):
         source, folder, document = "plan", Path.cwd(), plan
     else:
         check_value("plan", plan, StrPath)
         source = os.path.expanduser(plan)
-        folder, document = Path(os.path.abspath(source)).parent, read_document(source)
+        folder, document = Path(os.path.abspath(source)).parent, read_document(source, notes.append)
     if isinstance(document, Mapping) and "version" in document:
         check_version(source, document.get("version"), PLAN_VERSION)
     keys = ["tasks", "runs", *(setting.name for setting in fields(BatchSettings)), "version"]
     data = _mapping(document, source, "`tasks` and `runs`", keys)
     data.pop("version", None)
-    notes: list[str] = []
     with naming(source):
         listed, contenders = data.pop("tasks", None), _contenders(data.pop("runs", None), folder, notes)
         if script is not None:
@@ -108,7 +108,7 @@ def _task_entries(listed: object, source: str, folder: Path, notes: list[str]) -
         path = _from(folder, listed)
         return str(path), read_task_file(path, TASK_FIELDS, notes.append)
     if not isinstance(listed, list | tuple) or not listed:
-        invalid(f"{source}: tasks", "expected a list of tasks, or the path of a JSON Lines or CSV file")
+        invalid(f"{source}: tasks", "expected a list of tasks, or the path of a JSON Lines file or a table")
     return source, ((f"{source}: task {number}", entry) for number, entry in enumerate(listed, 1))
 
 
@@ -128,6 +128,8 @@ def _task(data: dict[str, Any]) -> Task:
     for name in ("id", "prompt"):
         if name not in given:
             invalid(name, "is missing")
+    for name in given.keys() & {"prompt", "setup", "check"}:
+        check_text(name, given[name])
     check_fields(task := Task(**given | {"id": _name("id", given["id"])}))
     return task
 
@@ -168,7 +170,7 @@ def _contender(data: dict[str, Any], folder: Path, notes: list[str]) -> Contende
 
 
 def _name(key: str, value: object) -> str:
-    check_value(key, value := str(value) if type(value) is int else value, str)
+    check_text(key, value := str(value) if type(value) is int else value)
     if not (name := str(value).strip()) or len(name) > MAX_NAME_CHARACTERS or not name.isprintable():
         invalid(key, f"must be one line of 1 to {MAX_NAME_CHARACTERS} printable characters, got {name[:40]!r}")
     return name

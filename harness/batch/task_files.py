@@ -1,4 +1,4 @@
-"""Tasks in a file of their own: JSON Lines, or a table as spreadsheets save it."""
+"""Tasks in a file of their own: JSON Lines, or a table as spreadsheets, data frames and Markdown write it."""
 
 from __future__ import annotations
 
@@ -8,40 +8,66 @@ import functools
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from harness.contract.checks import invalid
+from harness.contract.checks import invalid, quote_key
 from harness.documents import MAX_FILE_BYTES
 from harness.documents.reading import parse_json, read_text
 
+MAX_LINES = 3_000_000
+MAX_UNUSED_FIELDS = 1000
+
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
+_RULE = re.compile(r"[ \t|+:]*-[-\s|+:]*")
+"""A line such as `|---|---|`."""
+_NO_COMMAND = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-"})
+"""How R, pandas, databases and people write a cell that is empty."""
 _SPELLED_OUT = {"workdir": "work.*(dir|folder)"}
 
 Entries = Iterator[tuple[str, dict[str, Any]]]
 """Where each task is, and its fields."""
 
 
+class _Fields:
+    """Data sets have further fields, so those are passed over, unless one looks like a slip for a known one."""
+
+    def __init__(self, known: Collection[str]) -> None:
+        self._known = known
+        self.unused: dict[str, None] = {}
+
+    def locate(self, written: Iterable[str], place: str) -> dict[str, int]:
+        """The position of each known field among a table's headings, or an object's keys."""
+        names = [_field_name(name) for name in written]
+        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+            invalid(place, f"the field {quote_key(repeated[0])} is repeated")
+        positions = {name: position for position, name in enumerate(names) if name in self._known}
+        absent = tuple(name for name in self._known if name not in positions)
+        for name in names:
+            if name and name not in positions:
+                if meant := _meant(name, absent):
+                    invalid(place, f"unknown field {quote_key(name)}. Did you mean {meant!r}? If not, rename it.")
+                self.unused[name] = None
+                if len(self.unused) > MAX_UNUSED_FIELDS:
+                    invalid(place, f"has more than {MAX_UNUSED_FIELDS:,} fields that are not used")
+        return positions
+
+
 def read_task_file(path: Path, known: Collection[str], note: Callable[[str], None]) -> Entries:
-    """Data sets have further columns, so those are passed over, unless one looks like a slip for a known one."""
-    read = {".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _table, ".tsv": _table}.get(path.suffix.lower())
-    if read is None:
-        invalid(str(path), "a file of tasks must be JSON Lines (.jsonl) or a table (.csv, .tsv)")
-    unused: dict[str, None] = {}
-    place = None
-    for place, entry in read(read_text(path), str(path)):
-        for name in [name for name in entry if name not in known]:
-            if meant := _meant(name, tuple(field for field in known if field not in entry)):
-                invalid(place, f"unknown field {name!r}. Did you mean {meant!r}? If not, rename it.")
-            unused[name] = None
-        yield place, {name: value for name, value in entry.items() if name in known}
-    if place is None:
-        invalid(str(path), "has no tasks")
-    if unused:
-        note(f"{path}: these fields are not used: {', '.join(unused)}")
+    """The `known` fields of each task. `note` is told of the others."""
+    if (suffix := path.suffix.lower()) not in (".jsonl", ".ndjson", ".csv", ".tsv", ".md"):
+        invalid(str(path), "a file of tasks must be JSON Lines (.jsonl) or a table (.csv, .tsv, .md)")
+    if (text := read_text(path)).count("\n") > MAX_LINES:
+        invalid(str(path), f"has more than {MAX_LINES:,} lines")
+    read, fields = _json_lines if "json" in suffix else _table, _Fields(known)
+    entries = read(text, str(path), fields)
+    yield next(entries, None) or invalid(str(path), "has no tasks")
+    yield from entries
+    if fields.unused:
+        note(f"{path}: these fields are not used: {', '.join(fields.unused)}")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -51,25 +77,44 @@ def _meant(name: str, absent: tuple[str, ...]) -> str | None:
     return next(iter(spelled_out or difflib.get_close_matches(name, absent, cutoff=0.7)), None)
 
 
-def _json_lines(text: str, source: str) -> Entries:
+def _json_lines(text: str, source: str, fields: _Fields) -> Entries:
+    if text.lstrip().startswith("["):
+        invalid(source, "is one JSON list. JSON Lines has an object on each line, with no brackets or commas between.")
     for number, line in enumerate(io.StringIO(text), 1):
         if line.strip():
-            place, entry = f"{source}, line {number}", parse_json(line.strip(), source, first_line=number)
+            place = f"{source}, line {number}"
+            entry = parse_json(line.strip(), source, first_line=number, constant=_constant)
             if not isinstance(entry, dict):
                 invalid(place, "expected a JSON object")
-            yield place, dict(zip(_field_names(list(entry), place), entry.values(), strict=True))
+            values = list(entry.values())
+            yield place, {name: values[position] for name, position in fields.locate(entry, place).items()}
 
 
-def _table(text: str, source: str) -> Entries:
-    separator, header_line = _find_header(text, source)
-    rows = _rows(text, source, separator, header_line)
-    place, header = next(rows)
-    names = _field_names(header, place)
-    for place, cells in rows:
-        if any(cells) and cells != header:
-            if stray := [cell for column, cell in enumerate(cells) if cell and not any(names[column : column + 1])]:
-                invalid(place, f"{stray[0][:40]!r} is under no heading. Quote a cell that has {separator!r} in it.")
-            yield place, {name: "".join(cells[column : column + 1]) for column, name in enumerate(names) if name}
+def _constant(name: str) -> float | None:
+    """`NaN` is how pandas, through Python's `json`, writes an empty cell."""
+    return None if name == "NaN" else float(name)
+
+
+def _table(text: str, source: str, fields: _Fields) -> Entries:
+    separator, above = _find_header(text, source)
+    lines = io.StringIO(text).readlines()[above:]
+    if separator == "|" and len(lines) > 1 and _RULE.fullmatch(lines[1]):
+        rows, advice = _markdown_rows(lines), "Write a | in a cell as \\|."
+    else:
+        rows, advice = _csv_rows(lines, separator, source, above), f"Quote a cell that has {separator!r} in it."
+    _, header = next(rows)
+    columns = fields.locate(header, f"{source}, line {above + 1}")
+    headed = {column for column, heading in enumerate(header) if heading}
+    # pandas and R put their row labels first, under no heading. A stray separator only moves cells to the right.
+    first = min(headed, default=0)
+    for offset, cells in rows:
+        filled = {column: cell for column, cell in enumerate(cells) if cell and column >= first}
+        if filled and cells != header:
+            place = f"{source}, line {above + offset + 1}"
+            if stray := [column for column in filled if column not in headed]:
+                invalid(place, f"cell {stray[0] + 1} is under no heading. {advice}")
+            entry = {name: filled.get(column, "") for name, column in columns.items()}
+            yield place, entry | {name: "" for name in ("setup", "check") if entry.get(name, "").lower() in _NO_COMMAND}
 
 
 def _find_header(text: str, source: str) -> tuple[str, int]:
@@ -81,24 +126,26 @@ def _find_header(text: str, source: str) -> tuple[str, int]:
     return invalid(source, f"none of its first {_HEADER_WITHIN_LINES} lines is a header with `id` and `prompt`")
 
 
-def _rows(text: str, source: str, separator: str, skipped: int) -> Iterator[tuple[str, list[str]]]:
+def _csv_rows(lines: list[str], separator: str, source: str, above: int) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row, and the index of the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    lines = islice(io.StringIO(text), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    place = f"{source}, line {skipped + 1}"
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
     try:
         for cells in reader:
-            yield place, [cell.strip() for cell in cells]
-            place = f"{source}, line {skipped + reader.line_num + 1}"
+            yield start, [cell.strip() for cell in cells]
+            start = reader.line_num
     except csv.Error as error:
-        invalid(place, f"a quotation mark is unclosed or out of place ({error})")
+        invalid(f"{source}, line {above + start + 1}", f"a quotation mark is unclosed or out of place ({error})")
 
 
-def _field_names(written: list[str], place: str) -> list[str]:
-    names = [_field_name(name) for name in written]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        invalid(place, f"the field {repeated[0]!r} is repeated")
-    return names
+def _markdown_rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """Quotes are only text here. Backticks round a whole cell are markup, which a shell would run."""
+    for index, line in enumerate(lines):
+        if not _RULE.fullmatch(line):
+            cells = (
+                cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line.strip().removeprefix("|"))
+            )
+            yield index, [re.sub(r"\A`([^`]+)`\Z", r"\1", cell) for cell in cells]
 
 
 def _field_name(written: str) -> str:

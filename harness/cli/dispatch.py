@@ -32,7 +32,10 @@ def dispatch(arguments: list[str]) -> int:
     except typer.TyperException as error:
         misused = getattr(error, "ctx", None)
         advice = f" See `{misused.command_path} --help`." if misused else ""
-        raise HarnessError("invalid-options", _as_sentence(error.format_message()) + advice) from None
+        if (problem := error.format_message()).startswith("Got unexpected extra argument"):
+            # It is not quoted, since it may be a secret, as in `--env KEY sk-123`.
+            problem = "There are too many arguments. Quote a value that has spaces, and write a pair as NAME=VALUE"
+        raise HarnessError("invalid-options", _as_sentence(problem) + advice) from None
 
 
 class Folder(Group):

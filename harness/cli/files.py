@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from harness.contract.checks import invalid
@@ -21,6 +22,8 @@ def read_object(option: str, path: str) -> dict[str, Any]:
     """The JSON object in a file."""
     from harness.documents.reading import parse_json
 
+    if path.lstrip().startswith("{") and not os.path.exists(path):  # It is not quoted, since it may hold a secret.
+        invalid(option, "takes the name of a file. To give the JSON itself, pass - and write it to standard input.")
     source = _source(option, path)
     return as_object(source, parse_json(read_text(option, path), source))
 

@@ -62,10 +62,16 @@ def suggestion(word: object, known: Collection[str]) -> str:
     return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
 
 
+def quote_key(key: object) -> str:
+    """A key for a message. In `NAME=VALUE`, written where a key belongs, the value may be a secret."""
+    name, equals, _ = str(key).partition("=")
+    return repr(f"{name}=..." if equals else key)
+
+
 def check_keys(given: Iterable[object], known: Collection[str], where: str) -> None:
     for key in given:
         if key not in known:
-            invalid(where, f"unknown key {key!r}. {suggestion(key, known)}")
+            invalid(where, f"unknown key {quote_key(key)}. {suggestion(key, known)}")
 
 
 def check_instance(name: str, value: object, expected: type) -> None:
@@ -107,7 +113,10 @@ def check_value(name: str, value: object, annotation: Any, *, secret: bool = Fal
     matched = next((choice for choice in choices if _is_a(value, choice)), None)
     if matched is None:
         expected = " or ".join(_describe(choice) for choice in choices if choice is not types.NoneType)
-        invalid(name, f"expected {expected}, got {type(value).__name__ if secret else reprlib.repr(value)}")
+        # What is, or was meant as, a list or a mapping may hold a secret, as `extra_args: --key sk-123` does.
+        is_scalar = isinstance(value, str | int | float | None) and not any(map(_is_container, choices))
+        got = reprlib.repr(value) if is_scalar and not secret else type(value).__name__
+        invalid(name, f"expected {expected}, got {got}")
     _check_contents(name, value, matched, secret)
 
 
@@ -120,6 +129,10 @@ def _is_a(value: object, annotation: Any) -> bool:
     if origin is collections.abc.Sequence and isinstance(value, str | bytes):
         return False
     return isinstance(value, origin)
+
+
+def _is_container(annotation: Any) -> bool:
+    return typing.get_origin(annotation) in (collections.abc.Sequence, collections.abc.Mapping, list, tuple, dict)
 
 
 def _describe(annotation: Any) -> str:
@@ -138,9 +151,12 @@ def _check_contents(name: str, value: Any, annotation: Any, secret: bool) -> Non
     elif isinstance(value, str | os.PathLike):
         _check_text(name, os.fsdecode(value))
     elif isinstance(value, Mapping):
-        for key, item in value.items():
-            check_value(f"{name} key", key, parameters[0])
-            check_value(f"{name}.{key}", item, parameters[1], secret=secret)
+        for number, (key, item) in enumerate(value.items(), 1):
+            check_value(f"{name} key", key, parameters[0], secret=secret)
+            may_hold_value = secret and not str(key).isidentifier()  # As `NAME=VALUE` does.
+            check_value(
+                f"{name}, entry {number}" if may_hold_value else f"{name}.{key}", item, parameters[1], secret=secret
+            )
     elif isinstance(value, collections.abc.Sequence) and annotation is not bytes:
         for index, item in enumerate(value):
             check_value(f"{name}[{index}]", item, parameters[0], secret=secret)

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import pytest
 
@@ -15,6 +16,10 @@ SAVED_TASKS = {
     "excel.CSV": f"\ufeffsep=;\nID;Prompt;Check;;\n007;{PROMPT};true;;\n;;;;\n2;Go.\n\n".replace("\n", "\r\n"),
     "titled.csv": f'My tasks,,\n\n,"id", prompt ,check,owner\n,007, {PROMPT},true,me\n, 2 ,Go.,,',
     "tabs.tsv": f"check\tid\tprompt\ntrue\t007\t{PROMPT}\n\t2\tGo.\n",
+    "pandas.csv": f",id,prompt,check\n0,007,{PROMPT},true\n1,2,Go.,\n",
+    "r.csv": f'"","id","prompt","check"\n"1","007",{PROMPT},"true"\n"2","2","Go.",NA\n',
+    "pandas.jsonl": json.dumps({"id": "007", "prompt": TASKS[0].prompt, "check": "true", "owner": float("inf")})
+    + '\n{"id": 2, "prompt": "Go.", "check": NaN, "owner": NaN}',
     "lines.jsonl": f'\ufeff{{"ID": "007", "prompt": {json.dumps(TASKS[0].prompt)}, "check": "true"}}\r\n\r\n'
     '{"id": 2, "prompt": "Go.", "check": null, "owner": "me"}',
 }
@@ -32,6 +37,26 @@ def test_tasks_are_the_same_however_they_were_saved(tmp_path, name):
     assert [note.endswith("not used: owner") for note in plan.notes] == [True] * ("owner" in SAVED_TASKS[name])
 
 
+@pytest.mark.parametrize("name", ["a.md", "a.csv"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        '# Tasks\n\n| id | prompt | check |\n|---|---|---|\n| 1 | "Go" on | `ls \\| wc` |\n| 2 | Go | |\n',
+        'id | prompt | check\n:-- | :-: | --:\n1 | "Go" on | ls \\| wc\n2 | Go\n',
+        '|    | id | prompt | check |\n|---:|---:|:---|:---|\n| 0 | 1 | "Go" on | ls \\| wc |\n| 1 | 2 | Go | nan |',
+    ],
+)
+def test_a_markdown_table_is_read_without_its_markup(tmp_path, name, table):
+    assert load_tasks(tmp_path, name, table).tasks == [Task("1", '"Go" on', check="ls | wc"), Task("2", "Go")]
+
+
+def test_empty_columns_cost_nothing_for_each_row(tmp_path):
+    text = "id,prompt" + "," * 200_000 + "".join(f"\n{number},Go" for number in range(2000))
+    started = time.process_time()
+    assert len(load_tasks(tmp_path, "a.csv", text).tasks) == 2000
+    assert time.process_time() - started < 5
+
+
 def test_a_cell_may_be_long(tmp_path):
     assert len(load_tasks(tmp_path, "a.csv", "id,prompt\n1," + "x" * 200_000).tasks[0].prompt) == 200_000
 
@@ -39,7 +64,7 @@ def test_a_cell_may_be_long(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "said"),
     [
-        ("a.csv", "id,prompt\n1,Fix this, then that\n", "a.csv, line 2: 'then that' is under no heading"),
+        ("a.csv", "id,prompt\n1,Fix this, then that\n", "a.csv, line 2: cell 3 is under no heading"),
         ("a.csv", 'id,prompt\n1,"a\nb"\n2,"Open\n3,Go\n', "a.csv, line 4: a quotation mark is unclosed"),
         ("a.csv", "id,prompt,chek\n1,Go,false\n", "unknown field 'chek'. Did you mean 'check'?"),
         ("a.csv", "id,prompt,Check command\n1,Go,false\n", "Did you mean 'check'?"),
@@ -50,6 +75,11 @@ def test_a_cell_may_be_long(tmp_path):
         ("a.csv", "name,text\n1,Go\n", "header with `id` and `prompt`"),
         ("a.csv", "id,prompt\n", "has no tasks"),
         ("a.jsonl", '{"id": 1, "prompt": "Go"}\n{"id": 2\n', "a.jsonl, line 2: is not valid JSON"),
+        ("a.md", "id|prompt|check\n-|-|-\n1|Go|ls | wc\n", "line 3: cell 4 is under no heading. Write a | in"),
+        pytest.param("a.csv", "id,prompt," + ",".join(map(str, range(3000))), "more than 1,000 fields", id="wide"),
+        pytest.param("a.csv", "id,prompt" + "\n" * 3_000_001, "more than 3,000,000 lines", id="long"),
+        ("a.jsonl", '[{"id": 1, "prompt": "Go"}]', "is one JSON list"),
+        ("a.jsonl", '{"id": 1, "prompt": NaN}', "line 1: prompt: is missing"),
         ("a.xlsx", "", "must be JSON Lines"),
     ],
 )
@@ -92,6 +122,21 @@ def test_the_whole_plan_is_checked_before_anything_runs(stub, out, calls, tmp_pa
 def test_a_tab_in_yaml_is_named(tmp_path):
     (tmp_path / "plan.yaml").write_text("tasks:\n\t- {id: 1, prompt: Go.}\n")
     with pytest.raises(HarnessError, match="line 2: is indented with a tab"):
+        load_plan(tmp_path / "plan.yaml")
+
+
+def test_a_prompt_that_a_comment_cuts_short_is_noted(tmp_path):
+    (tmp_path / "plan.yaml").write_text("tasks:\n- id: 1\n  prompt: Fix issue #123\nruns: [{harness: codex}]\n")
+    [note] = load_plan(tmp_path / "plan.yaml").notes
+    assert "plan.yaml, line 3: `prompt` ends at ' #'" in note
+
+
+@pytest.mark.parametrize(
+    ("check", "said"), [("! grep -q TODO a.py", "starts with !"), ("[ -f done ]", "in quotes"), ("true", "in quotes")]
+)
+def test_a_check_that_yaml_would_change_is_refused_with_the_fix(tmp_path, check, said):
+    (tmp_path / "plan.yaml").write_text(f"tasks:\n- id: 1\n  prompt: Go.\n  check: {check}\nruns: [{{harness: codex}}]")
+    with pytest.raises(HarnessError, match=said):
         load_plan(tmp_path / "plan.yaml")
 
 

@@ -10,9 +10,10 @@ from typing import Any, get_args, get_origin
 
 from harness.contract.checks import check_keys, invalid
 
-_QUANTITY = r"(-?(?:\d{1,30}(?:\.\d*)?|\.\d+)) ?([a-z]*)"
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_AGE_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_NUMBER = r"(?:\d{1,30}(?:\.\d*)?|\.\d+)"
+_TIME_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SECONDS = {"": 1, **_TIME_UNITS}
+_AGE_SECONDS = {**_TIME_UNITS, "d": 86400, "w": 7 * 86400}
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
 }
@@ -33,13 +34,13 @@ def number(option: str, text: str) -> float:
 
 
 def duration(option: str, text: str) -> float:
-    return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1.5h")
+    return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1h30m")
 
 
 def timeout(option: str, text: str) -> float | None:
     if text.lower() == "none":
         return None
-    return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1.5h, or none")
+    return _quantity(option, text, _SECONDS, "a time such as 90, 90s, 5m or 1h30m, or none")
 
 
 def age(option: str, text: str) -> float:
@@ -72,10 +73,10 @@ def field_values(option: str, assignments: Sequence[str], cls: Any) -> dict[str,
     """NAME=VALUE pairs, as the types that a dataclass gives those fields. Repeating a name makes a list."""
     types = {field.name: (field.type, *get_args(field.type)) for field in fields(cls)}
     found: dict[str, Any] = {}
-    for assignment in assignments:
+    for position, assignment in enumerate(assignments, 1):
         name, equals, text = assignment.partition("=")
-        if not equals:
-            invalid(option, f"expected NAME=VALUE, got {assignment!r}")
+        if not equals:  # It is not quoted, since it may be a secret that lost its name.
+            invalid(option, f"expected NAME=VALUE, and number {position} has no =")
         check_keys([name := name.replace("-", "_")], types, option)
         if any(get_origin(choice) in (Sequence, tuple, list) for choice in types[name]):
             found.setdefault(name, []).extend([text] if text else [])
@@ -92,8 +93,12 @@ def _scalar(option: str, text: str, choices: tuple[Any, ...]) -> object:
     return whole_number(option, text) if int in choices else text
 
 
-def _quantity(option: str, text: str, units: Mapping[str, int], expected: str) -> float:
-    found = re.fullmatch(_QUANTITY, text.strip().lower())
-    if not found or found[2] not in units:
+def _quantity(option: str, text: str, units: Mapping[str, float], expected: str) -> float:
+    """A number and its unit, or a sum of several, as in `1h30m`."""
+    typed = text.strip().lower()
+    is_well_formed = re.fullmatch(rf"-?{_NUMBER} ?[a-z]*|(?:{_NUMBER} ?[a-z]+ ?)+", typed)
+    terms = re.findall(rf"({_NUMBER}) ?([a-z]*)", typed)
+    if not is_well_formed or any(unit not in units for _, unit in terms):
         invalid(option, f"expected {expected}, got {text!r}")
-    return float(found[1]) * units[found[2]]
+    total = sum(float(number) * units[unit] for number, unit in terms)
+    return -total if typed.startswith("-") else total

@@ -114,6 +114,7 @@ def test_native_options_take_the_types_of_their_fields():
     ("arguments", "message"),
     [
         ("-t soon", "--timeout: expected a time such as"),
+        ("-t 1h30", "--timeout: expected a time such as"),
         ("-t 1,5", "--timeout: expected a time such as"),
         ("--grace none", "--grace: expected a time such as"),
         ("--max-memory 2X", "--max-memory: expected a size such as"),
@@ -127,6 +128,13 @@ def test_native_options_take_the_types_of_their_fields():
 )
 def test_a_bad_value_is_refused_by_its_flag(arguments, message):
     assert message in refusal(*arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("1h30m", 5400), ("1H 30m 15s", 5415), ("1m500ms", 60.5), ("1.5h", 5400)]
+)
+def test_a_time_may_be_a_sum(text, seconds):
+    assert parse("Go.", "-h", "codex", "-t", text).timeout_seconds == values.age("--older-than", text) == seconds
 
 
 def test_a_secret_without_its_name_is_not_repeated():

@@ -1,7 +1,8 @@
 """The small SKILL.md files that lead each agent to a skill. All are planned before any is written.
 
 A pointer's last line names its skill and holds a digest of the rest. A file without that line, or one that has been
-edited since, is the user's, and is never replaced or removed.
+edited since, is the user's, and is never replaced or removed. The adapters that Yield's `yskill register` writes
+count as pointers: `yskill` itself overwrites them, so they hold nothing of the user's.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ _VERSION = 1
 _SIGNED = re.compile(
     r"(?s)(?P<text>.*)<!-- harness skill pointer (?P<version>\d+): (?P<source>\S+) (?P<digest>\w+) -->\n"
 )
+_FROM_YSKILL = re.compile(r"---\n(?:\w+: .*\n)+---\n+<!-- generated-by: yskill; source: (?P<source>.+?); digest: ")
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def plan_pointers(descriptions: Mapping[Path, str], root: Path, agents: Sequence
                 changes.append(Change("add", path, content))
             elif (source := _source(path, root)) is None:
                 clashes.append(f"{path} was not written by harness, or has been edited")
-            elif source != skill and source.exists():
+            elif source.resolve() != skill and source.exists():
                 clashes.append(f"{path} points to another skill of that name, {source}")
             else:
                 changes.append(Change("keep" if _text(path) == content else "update", path, content))
@@ -124,11 +126,13 @@ def _pointer(source: Path, name: str, description: str) -> str:
 
 
 def _source(path: Path, root: Path) -> Path | None:
-    """The skill that a file points to, if it is a pointer just as we wrote it."""
-    signed = _SIGNED.fullmatch(_text(path)) if path.is_file() and not path.is_symlink() else None
-    if signed:
+    """The skill that a file points to, if it is a pointer just as we wrote it, or one of `yskill`'s."""
+    text = _text(path) if path.is_file() and not path.is_symlink() else ""
+    if signed := _SIGNED.fullmatch(text):
         check_version(path, int(signed["version"]), _VERSION)
-    return root / unquote(signed["source"]) if signed and signed["digest"] == _digest(signed["text"]) else None
+        return root / unquote(signed["source"]) if signed["digest"] == _digest(signed["text"]) else None
+    generated = _FROM_YSKILL.match(text)
+    return root / generated["source"] if generated else None
 
 
 def _skill_folders(root: Path, agents: Sequence[str]) -> list[Path]:

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from harness import __version__
 from tests.support.agents import START, result, say
 from tests.support.cli import agent_flags, finish, harness_on_terminal, started
 from tests.support.processes import wait_until
@@ -26,7 +27,7 @@ def test_from_init_to_prune(folder):
     run_id, here = task["run_id"], {"cwd": folder}
     assert (task["protocol"], task["sequence"], task["request"]["kind"]) == ("yield.v1", 2, "agent_task")
     assert "with its unit" in skill_command("prune", folder, "--older-than", "0", "--json").refusal
-    assert skill_command("prune", folder, "--older-than", "30d", "--json").json["removed"] == []
+    assert skill_command("prune", folder, "--older-than", "1h30m", "--json").json["removed"] == []
     assert skill_command("prune", folder, "--older-than", "0s", "--json").json["removed"] == [tested]
     assert skill_command("respond", run_id, "--value", "x", "--json", **here).refusal.startswith("wrong-request")
     question = skill_command("respond", run_id, "--result-json", "-", input='{"summary": "\\u001b[2J"}', **here).json
@@ -124,3 +125,8 @@ def test_agents_lists_what_the_docs_call_verified():
     ]
     docs = (Path(__file__).parents[3] / "docs" / "skills.md").read_text()
     assert f"Verified: {', '.join(f'`{name}`' for name in verified)}." in docs
+
+
+def test_version_names_the_protocol():
+    assert skill_command("version").stdout == f"harness {__version__} yield.v1\n"
+    assert skill_command("version", "--json").json == {"ok": True, "version": __version__, "protocol": "yield.v1"}

@@ -49,6 +49,29 @@ def test_a_users_file_stops_everything(root, folder, is_edited_pointer):
     assert (theirs.read_text(), (root / ".agents").exists()) == (text, False)
 
 
+def write_yskill_adapter(root, source, before=""):
+    (adapter := root / ".claude/skills/review/SKILL.md").parent.mkdir(parents=True, exist_ok=True)
+    marker = f"<!-- generated-by: yskill; source: {source}; digest: sha256:00; version: 0.6.0 -->"
+    adapter.write_text(f'---\nname: review\ndescription: "Old."\n---\n\n{before}{marker}\n\nRun it with yskill.\n')
+    return adapter
+
+
+def test_an_adapter_that_yskill_generated_is_replaced(root, folder):
+    adapter = write_yskill_adapter(root, "skills/review")
+    assert register(root, folder, agents=["claude-code"]) == [("update", ".claude/skills/review")]
+    assert "harness skill run ./skills/review\n" in adapter.read_text()
+
+
+def test_one_for_another_skill_or_a_file_that_only_quotes_the_marker_is_kept(root, folder):
+    (root / "other/review").mkdir(parents=True)
+    write_yskill_adapter(root, "other/review")
+    with pytest.raises(HarnessError, match="points to another skill"):
+        register(root, folder, agents=["claude-code"])
+    write_yskill_adapter(root, "skills/review", before="My notes on this line:\n")
+    with pytest.raises(HarnessError, match="was not written by harness"):
+        register(root, folder, agents=["claude-code"])
+
+
 def test_a_pointer_of_a_later_format_is_refused_by_name(root, folder):
     register(root, folder, agents=["claude-code"])
     pointer = root / ".claude/skills/review/SKILL.md"

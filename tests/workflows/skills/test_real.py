@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,15 @@ def write_yield_skill(folder, monkeypatch):
     programs = Path(os.environ["HARNESS_TEST_CACHE"], "virtualenvs", "yieldskill", "bin")
     monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
     return lambda body: write_skill(folder, body, sdk="yieldskill", yield_version="0.6.0")
+
+
+def test_what_yskill_registered_is_registered_again(folder, write_yield_skill):
+    write_yield_skill(REVIEW)
+    (folder / "requirements.txt").write_text("yieldskill==0.6.0\n")
+    flags = [folder, "--agent", "codex", "--root", folder.parents[1]]
+    subprocess.run(["yskill", "register", *flags], check=True, timeout=60)
+    assert skill_command("register", *flags).stdout == "update  .agents/skills/review/SKILL.md\n"
+    assert skill_command("doctor", *flags).status == 0
 
 
 def test_a_yield_skill_passes_its_test_and_then_runs_unattended(folder, write_yield_skill):

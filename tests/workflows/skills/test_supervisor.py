@@ -146,7 +146,7 @@ def test_a_program_that_crashes_says_why_and_leaves_no_run(folder):
     [
         ({"version": 2}, "format version 2"),
         ({"run": "python main.py"}, "run: must be a list"),
-        ({"version": "1"}, "`version` must be a whole number"),
+        ({"version": "1"}, "expected a whole number"),
     ],
 )
 def test_a_bad_manifest_is_refused(folder, manifest, problem):

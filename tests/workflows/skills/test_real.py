@@ -39,7 +39,7 @@ def test_what_yskill_registered_is_registered_again(folder, write_yield_skill):
     (folder / "requirements.txt").write_text("yieldskill==0.6.0\n")
     flags = [folder, "--agent", "codex", "--root", folder.parents[1]]
     subprocess.run(["yskill", "register", *flags], check=True, timeout=60)
-    assert skill_command("register", *flags).stdout == "update  .agents/skills/review/SKILL.md\n"
+    assert skill_command("register", *flags, cwd=folder.parents[1]).stdout == "update  .agents/skills/review/SKILL.md\n"
     assert skill_command("doctor", *flags).status == 0
 
 

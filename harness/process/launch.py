@@ -95,6 +95,7 @@ class Launch:
             "max_memory_bytes": self.max_memory_bytes and int(self.max_memory_bytes),
             "max_processes": self.max_processes and int(self.max_processes),
             "projections": projections if self.leases_cwd else None,
+            "git_variables": _git_variables() if projections else {},
             "lease_token": os.environ.get(LEASE_VARIABLE, ""),
             "scratch": None if self.scratch is None else str(self.scratch),
             "private_files": [(str(file.path), _exact(file.content)) for file in self.files if not file.projected],
@@ -113,6 +114,13 @@ class Launch:
             where = "does not exist" if found else "was not found on PATH"
             raise FileNotFoundError(f"{self.argv[0]} {where}. {self.if_missing}".strip())
         return found
+
+
+def _git_variables() -> dict[str, str]:
+    """Where git and the user's settings are. A relative folder on PATH would let the repository supply git."""
+    path = os.pathsep.join(filter(os.path.isabs, search_path(os.environ).split(os.pathsep))) or os.defpath
+    homes = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+    return {name: _exact(value) for name, value in {"PATH": path, **homes}.items()}
 
 
 def check_folder(field: str, path: Path) -> None:

@@ -131,7 +131,11 @@ class Keeper:
     def _prepare_files(self, request: StartRequest) -> None:
         if request["projections"] is not None:
             self._lease = lease.take(
-                self._settings.state, request["cwd"], request["projections"], request["lease_token"]
+                self._settings.state,
+                request["cwd"],
+                request["projections"],
+                request["lease_token"],
+                request["git_variables"],
             )
             self._report["warnings"] += self._lease.notes
             request["env"][LEASE_VARIABLE] = self._lease.token

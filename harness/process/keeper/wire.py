@@ -50,6 +50,7 @@ if TYPE_CHECKING:
         max_memory_bytes: int | None
         max_processes: int | None
         projections: list[tuple[str, list[str], str]] | None  # None: take no lease.
+        git_variables: dict[str, str]
         lease_token: str
         scratch: str | None
         private_files: list[tuple[str, str]]

@@ -35,7 +35,7 @@ class Site:
 
     def project(self, *names, text=TEXT, inherited=""):
         projections = [(name, [name], text) for name in names or ["AGENTS.md"]]
-        return take(str(self.state), str(self.work), projections, inherited)
+        return take(str(self.state), str(self.work), projections, inherited, {"PATH": os.environ["PATH"]})
 
     def abandon(self, *names):
         """Project in a process that is then killed."""

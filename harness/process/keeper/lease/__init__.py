@@ -7,8 +7,8 @@ A projecting lease passes through these states, and the disk always shows which:
 
     claimed     its folder under notes/ exists and is locked; the workdir is untouched
     noted       the originals and the note that says how to undo it all are flushed to that folder
-    projected   each file has been replaced, atomically, by one with our block at the top
-    restored    each block is out again; then the note is removed, and then the backups
+    projected   each file has been hidden from git, and replaced, atomically, by one with our block at the top
+    restored    each block is out again, also of git's index; then the note is removed, and then the backups
 
 If the holder dies, the kernel drops its locks. The next run in that workdir, or `harness recover`, finds an unlocked
 folder: with a note it restores, and without one it only removes the folder. Restoring can be repeated from any point.
@@ -19,7 +19,7 @@ Nearly every lease projects nothing. That path is this file and `state`; the oth
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..locks import PRIVATE_FILE, Lock, attempts, is_locked
@@ -56,11 +56,18 @@ class Lease:
         return conflicts
 
 
-def take(state_dir: str, workdir: str, projections: Sequence[tuple[str, Sequence[str], str]], inherited: str) -> Lease:
+def take(
+    state_dir: str,
+    workdir: str,
+    projections: Sequence[tuple[str, Sequence[str], str]],
+    inherited: str,
+    git_variables: Mapping[str, str] | None = None,
+) -> Lease:
     """Lease `workdir`, after finishing any lease that was abandoned there.
 
     A projection is (default name, candidate names, text): the text goes at the top of the first candidate
-    that exists, or else of the default. `inherited` is the caller's HARNESS_LEASE, or "".
+    that exists, or else of the default. `inherited` is the caller's HARNESS_LEASE, or "". `git_variables` are
+    what git needs of the caller's environment.
 
     Raises LeaseConflict or OSError, having undone whatever it began.
     """
@@ -74,7 +81,7 @@ def take(state_dir: str, workdir: str, projections: Sequence[tuple[str, Sequence
             from .projection import Projection
 
             lease._projection = projection = Projection(state_dir, workdir_id)
-            lease.paths = projection.project(projections)
+            lease.paths = projection.project(projections, git_variables or {})
             lease.token = TOKEN_SEPARATOR.join(filter(None, (inherited, projection.token)))
     except BaseException as error:
         for message in lease.notes + lease.release():

@@ -35,6 +35,7 @@ class Backups(NamedTuple):
     original: str
     hard_link: str
     merged: str
+    git: str
 
     @classmethod
     def of(cls, folder: NoteFolder, index: int) -> "Backups":

@@ -2,14 +2,15 @@
 
 import os
 from binascii import crc32
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from ..locks import Lock
 from .block import Block
-from .files import MAX_FILE_BYTES, File, Metadata, Slot, if_available, save_private, slot_at
+from .files import MAX_FILE_BYTES, File, Metadata, Slot, if_available, opened_folder, save_private, slot_at
 from .note import Backups, Entry, Note, discard_note, write_note
+from .repository import hide_from_git
 from .restoration import restore_all, unfinished
 from .state import LeaseConflict, NoteFolder, WorkdirId, make_private_folder, new_note_folder
 
@@ -41,7 +42,9 @@ class Projection:
             self._held = held.pop_all()
         self.token = self._folder.token
 
-    def project(self, projections: Sequence[tuple[str, Sequence[str], str]]) -> list[str]:
+    def project(
+        self, projections: Sequence[tuple[str, Sequence[str], str]], git_variables: Mapping[str, str]
+    ) -> list[str]:
         """Returns the files' paths. After a failure, `restore` undoes whatever was done."""
         found = [self._inspect(self._choose(default, names), text) for default, names, text in projections]
         note = self._plan([each.entry for each in found])
@@ -50,6 +53,7 @@ class Projection:
             self._back_up(each, Backups.of(self._folder, index))
         write_note(self._folder, note)
         self._note = note
+        hide_from_git(self._folder, note, git_variables)
         paths = [os.path.join(os.path.abspath(self._workdir_id.path), entry.name) for entry in note.entries]
         try:
             for name in note.new_folders:
@@ -66,9 +70,19 @@ class Projection:
                 if self._note is None:  # The workdir is untouched.
                     discard_note(self._folder)
                     return []
-                return list(restore_all(self._folder, self._note, self._root, self._workdir).conflicts)
+                return list(restore_all(self._folder, self._note, self._root, self._current_path()).conflicts)
             except OSError as error:
                 return [unfinished(self._folder, self._workdir, error)]
+
+    def _current_path(self) -> str:
+        """Where the workdir is, if it was moved. A keeper has one thread, so it can go there and look."""
+        with suppress(OSError), opened_folder(os.curdir) as here:
+            os.fchdir(self._root)
+            try:
+                return os.getcwd()
+            finally:
+                os.fchdir(here)
+        return self._workdir
 
     def _choose(self, default: str, candidates: Sequence[str]) -> str:
         """A dangling symlink does not count: the CLI passes over it, so leasing it would hide the next."""

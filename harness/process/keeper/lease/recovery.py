@@ -12,6 +12,7 @@ from ..locks import Lock
 from .block import Block
 from .files import opened_folder, slot_at
 from .note import Note, discard_note, read_note
+from .repository import show_to_git
 from .restoration import LeasedFile, restore_all, unfinished
 from .state import LeaseConflict, NoteFolder, Restoration, WorkdirId
 
@@ -108,5 +109,7 @@ def _give_up(folder: NoteFolder, note: Note) -> Restoration:
         for file in files
         if file.entry.metadata
     ]
+    for index in range(len(note.entries)):  # Its repository may have outlived it.
+        conflicts += show_to_git(folder, note, index, note.workdir)
     discard_note(folder)
     return Restoration(note.workdir, [], conflicts)

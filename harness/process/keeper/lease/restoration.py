@@ -10,6 +10,7 @@ from codecs import BOM_UTF8
 from .block import Block
 from .files import File, Slot, read_bytes, save_private, slot_at, sync_folder
 from .note import Backups, Note, discard_note, sync_ancestors
+from .repository import show_to_git
 from .state import NoteFolder, Restoration, make_private_folder
 
 
@@ -134,6 +135,7 @@ def restore_all(folder: NoteFolder, note: Note, root: int, workdir: str) -> Rest
             leased = LeasedFile(folder, note, index, workdir)
             with slot_at(root, leased.entry.name, folder.token) as slot:
                 conflict = leased.restore(slot)
+            about_git = show_to_git(folder, note, index, workdir)
         except OSError as error:
             errors.append(error)  # The other files may fare better.
             continue
@@ -141,6 +143,7 @@ def restore_all(folder: NoteFolder, note: Note, root: int, workdir: str) -> Rest
             outcome.conflicts.append(conflict)
         else:
             outcome.restored.append(leased.path)
+        outcome.conflicts.extend(about_git)
     if errors:
         raise errors[0]
     for name in reversed(note.new_folders):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import threading
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from harness.contract.usage import Spend
 from harness.process.folders import temporary_folder
 from harness.process.steps import drive
 from harness.records.storage import open_private
+from harness.runner.fault import whose_fault
 from harness.runner.running import Run
 from harness.scope.scope import Scope
 from harness.workspace.baseline import Baseline
@@ -28,7 +30,9 @@ SHELL = "/bin/sh"
 DIFF, SETUP_LOG, CHECK_LOG = "diff.patch", "setup.log", "check.log"
 COMMAND_NOT_FOUND = 127
 
-_NOT_THE_AGENTS_DOING = ("auth", "rate-limit", "provider", "launch", "cancelled", "callback")
+_FULL_DISK_BYTES = 1 << 16
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_PASSING_TROUBLE = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EINTR)
 _QUOTED_CHARACTERS = 500
 
 
@@ -57,11 +61,12 @@ class Job:
 
 
 class Setback(NamedTuple):
-    """Why a try says nothing about the agent. `kind` is a failure's, or one that only a batch has, such as `setup`."""
+    """Why a try says nothing about the agent. `kind` is a failure's, or one of a batch's own, such as `machine`."""
 
     kind: str
     message: str
     retryable: bool = False
+    retry_after_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -91,23 +96,29 @@ Perform = Callable[[Job, Path, CancelEvents, Budget, OnSpend], AttemptOutcome]
 
 def perform(job: Job, records: Path, cancel: CancelEvents, budget: Budget, on_spend: OnSpend) -> AttemptOutcome:
     """The run's record is made in `records`, and gets the diff and the logs too. `budget` is the batch's."""
+    scope = Scope(job.contender.spec, "batch", budget=budget)
     try:
-        with Scope(job.contender.spec, "batch", budget=budget) as scope:
+        with scope:
             folder = drive(scope.private_folder()).resolve()
             workdir = folder / "work" / (job.workdir.name if job.workdir else "task")
             workdir.mkdir(parents=True)
             if job.workdir:
                 copy_original(job.workdir, workdir, records)
-            return _Try(job, scope, workdir, records, cancel, on_spend).perform(folder / "baseline")
+            outcome = _Try(job, scope, workdir, records, cancel, on_spend).perform(folder / "baseline")
     except HarnessError as error:
-        return AttemptOutcome(setback=Setback("launch", error.message))
+        outcome = AttemptOutcome(setback=Setback("launch", error.message))
     except (OSError, RecursionError) as error:
-        return unprepared(error, cancel)
+        outcome = unprepared(error, cancel)
+    if scope.interruption:  # The copy may have been removed under the agent or the check.
+        return AttemptOutcome(outcome.result, Setback("machine", scope.interruption, retryable=True))
+    return outcome
 
 
 def unprepared(error: Exception, cancel: CancelEvents) -> AttemptOutcome:
-    kind = "cancelled" if cancel.everything.is_set() else "setup"
-    return AttemptOutcome(setback=Setback(kind, f"cannot prepare the workdir: {error}"))
+    why = f"cannot prepare the workdir: {error}"
+    if cancel.everything.is_set():
+        return AttemptOutcome(setback=Setback("cancelled", why))
+    return AttemptOutcome(setback=_machine_setback(error, why) or Setback("setup", why))
 
 
 def copy_original(original: Path, copy: Path, records: Path) -> None:
@@ -128,14 +139,21 @@ class _Try:
     def perform(self, repository: Path) -> AttemptOutcome:
         task, settings = self.job.task, self.job.settings
         setup = self._shell(task.setup, settings.setup_timeout_seconds, self.cancel.setups)
-        if setup and setup.exit_code != 0:
+        if setup and whose_fault(setup):
             return AttemptOutcome(setback=_setback_of("setup", setup))
         baseline = Baseline(self.workdir, repository, self.cancel.everything)
         result = self._run_agent()
         self._keep_log(result, SETUP_LOG, setup)
         if setback := _setback_in(result, self.scope.budget.caps_cost or self.scope.options.max_cost_usd is not None):
             return AttemptOutcome(result, setback)
-        return self._score(self._keep_diff(result, baseline))
+        try:
+            os.close(open_private(patch := self.records / result.run_id / DIFF, os.O_WRONLY))
+            baseline.write_diff(patch)
+        except OSError as error:
+            if setback := _machine_setback(error, why := f"the diff was not kept: {error}"):
+                return AttemptOutcome(result, setback)
+            result = replace(result, warnings=[*result.warnings, why])
+        return self._score(result)
 
     def _run_agent(self) -> RunResult:
         spec = replace(self.job.contender.spec, prompt=self.job.task.prompt, workdir=self.workdir, record=self.records)
@@ -146,22 +164,17 @@ class _Try:
             self.details["ledger"] = plain(run.scope.endpoint.model.total)
         return replace(result, stdout="", stderr="", raw=None)
 
-    def _keep_diff(self, result: RunResult, baseline: Baseline) -> RunResult:
-        try:
-            os.close(open_private(patch := self.records / result.run_id / DIFF, os.O_WRONLY))
-            baseline.write_diff(patch)
-        except OSError as error:
-            return replace(result, warnings=[*result.warnings, f"the diff was not kept: {error}"])
-        return result
-
     def _score(self, result: RunResult) -> AttemptOutcome:
         if not self.workdir.is_dir():  # The agent removed it.
             return AttemptOutcome(result, details=self.details)
+        was_full = _is_full(self.workdir)
         check = self._shell(self.job.task.check, self.job.settings.check_timeout_seconds, self.cancel.everything)
+        self._keep_log(result, CHECK_LOG, check)
+        if was_full or _is_full(self.workdir):  # Whether it passed or not, or the passes alone would be counted.
+            return AttemptOutcome(result, Setback("machine", f"there is no space left in {temporary_folder()}"))
         if check is None:
             return AttemptOutcome(result, passed=result.ok, details=self.details)
-        self._keep_log(result, CHECK_LOG, check)
-        if check.termination in ("cancelled", "launch-failed"):
+        if whose_fault(check) == "machine":
             return AttemptOutcome(result, _setback_of("check", check))
         self.details["check"] = {"exit_code": check.exit_code, "timed_out": check.timed_out}
         doubt = _setback_of("check", check).message if check.exit_code == COMMAND_NOT_FOUND else None
@@ -181,19 +194,40 @@ class _Try:
 
 
 def _setback_in(result: RunResult, needs_price: bool) -> Setback | None:
+    if result.interruption is not None:
+        return Setback("machine", result.interruption, retryable=True)
     if (failure := result.failure) is None:
         return None
     if failure.kind == "budget" and needs_price and result.cost_usd is None:
         return Setback("unpriced", failure.message)
-    never_began = failure.kind == "permission" and not result.tokens_in
-    if failure.kind in _NOT_THE_AGENTS_DOING or failure.retryable or never_began:
-        return Setback(failure.kind, failure.message, failure.retryable)
-    return None
+    if (party := whose_fault(result)) == "agent":
+        return None
+    kind = "machine" if party == "machine" and failure.retryable else failure.kind
+    return Setback(kind, failure.message, failure.retryable, failure.retry_after_seconds)
 
 
 def _setback_of(step: str, outcome: SubprocOutcome) -> Setback:
+    """For a `setup` or a `check`."""
+    if outcome.interruption is not None:
+        return Setback("machine", f"its {step} was interrupted: {outcome.interruption}", retryable=True)
     if outcome.termination == "cancelled":
         return Setback("cancelled", f"its {step} was cancelled")
     ending = "timed out" if outcome.timed_out else f"exited with {outcome.signal or outcome.exit_code}"
     last_words = outcome.stdout.strip()[-_QUOTED_CHARACTERS:]
-    return Setback("setup", f"its {step} {outcome.launch_error or ending}" + (last_words and f": {last_words}"))
+    why = f"its {step} {outcome.launch_error or ending}" + (last_words and f": {last_words}")
+    is_passing = whose_fault(outcome) == "machine" and outcome.launch_error is None
+    return Setback("machine" if is_passing else "setup", why, retryable=is_passing)
+
+
+def _machine_setback(error: Exception, why: str) -> Setback | None:
+    """A full disk is not tried again at once, since each try would pay for an agent and end the same way."""
+    number = getattr(error, "errno", None)
+    return Setback("machine", why, number in _PASSING_TROUBLE) if number in (*_NO_ROOM, *_PASSING_TROUBLE) else None
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(FileNotFoundError):
+        disk = os.statvfs(folder)
+        has_no_bytes = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES
+        return has_no_bytes or (disk.f_files > 0 and disk.f_favail == 0)
+    return False

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.batch.attempt import COMMAND_NOT_FOUND
@@ -57,6 +57,8 @@ class BatchReport:
     """All that is known to have been spent, on tries that were not scored too."""
     unknown_costs: int
     contenders: list[ContenderReport]
+    warnings: list[str] = field(default_factory=list)
+    """What makes the pass rates unfit to compare as they stand."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
@@ -82,7 +84,20 @@ def batch_report(out: StrPath) -> BatchReport:
         spent_usd=spent.usd,
         unknown_costs=spent.unknown_costs,
         contenders=[sheet.report(name, tasks, attempts) for name, sheet in sheets.items()],
+        warnings=_coverage_warnings({name: sheet.scored_tasks for name, sheet in sheets.items()}, tasks),
     )
+
+
+def _coverage_warnings(scored: Mapping[str, Set[str]], tasks: int) -> list[str]:
+    rated = {name: own for name, own in scored.items() if own}
+    if all(len(own) == tasks for own in rated.values()):
+        return []
+    covered = "; ".join(f"{name} {len(own):,}" for name, own in rated.items())
+    shared = set.intersection(*map(set, rated.values()))
+    if all(own == shared for own in rated.values()):
+        return [f"The pass rates cover only {len(shared):,} of the {tasks:,} tasks. The others are not scored."]
+    counts = f"Scored, of {tasks:,}: {covered}. All have {len(shared):,}."
+    return [f"The pass rates cover different tasks, so do not compare them. {counts}"]
 
 
 def failure_kind(line: Mapping[str, Any]) -> str:
@@ -104,6 +119,10 @@ class _Sheet:
         self._unknown: set[str] = set()
         self._is_estimated = self._is_partial = False
         self._seconds: list[float] = []
+
+    @property
+    def scored_tasks(self) -> Set[str]:
+        return self._made.keys()
 
     def add(self, line: Mapping[str, Any]) -> None:
         self._made[line["task"]] += 1

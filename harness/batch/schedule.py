@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 
 from harness.batch.attempt import AttemptId, AttemptOutcome, Job, Setback
@@ -19,9 +20,12 @@ from harness.budget.budget import Budget
 from harness.contract.usage import Spend
 
 _LONGEST_BACKOFF_SECONDS = 600
+_A_YEAR_SECONDS = 366 * 86400
 
 _MAX_CONSECUTIVE_FAILURES = 3
 _INTERRUPTED = Setback("interrupted", "harness was killed before it was scored")
+_SAYS_NOTHING_OF_THE_TASK = ("cancelled", "interrupted")
+_BEFALLS_EVERY_ATTEMPT = ("auth", "unpriced", "rate-limit")
 _UNPRICED = "its cost is unknown, so the cap cannot be held. Give its model a price in `prices`."
 
 
@@ -29,7 +33,7 @@ class Schedule:
     def __init__(self, plan: BatchPlan, folder: BatchFolder, budget: Budget, note: Callable[[str], None]) -> None:
         self._plan, self._folder, self.budget, self._note = plan, folder, budget, note
         size = len(plan.tasks) * plan.settings.attempts
-        self._lanes = {each.name: ContenderQueue(size, partial(self._job_at, each)) for each in plan.contenders}
+        self._queues = {each.name: ContenderQueue(size, partial(self._job_at, each)) for each in plan.contenders}
         self._changed = threading.Condition()
         self._ended_as: BatchState | None = None
         self._running = self._done = self._passed = 0
@@ -46,17 +50,17 @@ class Schedule:
     def take(self) -> Job | None:
         """Wait for the next job. None if there will be no more."""
         with self._changed:
-            while not self._ended_as and (lanes := [lane for lane in self._lanes.values() if lane.waiting]):
+            while not self._ended_as and (queues := [queue for queue in self._queues.values() if queue.waiting]):
                 now = time.monotonic()
                 if self.is_over_cap:
                     if not self._running:
                         break
                     self._changed.wait()  # A final bill may be lower than its running estimate.
-                elif ready := [lane for lane in lanes if lane.resumes_at <= now]:
+                elif ready := [queue for queue in queues if queue.resumes_at <= now]:
                     self._running += 1
-                    return min(ready, key=lambda lane: lane.taken).take()
+                    return min(ready, key=lambda queue: queue.taken).take()
                 else:
-                    self._changed.wait(min(lane.resumes_at for lane in lanes) - now)
+                    self._changed.wait(min(queue.resumes_at for queue in queues) - now)
             return None
 
     def spend_log(self, job: Job) -> SpendLog:
@@ -88,8 +92,9 @@ class Schedule:
 
     def status(self, *, has_ended: bool = False) -> BatchStatus:
         with self._changed:
-            lanes, done_now = self._lanes.values(), self._done - self._done_before
-            total, left = sum(len(lane.scored) for lane in lanes), sum(lane.waiting for lane in lanes) + self._running
+            queues, done_now = self._queues.values(), self._done - self._done_before
+            total = sum(len(queue.scored) for queue in queues)
+            left = sum(queue.waiting for queue in queues) + self._running
             seconds_left = (time.monotonic() - self._began) / done_now * left if done_now else None
             spent, cap = self.budget.cost_usd, self.budget.max_cost_usd
             return BatchStatus(
@@ -102,7 +107,7 @@ class Schedule:
                 unknown_costs=self._unknown_costs,
                 overshoot_usd=0.0 if cap is None else max(0.0, round(spent - cap, 12)),
                 seconds_left=None if has_ended else seconds_left,
-                stopped={name: lane.stopped for name, lane in self._lanes.items() if lane.stopped},
+                stopped={name: queue.stopped for name, queue in self._queues.items() if queue.stopped},
             )
 
     def _ending(self, total: int) -> BatchState:
@@ -112,27 +117,38 @@ class Schedule:
 
     def _recall(self) -> None:
         for line in scored_attempts(self._folder.path, read_manifest(self._folder.path)):
-            lane = self._lanes[line["contender"]]
-            lane.scored[self._position(attempt_of(line))], lane.taken = True, lane.taken + 1
+            queue = self._queues[line["contender"]]
+            queue.scored[self._position(attempt_of(line))], queue.taken = True, queue.taken + 1
             self._done, self._passed = self._done + 1, self._passed + line["passed"]
         unended: dict[AttemptId, bool] = {}  # And whether a cost was heard of.
         earlier = JournalTotal()
+        left_unscored: dict[AttemptId, None] = {}  # The one that was tried longest ago comes first.
         for line in journal_lines(self._folder.path):
             earlier.add(line)
             if "setback" in line:
-                unended.pop(attempt_of(line), None)
+                unended.pop(which := attempt_of(line), None)
+                if line["setback"] and line["setback"]["kind"] not in _SAYS_NOTHING_OF_THE_TASK:
+                    left_unscored.pop(which, None)
+                    left_unscored[which] = None
             elif not self._is_scored(which := attempt_of(line)):
                 unended[which] = unended.get(which) or bool(line.get("spent", {}).get("cost_usd"))
+        for which in filter(self._is_open, left_unscored):
+            self._queues[which.contender].put_last(self._position(which))
         self.budget.update(Spend(cost_usd=earlier.usd))
         self._unknown_costs = earlier.unknown_costs
         for which, has_cost in unended.items():
             self._note_ending(which, AttemptOutcome(setback=_INTERRUPTED), cost_unknown=not has_cost)
 
-    def _is_scored(self, which: AttemptId) -> bool:
+    def _is_planned(self, which: AttemptId) -> bool:
         """The journal may name attempts that the plan has since dropped."""
-        is_planned = which.task in self._task_numbers and which.attempt <= self._plan.settings.attempts
-        lane = self._lanes.get(which.contender)
-        return bool(is_planned and lane and lane.scored[self._position(which)])
+        is_named = which.task in self._task_numbers and which.contender in self._queues
+        return is_named and which.attempt <= self._plan.settings.attempts
+
+    def _is_scored(self, which: AttemptId) -> bool:
+        return self._is_planned(which) and bool(self._queues[which.contender].scored[self._position(which)])
+
+    def _is_open(self, which: AttemptId) -> bool:
+        return self._is_planned(which) and not self._is_scored(which)
 
     def _position(self, which: AttemptId) -> int:
         return (which.attempt - 1) * len(self._task_numbers) + self._task_numbers[which.task]
@@ -157,36 +173,40 @@ class Schedule:
             self._has_doubted = True
             self._note(f"{job.id} is scored as failed, but the plan may be at fault: {outcome.doubt}")
         if not self.budget.caps_cost or result.cost_usd is not None:
-            self._lanes[job.contender.name].consecutive_failures = 0
+            self._queues[job.contender.name].consecutive_failures = 0
         elif result.ok or result.tokens_in:
             self._stop(job, _UNPRICED)
         else:
             self._count_failure(job, "it ended without saying what it spent, so the cap cannot be held")
 
     def _recover(self, job: Job, setback: Setback) -> None:
-        lane, why = self._lanes[job.contender.name], f"{setback.kind}: {setback.message}"
+        queue, why = self._queues[job.contender.name], f"{setback.kind}: {setback.message}"
         if self._ended_as or (setback.kind == "cancelled" and self.is_over_cap):
             return
-        if setback.kind in ("auth", "unpriced"):
-            self._stop(job, why)
-        elif setback.retryable and job.tries + 1 < job.settings.max_tries:
-            lane.retry(job)
-            pause = "" if setback.kind == "worker-lost" else f" in {lane.back_off(job):.0f} s"
+        wait = setback.retry_after_seconds
+        if wait is not None and wait > _LONGEST_BACKOFF_SECONDS:
+            back = datetime.now().astimezone() + timedelta(seconds=min(wait, _A_YEAR_SECONDS))
+            self._stop(job, f"{why} Come back after {back:%Y-%m-%d %H:%M %Z}.")
+        elif (setback.retryable or wait is not None) and job.tries + 1 < job.settings.max_tries:
+            queue.retry(job)
+            pause = "" if setback.kind == "worker-lost" else f" in {queue.back_off(job, wait):.0f} s"
             self._note(f"{job.id} will be tried again{pause}: {why}")
+        elif setback.kind in _BEFALLS_EVERY_ATTEMPT and not setback.retryable:
+            self._stop(job, why)
         else:
             self._note(f"{job.id} is left unscored: {why}")
             if setback.kind != "setup":
                 self._count_failure(job, why)
 
     def _count_failure(self, job: Job, why: str) -> None:
-        lane = self._lanes[job.contender.name]
-        lane.consecutive_failures += 1
-        if lane.consecutive_failures >= _MAX_CONSECUTIVE_FAILURES:
+        queue = self._queues[job.contender.name]
+        queue.consecutive_failures += 1
+        if queue.consecutive_failures >= _MAX_CONSECUTIVE_FAILURES:
             self._stop(job, f"{_MAX_CONSECUTIVE_FAILURES} attempts in a row went wrong. The last: {why}")
 
     def _stop(self, job: Job, why: str) -> None:
-        if not (lane := self._lanes[job.contender.name]).stopped:
-            lane.stopped = why
+        if not (queue := self._queues[job.contender.name]).stopped:
+            queue.stopped = why
             self._note(f"{job.contender.name} is stopped: {why}")
 
 
@@ -204,6 +224,7 @@ class ContenderQueue:
         self._job_at = job_at
         self._position = 0
         self._retries: deque[Job] = deque()
+        self._last: dict[int, None] = {}
 
     @property
     def waiting(self) -> int:
@@ -212,16 +233,24 @@ class ContenderQueue:
     def take(self) -> Job:
         if self._retries:
             return self._retries.popleft()
-        position = self.scored.index(0, self._position)
-        self._position, self.taken = position + 1, self.taken + 1
+        self.taken += 1
+        while (position := self.scored.find(0, self._position)) >= 0:
+            self._position = position + 1
+            if position not in self._last:
+                return self._job_at(position)
+        del self._last[position := next(iter(self._last))]
         return self._job_at(position)
+
+    def put_last(self, position: int) -> None:
+        """For an attempt that was left unscored before. It may well be again, and must not keep the others waiting."""
+        self._last[position] = None
 
     def retry(self, job: Job) -> None:
         self._retries.append(replace(job, tries=job.tries + 1))
 
-    def back_off(self, job: Job) -> float:
-        """Pause the whole lane, since its other attempts would meet the same provider. Returns for how long."""
+    def back_off(self, job: Job, told_seconds: float | None) -> float:
+        """Pause the whole queue, since its other attempts would meet the same provider. Returns for how long."""
         longest = min(job.settings.backoff_seconds * 2 ** min(job.tries, 30), _LONGEST_BACKOFF_SECONDS)
-        seconds = random.uniform(longest / 2, longest)
+        seconds = random.uniform(longest / 2, longest) if told_seconds is None else told_seconds
         self.resumes_at = max(self.resumes_at, time.monotonic() + seconds)
         return seconds

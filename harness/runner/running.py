@@ -42,7 +42,10 @@ def run(spec: RunSpec) -> RunResult:
 
 
 async def run_async(spec: RunSpec) -> RunResult:
-    """`run` for asyncio and trio. Async callbacks are awaited. Cancellation ends the tree before it propagates."""
+    """`run` for asyncio and trio. Async callbacks are awaited.
+
+    Cancellation ends the tree before it propagates. A record then gets a `cancelled` result, with what was spent.
+    """
     from harness.process.steps_async import drive_async
 
     return await drive_async(Run(spec).steps())
@@ -104,6 +107,18 @@ class Run:
     def _steps(self) -> Steps[RunResult]:
         process = yield from self._open()
         try:
+            yield from self._supervise(process)
+            result = yield from self._conclude(process)
+        except (Exception, GeneratorExit):
+            raise
+        except BaseException:  # The caller was cancelled. It gets no result, but the record must have what was spent.
+            if self.scope.record and process.link.report is not None:
+                self._finish(self._output.result(process.outcome(), process.stop_explanation))
+            raise
+        return self._finish(result)
+
+    def _supervise(self, process: OwnedProcess) -> Steps[None]:
+        try:
             yield from self._start(process)
             if self.has_started:
                 while process.is_running:
@@ -112,8 +127,9 @@ class Run:
                 yield from self._deliver(process)
         finally:
             self._database_lock.leave()
+            if self.has_started and process.is_running:  # Its logs may go with its private folder.
+                self._output.guard(self._output.parser.follow)
             yield from process.close()
-        return (yield from self._conclude(process))
 
     def _open(self) -> Steps[OwnedProcess]:
         scope, asked = self.scope, self.plan.spec
@@ -180,6 +196,9 @@ class Run:
             yield from process.call_back(listener, finished_event(result))
         if process.callback_error != result.callback_error:
             result = self._output.result(process.outcome(), process.stop_explanation)
+        return result
+
+    def _finish(self, result: RunResult) -> RunResult:
         self.scope.emit(finished_event(result))
         if self._sink is not None:
             self._sink(finished_event(result))

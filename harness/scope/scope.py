@@ -67,6 +67,8 @@ class Scope:
         """Whatever else must be closed with the job, and can be without waiting."""
         self.conflicts: list[str] = []
         """After closing: the leased files that could not be given back as they were."""
+        self.interruption: str | None = None
+        """After closing: why a folder of this job, or of a child's, may have gone while it was in use."""
         self._parent = parent
         self._holders: list[OwnedProcess] = []
 
@@ -217,8 +219,15 @@ class Scope:
             try:
                 yield from holder.close()
                 self.conflicts += (holder.link.report or {}).get("conflicts", ())
+                if holder.link.report is not None:
+                    self._note_interruption(holder.outcome().interruption)
             finally:
                 yield from self._release_holders()
+
+    def _note_interruption(self, why: str | None) -> None:
+        self.interruption = self.interruption or why
+        if self._parent is not None:
+            self._parent._note_interruption(why)
 
     def with_warnings(self, result: RunResult) -> RunResult:
         ours = [*self.warnings, *(self.record.warnings if self.record else ())]

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from harness import HarnessError, run, stream
+from harness import HarnessError, run, run_async, stream
 from harness.records.reading import list_records, open_record, survey
 from harness.records.writing import RecordWriter
 from tests.support.agents import FINISH, START, message, say
@@ -173,3 +173,26 @@ def test_a_record_of_format_1_still_opens():
     result = record.result()
     assert (record.state, result.text, result.tokens_in, result.cost_usd) == ("finished", "Done.", 100, 0.25)
     assert [event.kind for event in record.events()] == ["started", "text", "usage", "usage", "finished"]
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+@pytest.mark.parametrize("way", ["run_async", "stream"])
+def test_a_cancelled_task_leaves_a_cancelled_result_with_its_spend(stub, records, way, backend):
+    async def read(spec):
+        async with stream(spec) as events:
+            await events.result()
+
+    async def main():
+        with anyio.CancelScope() as task:
+            spending = START, say(message("Working.", tokens_in=1000, tokens_out=10)), "exec sleep 60"
+            spec = stub.spec(*spending, record=records, on_event=lambda event: event.spend and task.cancel())
+            await {"run_async": run_async, "stream": read}[way](spec)
+        assert task.cancelled_caught
+
+    anyio.run(main, backend=backend)
+
+    [record] = list_records(records)
+    kept = record.result()
+    assert (record.state, kept.failure.kind) == ("finished", "cancelled")
+    assert (kept.tokens_in, kept.usage.partial) == (1000, True)
+    assert kept.cost_usd > 0 and list(record.events())[-1].kind == "finished"

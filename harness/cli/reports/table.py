@@ -14,5 +14,7 @@ def print_report(report: BatchReport) -> None:
     rows = ([heading, *(column[heading] for column in columns)] for heading in columns[0])
     print_table(["", *(contender.name for contender in report.contenders)], rows)
     STDOUT.line()
+    for warning in report.warnings:
+        STDOUT.line(Styled(f"! {warning}", "yellow"))
     for note in footnotes(report):
         STDOUT.line(Styled(note, "dim"))

@@ -10,6 +10,7 @@ from harness.contract.result import SubprocOutcome
 from harness.contract.spec import StrPath
 from harness.process.steps import Steps
 from harness.process.subprocesses import SubprocessOptions
+from harness.runner.fault import whose_fault
 from harness.scope.scope import Scope
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
@@ -80,15 +81,16 @@ def _result(journal: RunJournal, key: str, command: str, outcome: SubprocOutcome
     if outcome.launch_error is not None:
         journal.fail(key, outcome.launch_error)
         raise HarnessError("launch-failed", outcome.launch_error)
-    if outcome.termination in ("cancelled", "callback-error"):
-        _reject_interrupted(command)
+    if whose_fault(outcome) == "machine":  # Its status says nothing of the work, so no `require` may see it.
+        cause = outcome.interruption or outcome.signal or outcome.stderr.strip()[-200:] or outcome.termination
+        _reject_interrupted(command, f" ({cause})")
     truncated = outcome.stdout_truncated or outcome.stderr_truncated
     return CommandResult(outcome.exit_code, outcome.stdout, outcome.stderr, outcome.timed_out, truncated)
 
 
-def _reject_interrupted(command: str) -> None:
+def _reject_interrupted(command: str, cause: str = "") -> None:
     reject(
         "interrupted-command",
-        f"{command!r} began but never finished, so what it did is unknown. "
+        f"{command!r} began but never finished{cause}, so what it did is unknown. "
         "Check, then resume with `--interrupted rerun` or `--interrupted fail`.",
     )

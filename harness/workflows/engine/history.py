@@ -48,6 +48,8 @@ class Operation:
     """The agent run of each attempt that came to an end, as the JSON of a RunResult."""
     is_loose: bool = False
     """It is replayed if the program asks for the same again, but the program need not."""
+    stopped_after: str | None = None
+    """If its run was cancelled: the operation that had last come to its own end, and so led the program to stop it."""
     requested_at: int = 0
     ended_at: int = 0
     """These two count entries, so they tell what came after what."""
@@ -80,6 +82,7 @@ class History:
     requirements: list[Requirement] = field(default_factory=list)
     outcome: RunEnd | None = None
     entries: int = 0
+    _last_ended: str | None = None
 
     def apply(self, entry: Mapping[str, Any]) -> None:
         self.updated_at, self.entries = entry["time"], self.entries + 1
@@ -100,9 +103,15 @@ class History:
             case "finished" | "failed":
                 _end_attempt(operation := self.operations[entry["key"]], entry)
                 operation.ended_at = self.entries
+                if entry.get("run", {}).get("termination") == "cancelled":
+                    operation.stopped_after = None if self._last_ended == operation.key else self._last_ended
+                else:
+                    self._last_ended = operation.key
             case "loosened":
-                for key in entry["keys"]:
-                    self.operations[key].is_loose = True
+                for operation in map(self.operations.__getitem__, entry["keys"]):
+                    operation.is_loose = True
+                    if entry.get("redo") and operation.state == "finished" and operation.kind != "ask_user":
+                        operation.state = "requested"
             case "required":
                 self.requirements.append(Requirement(entry["claim"], entry["passed"], entry["evidence_digest"]))
             case "ended":

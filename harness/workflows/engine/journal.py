@@ -102,9 +102,10 @@ class RunJournal:
         """For branches that were stopped: a replay may stop them sooner."""
         self._requested.update(key for key in self.history.operations if key.startswith(prefix))
 
-    def loosen(self, keys: Collection[str]) -> None:
+    def loosen(self, keys: Collection[str], *, redo: bool = False) -> None:
+        """A resume need not ask for these again. With `redo`, it replays only the questions among them."""
         if keys:
-            self._append("loosened", keys=sorted(keys))
+            self._append("loosened", keys=sorted(keys), **({"redo": True} if redo else {}))
 
     def begin(self, key: str) -> None:
         self._append_to("began", key)

@@ -19,7 +19,7 @@ from harness.workflows.engine.questions import Question
 from harness.workflows.flows import step_keys
 from harness.workflows.flows.execution import Conclusion, Execution, Halted
 from harness.workflows.flows.options import checked_options
-from harness.workflows.flows.results import StepFailed, StepResult
+from harness.workflows.flows.results import StepFailed, StepResult, blame
 from harness.workflows.flows.tasks import gather
 
 T = TypeVar("T")
@@ -69,7 +69,10 @@ class WorkflowContext:
         return await self._execution.question(_next_step("question", "ask_user", question), Question(question, labels))
 
     def require(self, ok: object, claim: str) -> None:
-        """Unless `ok` is true, end the workflow as blocked, for good."""
+        """Unless `ok` is true, end the workflow as blocked, for good.
+
+        If an earlier step failed through its provider or the machine, the workflow only fails, and can be resumed.
+        """
         check_value("claim", claim, str)
         if inspect.isawaitable(ok) or isinstance(ok, CommandResult | StepResult):
             invalid(
@@ -77,6 +80,9 @@ class WorkflowContext:
             )
         if self._execution.ending:
             raise Halted
+        if not ok and (unjudged := self._execution.steps_without_verdict()):
+            self._execution.allow_retries([step.key for step in unjudged], redo_later_steps=True)
+            self._execution.halt(Conclusion("failed", blame(unjudged[0])))
         self._execution.journal.require(claim, passed=bool(ok))
         if not ok:
             self._execution.halt(Conclusion("blocked", Failure("incomplete", f"a requirement failed: {claim}")))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
 import anyio
+import anyio.lowlevel
 
 from harness.agents.definition import Agent
 from harness.contract.errors import HarnessError
@@ -19,6 +21,7 @@ from harness.contract.spec import RunSpec
 from harness.process.steps_async import drive_async
 from harness.process.subprocesses import SubprocessOptions
 from harness.records.reading import result_from_data
+from harness.runner.fault import whose_fault
 from harness.scope.planning import make_plan
 from harness.scope.schema import AnswerSchema
 from harness.scope.scope import Scope
@@ -30,11 +33,13 @@ from harness.workflows.engine.questions import Asker, Question, ask_user
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepResult, WorkflowStatus, label
+from harness.workflows.flows.step_keys import followers
 from harness.workflows.flows.tasks import on_daemon_thread, run_shielded
 from harness.workflows.flows.workdir_queue import WorkdirQueue
 
 _STDERR_CHARACTERS = 500
-_HEAD_START_SECONDS = 0.1
+# Only a program that has changed fails to ask again for the step that stopped another.
+_CAUSE_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class Execution:
         self._was_passed_together = False
         self._workdir_queue = WorkdirQueue(settings.concurrency)
         self._asking = anyio.Lock()
+        self._is_over: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)
         self._underway: dict[anyio.CancelScope, anyio.Event] = {}
 
     def end(self, ending: Conclusion | HarnessError) -> None:
@@ -94,6 +100,17 @@ class Execution:
         self.steps[step.key] = step = replace(step, **changes)
         self._on_step(step)
         return step
+
+    def allow_retries(self, failed: Iterable[str], *, redo_later_steps: bool = False) -> None:
+        """These steps fail the workflow, so a resume must try them again, whatever the program did after them."""
+        operations = self.journal.history.operations
+        later = (other.key for key in failed for other in followers(operations[key], operations.values()))
+        self.journal.loosen(set(later), redo=redo_later_steps)
+
+    def steps_without_verdict(self) -> list[StepResult]:
+        """Those that failed through the provider or the machine."""
+        failed = (step for step in self.steps.values() if step.status == "failed")
+        return [step for step in failed if step.run and whose_fault(step.run) in ("provider", "machine")]
 
     def spec_for(self, agent: str, prompt: str, options: Mapping[str, Any]) -> RunSpec:
         return step_spec(self.settings.spec, self.settings.agent, agent, prompt, options)
@@ -117,7 +134,7 @@ class Execution:
                 )
             elif keep_failure and operation.state == "requested" and operation.runs:
                 if (kept := result_from_data(operation.runs[-1])).termination == "cancelled":
-                    await anyio.sleep(_HEAD_START_SECONDS)  # For the sibling whose failure stopped it.
+                    await self._wait_for_cause(operation)
                 self._report_run(step, kept, replayed=True)
             else:
                 async with self._workdir_queue.take(alone=plan.command.instructions_file is not None):
@@ -192,10 +209,18 @@ class Execution:
                 yield operation
             finally:
                 self._underway.pop(scope).set()
+                self._is_over[step.key].set()
                 if self.steps[step.key].status == "running":
                     self.report(step, status="stopped")
         if self.ending:
             raise Halted
+
+    async def _wait_for_cause(self, stopped: Operation) -> None:
+        """Replay a stopped step only after the one whose ending stopped it, so that the program stops it again."""
+        if (cause := stopped.stopped_after) is not None:
+            with anyio.move_on_after(_CAUSE_TIMEOUT_SECONDS):
+                await self._is_over[cause].wait()
+            await anyio.lowlevel.checkpoint()
 
     async def _run(
         self, step: StepResult, spec: RunSpec, cancel: threading.Event, review: Callable[[RunResult], RunResult]

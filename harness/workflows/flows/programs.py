@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -44,21 +44,14 @@ async def run_program(main: Main, execution: Execution, args: object) -> Conclus
         value = main(WorkflowContext(execution, args))
         ending = _completed(await value if inspect.isawaitable(value) else value)
         if not execution.settings.fail_fast:
-            _allow_retries(execution, [key for key, step in execution.steps.items() if step.status == "failed"])
+            execution.allow_retries([key for key, step in execution.steps.items() if step.status == "failed"])
         return ending
     except StepFailed as error:
-        _allow_retries(execution, [error.step.key])
+        execution.allow_retries([error.step.key])
         return Conclusion("failed", blame(error.step))
     except (Exception, SystemExit) as error:
         file = getattr(getattr(main, "__code__", None), "co_filename", None)
         return Conclusion("failed", Failure("callback", f"the program raised {_describe(error, file)}"))
-
-
-def _allow_retries(execution: Execution, failed: Iterable[str]) -> None:
-    """These steps fail the workflow, so a resume must try them again, whatever the program did after them."""
-    operations = execution.journal.history.operations
-    later = (other.key for key in failed for other in step_keys.followers(operations[key], operations.values()))
-    execution.journal.loosen(set(later))
 
 
 def _completed(value: object) -> Conclusion:

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from harness.agents.definition import Agent
 from harness.budget.budget import Budget
 from harness.contract.checks import check_fields, check_keys, check_value, invalid
 from harness.contract.data import plain
+from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.script import Step as ScriptStep
 from harness.contract.spec import RunSpec
@@ -105,7 +107,12 @@ async def run_workflow_async(workflow: str | Main, spec: RunSpec, **options: Unp
         execution = Execution(scope, journal, replace(settings, spec=for_steps), partial(_announce, scope, options))
         if on_start := options.get("on_start"):
             on_start(journal.history.run_id)
-        await execute(execution, partial(body, execution, plain(identity["input"])), spec.cancel)
+        try:
+            await execute(execution, partial(body, execution, plain(identity["input"])), spec.cancel)
+        except anyio.get_cancelled_exc_class():  # The caller gets no result, but the record has what was spent.
+            with suppress(HarnessError):
+                conclude(execution, scope.record, time.monotonic() - started)
+            raise
         return conclude(execution, scope.record, time.monotonic() - started)
 
 

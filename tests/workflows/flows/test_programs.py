@@ -257,7 +257,7 @@ def test_cancelling_the_caller_ends_the_steps_and_leaves_a_run_to_resume(project
     anyio.run(cancel_midway, backend=backend)
 
     [record] = list_records()
-    assert record.state == "interrupted"
+    assert (record.index["outcome"]["failure"]["kind"], record.index["outcome"]["cost_usd"]) == ("cancelled", 0.25)
     project.make("key")
     assert project.run(resume=record.run_id).ok
     assert project.prompts.count("one") == 1

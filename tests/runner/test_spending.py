@@ -4,7 +4,7 @@ import pytest
 
 from harness import HarnessError, Price, Spend, run
 from harness.budget.pricing import make_bill
-from harness.parsers._meter import Meter
+from harness.parsers._meter import Charge, Meter
 from tests.support.agents import FINISH, MODEL, START, message, result, say
 
 # gpt-5.4 lists at $2.50 in, $0.25 cached and $15 out per million tokens, and dearer for a call over 272,000.
@@ -14,7 +14,7 @@ TIERED = "gpt-5.4"
 def bill_of(*calls, model=TIERED, totals=None, prices=None):
     meter = Meter()
     for call in calls:
-        meter.add_call(call, None, None)
+        meter.add_call(Charge(None, call), None)
     if totals is not None:
         meter.set_totals(totals)
     return make_bill(meter.charges(), model, prices)
@@ -43,7 +43,7 @@ def test_long_context_tier_applies_to_a_call_and_not_to_a_sum():
 def test_many_calls_are_priced_exactly_in_bounded_memory():
     meter = Meter()
     for number in range(20_000):
-        meter.add_call(Spend(272_000 + number % 2, 1), TIERED, str(number))
+        meter.add_call(Charge(TIERED, Spend(272_000 + number % 2, 1)), str(number))
     one_of_each = bill_of(Spend(272_000, 1), Spend(272_001, 1)).total.cost_usd
 
     assert len(meter.charges()) < 300
@@ -52,9 +52,9 @@ def test_many_calls_are_priced_exactly_in_bounded_memory():
 
 def test_repeated_report_of_a_call_replaces_it():
     meter = Meter()
-    meter.add_call(Spend(100, 1), TIERED, "a")
+    meter.add_call(Charge(TIERED, Spend(100, 1)), "a")
 
-    assert meter.add_call(Spend(100, 40), TIERED, "a") == Spend(0, 39)
+    assert meter.add_call(Charge(TIERED, Spend(100, 40)), "a") == Spend(0, 39)
     assert meter.total() == Spend(100, 40)
 
 

@@ -12,16 +12,21 @@ from harness.adapters._servers import Server
 from harness.agents import wording
 from harness.agents.definition import Agent, as_agent
 from harness.agents.files import File
-from harness.agents.limits import limits, narrowed_policy
+from harness.agents.limits import limits, narrowed_policy, removed_tools
 from harness.agents.lowering import PRIVATE_FOLDER, Native, Subagent, get_lowering
 from harness.agents.parts import SKILL_FILE, McpServer, Skill, skill_files, slug
 from harness.contract.agent import goal_section
-from harness.contract.capabilities import Grade
-from harness.contract.spec import RunSpec
+from harness.contract.capabilities import Capabilities, Grade
+from harness.contract.spec import PermissionPolicy, RunSpec
 
 IN_INSTRUCTIONS = "written into the instructions"
 # Other keys of a skill, such as `allowed-tools` and `hooks`, can approve tools and run commands.
 _HARMLESS_KEYS = ("license", "compatibility", "metadata", "argument-hint", "disable-model-invocation", "user-invocable")
+_UNLIMITED = (
+    "{folder} states neither `tools` nor `permissions.access`, and {harness} approves everything, so this agent can "
+    "edit files and run commands. In Yoke it could only read. To silence this, put `permissions: {{access: read}}` or "
+    "`permissions: {{access: full}}` in its agent.yaml, or give the run a permission_policy."
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ def apply_defaults(spec: RunSpec) -> RunSpec:
     )
 
 
-def lower(draft: Draft, adapter: Adapter, server: Server | None) -> str:
-    """Add to `draft` what the CLI takes natively of its agent, and return the rest as instructions.
+def lower(draft: Draft, adapter: Adapter, server: Server | None) -> AgentTranslation:
+    """Add to `draft` what the CLI takes natively of its agent. The rest is in the result's `instructions`.
 
     Raises `HarnessError` for the first part that is unsupported.
     """
@@ -69,7 +74,7 @@ def lower(draft: Draft, adapter: Adapter, server: Server | None) -> str:
         if part.grade == "unsupported":
             draft.refuse(f"agent.{part.feature}", part.how)
     translation.lowering.apply(draft, translation.native)
-    return translation.instructions
+    return translation
 
 
 class AgentTranslation:
@@ -80,6 +85,9 @@ class AgentTranslation:
         self._adapter, self._capabilities = adapter, adapter.capabilities()
         self.lowering = get_lowering(adapter, server)
         self.parts: list[Part] = []
+        self.warnings = list(agent.warnings)
+        if _is_unlimited_by_omission(agent, self._policy, self._capabilities):
+            self.warnings.append(_UNLIMITED.format(folder=agent.folder, harness=adapter.name))
         self.native = Native(is_offline=_is_offline(agent))
         self.native.removed = self._enforce(agent, "", frozenset(), self.lowering.removable)
         sections = [agent.instructions or agent.description, self._effort(agent)]
@@ -167,16 +175,28 @@ class AgentTranslation:
         for name, subagent in agent.subagents.items():
             where = f"subagents.{name}."
             self._note(where[:-1], "native", mechanism)
-            removed = self._enforce(subagent, where, self.native.removed, self.lowering.removable_from_subagent)
+            asked = self._ask_for_tools(subagent, where)
+            limited = replace(subagent, tools=None) if asked else subagent
+            removed = self._enforce(limited, where, self.native.removed, self.lowering.removable_from_subagent)
             if removed != self.native.removed:  # It could hand the work to one that has the tools.
                 removed |= {"agent"}
-            prompt = self._prompt(subagent, where, removed)
+            prompt = wording.joined([self._prompt(subagent, where, removed), asked])
             if subagent.effort and "effort" not in self.lowering.subagent_keys:
                 self._note(f"{where}effort", "emulated", IN_INSTRUCTIONS)
                 prompt = wording.joined([prompt, wording.effort_section(subagent.effort)])
             resolve: Callable[[str], str] = str if self._spec.model_no_resolve else self._adapter.resolve_model
             self.native.subagents.append(Subagent.of(name, subagent, prompt, removed, resolve))
         return wording.delegation_section(subagent.name for subagent in self.native.subagents)
+
+    def _ask_for_tools(self, subagent: Agent, where: str) -> str | None:
+        """Instructions in place of a subagent's `tools`, on a CLI that gives it all of its parent's."""
+        kinds = removed_tools(subagent) - self.native.removed - ({"write"} if self._policy == "read-only" else set())
+        if not kinds or not self.lowering.subagent_tools_by_instruction:
+            return None
+        how = f"told to use no {_tools(kinds)}, but {self._adapter.name} gives it all of its parent's"
+        self._note(f"{where}tools", "emulated", how)
+        self.warnings.append(f"agent.{where}tools is not enforced: the subagent is {how}")
+        return wording.tools_section(kinds)
 
     def _roles(self, parent: Agent, within: str, inherited: frozenset[str]) -> str:
         roles = {}
@@ -217,6 +237,12 @@ class AgentTranslation:
         if self.native.servers.get(name, server) != server:
             return "has one set of servers for a run, and another has this name"
         return None
+
+
+def _is_unlimited_by_omission(agent: Agent, policy: PermissionPolicy, capabilities: Capabilities) -> bool:
+    """Yoke's default is read-only, and it saves a default as nothing, so its folders lose that limit here."""
+    is_unstated = agent.folder is not None and agent.tools is None and agent.permissions.access is None
+    return is_unstated and policy == "upstream" and capabilities.approves_everything
 
 
 def _is_offline(agent: Agent) -> bool:

@@ -18,9 +18,10 @@ from typing import NoReturn
 from harness.adapters._registry import get_adapter
 from harness.agents import wording
 from harness.agents.files import File, is_inner_path, naming_faults, under, write_files
-from harness.agents.limits import limits
+from harness.agents.limits import limits, removed_tools
 from harness.agents.lowering import Subagent, get_lowering
 from harness.agents.parts import AgentParts, Skill, skill_files, slug
+from harness.agents.workflow_files import load_workflow, workflow_names
 from harness.contract.agent import goal_section
 from harness.contract.checks import check_value, check_version, invalid, naming
 from harness.contract.data import as_object
@@ -92,19 +93,34 @@ class _Bundler:
             self._refuse("bundle", "has no project files for agents that harness knows of")
 
     def add(self, name: str, agent: AgentParts, where: str, inherited: frozenset[str]) -> None:
+        asked = None
+        if where and self._lowering.subagent_tools_by_instruction and (kinds := removed_tools(agent)):
+            asked, agent = wording.tools_section(kinds), replace(agent, tools=None)
+            self.left_out.append(f"{where}tools")
         removed = inherited.union(*self._removals(agent, where))
         if removed:  # It could hand the work to one that has the tools.
             removed |= {"agent"}
         delegates = agent.subagents and not removed
         delegation = wording.delegation_section(map(slug, agent.subagents)) if delegates else None
-        prompt = wording.joined([agent.instructions or agent.description, delegation, goal_section(agent.goal)])
+        prompt = wording.joined([agent.instructions or agent.description, delegation, asked, goal_section(agent.goal)])
         self._add_role(Subagent.of(name, agent, prompt, removed, self._adapter.resolve_model), where)
         for skill in agent.skills:
             self._add_skill(skill, f"{where}skills.{skill.name}")
         for child, subagent in agent.subagents.items():
             self.add(child, subagent, f"{where}subagents.{child}.", removed)
         self.left_out += [f"{where}mcp_servers.{server}" for server in agent.mcp_servers]
-        self.left_out += [f"{where}workflows"] if agent.workflow_files else []
+        for workflow in workflow_names(agent):
+            self._add_workflow(agent, workflow, f"{where}workflows.{workflow}")
+
+    def _add_workflow(self, agent: AgentParts, name: str, where: str) -> None:
+        """Only a script can run without harness. One that cannot be read does not keep the rest from being used."""
+        folder, text = self._lowering.workflows_folder, None
+        with suppress(HarnessError):
+            text = folder and load_workflow(agent, name).script_text()
+        if text:
+            self._add_files({f"{folder}/{slug(name)}.js": File(text.encode())}, where)
+        else:
+            self.left_out.append(where)
 
     def _removals(self, agent: AgentParts, where: str) -> Iterator[frozenset[str]]:
         for limit in limits(agent, "upstream", self._adapter.capabilities(), self._lowering):

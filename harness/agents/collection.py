@@ -40,9 +40,8 @@ class Collection:
 
     @property
     def default_harness(self) -> str | None:
-        """The harness that `default_provider` names. What follows a colon, as in `codex:app`, chooses nothing."""
-        provider = (self.default_provider or "").partition(":")[0].strip().lower()
-        return "claude-code" if provider == "claude" else provider or None
+        """The harness that `default_provider` names."""
+        return harness_of_provider(self.default_provider or "") or None
 
     def names(self) -> tuple[str, ...]:
         """The names of its agents, sorted."""
@@ -53,6 +52,12 @@ class Collection:
         if name not in self.agents:
             invalid(f"{self.folder / COLLECTION_FILE}: agents", f"has no {name!r}. {suggestion(name, self.names())}")
         return Agent.from_folder(self.agents[name])
+
+
+def harness_of_provider(provider: str) -> str:
+    """Our name for one of Yoke's providers. What follows a colon, as in `codex:app`, chooses nothing."""
+    name = provider.partition(":")[0].strip().lower()
+    return "claude-code" if name == "claude" else name
 
 
 def choose_agent(path: StrPath, name: str | None = None) -> tuple[Agent, str | None]:

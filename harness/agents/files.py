@@ -35,6 +35,8 @@ class Tree:
             invalid(str(root), "is not a folder" if os.path.exists(root) else "does not exist")
         self._root, self._real_root = root, os.path.realpath(root)
         self._entries = self._bytes = 0
+        self.warnings: list[str] = []
+        """About the files that have been read from it."""
 
     def children(self, folder: Path) -> list[Path]:
         """What is in a folder, sorted. A folder that does not exist has nothing."""

@@ -14,7 +14,6 @@ from harness.agents.parts import (
     McpServer,
     Permissions,
     Tools,
-    as_file_data,
     fields_set,
     read_skill,
     skill_files,
@@ -23,7 +22,7 @@ from harness.agents.parts import (
 from harness.contract.checks import check_keys, check_version, invalid, naming
 from harness.contract.data import from_data
 from harness.contract.goal import Goal
-from harness.documents.reading import as_settings, parse_yaml
+from harness.documents.reading import as_file_data, as_settings, parse_yaml
 
 A = TypeVar("A", bound=AgentParts)
 
@@ -50,7 +49,7 @@ _MISNAMED = {
 
 
 def read_agent(cls: type[A], tree: Tree, folder: Path) -> A:
-    path = folder / AGENT_FILE
+    path, earlier = folder / AGENT_FILE, len(tree.warnings)
     settings = read_settings(tree, path, _KEYS) if AGENT_FILE in _entries(tree, folder) else {}
     if instructions := _instructions(tree, folder):
         if "instructions" in settings:
@@ -62,12 +61,13 @@ def read_agent(cls: type[A], tree: Tree, folder: Path) -> A:
     workflows = tree.files(folder / "workflows")
     with naming(path):
         values = decode_settings(settings)
-        return cls(**values, skills=skills, subagents=subagents, workflow_files=workflows, folder=folder.absolute())
+        values.update(skills=skills, subagents=subagents, workflow_files=workflows)
+        return cls(**values, folder=folder.absolute(), warnings=tuple(tree.warnings[earlier:]))
 
 
 def read_settings(tree: Tree, path: Path, keys: Collection[str]) -> dict[str, Any]:
     """The keys of a YAML file that have a value."""
-    settings = as_settings(str(path), parse_yaml(tree.text(path), str(path)))
+    settings = as_settings(str(path), parse_yaml(tree.text(path), str(path), warn=tree.warnings.append))
     check_version(path, settings.pop("version", VERSION), VERSION)
     check_keys(settings, keys, str(path))
     return settings
@@ -158,6 +158,9 @@ def _is_subagent(path: Path) -> bool:
 def _files(agent: AgentParts) -> dict[str, File]:
     from harness.documents.strict_yaml import dump
 
+    for name, workflow in agent.workflows.items():
+        if workflow.handler:
+            invalid(f"workflows.{name}.handler", "a folder cannot hold a function. Give its file as program_path.")
     files = {AGENT_FILE: File(dump(_settings(agent)).encode())}
     if agent.instructions:
         files["instructions.md"] = File(f"{agent.instructions}\n".encode())

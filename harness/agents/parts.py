@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 import zlib
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.agents.files import File, Tree, is_inner_path
+from harness.agents.workflows import Workflow, workflow_of_file
 from harness.contract.checks import annotations_of, check_fields, check_value, invalid, naming
 from harness.contract.data import plain_fields
 from harness.contract.goal import Goal
 from harness.contract.spec import StrPath
-from harness.documents import MAX_DEPTH, TOO_DEEP
-from harness.documents.reading import split_front_matter, with_front_matter, with_lf
+from harness.documents.reading import as_file_data, split_front_matter, with_front_matter, with_lf
 
 SKILL_FILE = "SKILL.md"
 MAX_NAME_CHARACTERS = 64
@@ -155,8 +154,12 @@ class AgentParts:
     """Settings for other programs. They are saved with the agent, and no run reads them."""
     workflow_files: Mapping[str, File] = field(default_factory=dict, repr=False)
     """What is under `workflows/`, by path from there."""
+    workflows: Mapping[str, Workflow] = field(default_factory=dict, compare=False, repr=False)
+    """Workflows defined in Python, by name. They are added to `workflow_files`, in place of any of the same name."""
     folder: Path | None = field(default=None, compare=False)
     """Where it was loaded from."""
+    warnings: Sequence[str] = field(default=(), compare=False, repr=False)
+    """About values in its files that may not be what their author meant. Each of its runs repeats them."""
 
     def __post_init__(self) -> None:
         _check_and_trim(self)
@@ -170,6 +173,7 @@ class AgentParts:
                 invalid(name, f"{value!r} is not a name")
         if self.goal and not self.goal.objective.strip():
             invalid("goal.objective", "is empty")
+        _set(self, workflow_files=_with_workflows(self.workflow_files, self.workflows))
         _check_paths("workflow_files", self.workflow_files)
         _check_names("skills", [skill.name for skill in self.skills])
         _check_names("subagents", self.subagents)
@@ -183,7 +187,7 @@ def read_skill(tree: Tree, path: Path) -> Skill:
     """The skill in a folder or a Markdown file. Its path names it, and its first line describes it, by default."""
     folder = path.absolute() if os.path.isdir(path) else None
     source = path / SKILL_FILE if folder else path
-    header, body = split_front_matter(tree.text(source), str(source))
+    header, body = split_front_matter(tree.text(source), str(source), tree.warnings.append)
     if not header and not body:
         invalid(str(source), "is empty")
     name = header.pop("name", None) or (Path(os.path.abspath(path)).name if folder else path.stem)
@@ -206,22 +210,6 @@ def fields_set(part: object) -> dict[str, Any]:
     return {key: value for key, value in plain_fields(part).items() if value not in (None, [])}
 
 
-def as_file_data(value: object, where: str, depth: int = 1) -> Any:
-    """`value` as plain data. Refuses what a file cannot hold, such as a callback."""
-    if depth >= MAX_DEPTH:
-        invalid(where, TOO_DEEP)
-    if isinstance(value, Mapping):
-        return {
-            as_file_data(key, where): as_file_data(item, f"{where}.{key}", depth + 1) for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [as_file_data(item, f"{where}[{index}]", depth + 1) for index, item in enumerate(value)]
-    if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
-        return value
-    kind = "a callback" if callable(value) else f"this {type(value).__name__}"
-    return invalid(where, f"a folder cannot hold {kind}. Remove it, and save again.")
-
-
 def slug(name: str) -> str:
     """A name as every CLI and file system takes it."""
     words = re.findall(r"[a-z0-9_]+", name.lower())
@@ -233,9 +221,18 @@ def slug(name: str) -> str:
 def _check_and_trim(part: object) -> None:
     """Check each field's type, and leave its text as it would be read back from a file."""
     for name, annotation in annotations_of(type(part)).items():
-        if name != "folder":
+        if name not in ("folder", "warnings"):  # They hold paths, which need not be valid Unicode.
             check_value(name, value := getattr(part, name), annotation)
             _set(part, **{name: with_lf(value).strip() if isinstance(value, str) else value})
+
+
+def _with_workflows(files: Mapping[str, File], workflows: Mapping[str, Workflow]) -> dict[str, File]:
+    merged = {path: file for path, file in files.items() if workflow_of_file(path) not in workflows}
+    for name, workflow in workflows.items():
+        if workflow.name != name:
+            invalid(f"workflows.{name}", f"has the name {workflow.name!r}. Use that as its key.")
+        merged |= workflow._files
+    return merged
 
 
 def _check_paths(where: str, paths: Iterable[str]) -> None:

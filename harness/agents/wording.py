@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from harness.agents.parts import Skill
+
+_USES = {
+    "read": "read files",
+    "write": "create or change files",
+    "shell": "run commands other than those that only read files",
+    "web": "search or fetch from the web",
+    "agent": "start subagents",
+}
 
 
 def joined(sections: Iterable[str | None]) -> str:
@@ -13,6 +21,11 @@ def joined(sections: Iterable[str | None]) -> str:
 
 def effort_section(effort: str) -> str:
     return f"Your reasoning effort should be: {effort}."
+
+
+def tools_section(kinds: Collection[str]) -> str:
+    """For kinds of tool that cannot be taken away."""
+    return f"Whatever tools you are offered, do not {', or '.join(_USES[kind] for kind in sorted(kinds))}."
 
 
 def skills_section(skills: Iterable[tuple[Skill, str]]) -> str:

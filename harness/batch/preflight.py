@@ -37,6 +37,7 @@ def check_plan(plan: BatchPlan, out: Path, budget: Budget, *, is_local: bool) ->
         with naming(f"{plan.source}: run {contender.name!r}"):
             with Scope(contender.spec, "batch", budget=budget) as scope:
                 planned = dry_run(contender.spec, scope)
+            plan.notes.extend(warning for warning in planned.command.warnings if warning not in plan.notes)
             for task in plan.tasks:
                 with naming(f"task {task.id!r}"):
                     make_plan(replace(planned.spec, prompt=task.prompt))

@@ -46,7 +46,7 @@ class Command:
     """A private folder that must exist while the command runs, and is removed afterwards."""
     run_id: str
     warnings: tuple[str, ...] = ()
-    """The spec's options that have no effect, because the host runs the command."""
+    """About the spec's agent, and about its options that have no effect because the host runs the command."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)

@@ -54,6 +54,7 @@ async def run_async(spec: RunSpec) -> RunResult:
 def dry_run(spec: RunSpec, parent: Scope) -> Plan:
     """Refuse now what a run of `spec` within `parent` would refuse, whatever its prompt. No agent is started."""
     plan = plan_options(spec)
+    parent.warn(*plan.command.warnings)
     with Scope(spec, "run", parent=parent) as scope:
         if (staged := drive(scope.open_endpoint(spec.harness, spec))) is not spec:
             plan = plan_options(staged)
@@ -83,6 +84,7 @@ class Run:
         """
         self.plan = make_plan(spec, self.mode)
         self.scope = Scope(self.plan.spec, self.mode, parent=parent)
+        self.scope.warn(*self.plan.command.warnings)
         self._spec, self._sink, self._on_spend = spec, sink, on_spend
         self._listeners = [listener for listener in (spec.on_event, *listeners) if listener is not None]
         self._process: OwnedProcess | None = None

@@ -25,6 +25,8 @@ class Explanation:
     parts: tuple[Part, ...]
     refusal: str | None
     """Why `run` would refuse the spec, if it would."""
+    warnings: tuple[str, ...] = ()
+    """What the run would warn of about its agent."""
 
     @property
     def ok(self) -> bool:
@@ -52,7 +54,7 @@ def explain(spec: RunSpec, planner: Callable[[RunSpec], Plan] = plan_options) ->
     if isinstance(resolved.agent, Agent):
         draft = start_draft(resolved, adapter, "run")
         parts += AgentTranslation(resolved.agent, draft, adapter).parts
-    return Explanation(spec.harness, tuple(parts), refusal)
+    return Explanation(spec.harness, tuple(parts), refusal, command.warnings if command else ())
 
 
 def _unless_refused(part: Part, refusal: str | None) -> Part:

@@ -6,7 +6,7 @@ No file is touched or checked, but an agent that is given as a folder is read.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,7 @@ def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = N
     schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema)
     draft = start_draft(spec, adapter, mode)
     _apply_declarations(draft, adapter, server)
-    _apply_agent_and_goal(draft, adapter, server)
+    warnings = _apply_agent_and_goal(draft, adapter, server)
     _place_instructions(draft, capabilities)
     if schema and capabilities.features["output_schema"] == "native":
         draft.schema = schema.json_schema
@@ -79,7 +79,8 @@ def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = N
         raise
     except Exception as error:
         raise HarnessError("adapter-error", f"the adapter of {spec.harness} failed: {error!r}") from error
-    return Plan(spec, adapter, capabilities, _to_command(draft, adapter, server), schema, draft.prompt, adapter.parser)
+    command = _to_command(draft, adapter, server, warnings)
+    return Plan(spec, adapter, capabilities, command, schema, draft.prompt, adapter.parser)
 
 
 def resolve_spec(spec: RunSpec) -> RunSpec:
@@ -186,16 +187,18 @@ def _new_uuid() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
 
 
-def _apply_agent_and_goal(draft: Draft, adapter: Adapter, server: Server | None) -> None:
-    """The agent's instructions come first, then the run's own, then the goal."""
-    spec, of_agent = draft.spec, None
+def _apply_agent_and_goal(draft: Draft, adapter: Adapter, server: Server | None) -> Sequence[str]:
+    """The agent's instructions come first, then the run's own, then the goal. Returns the warnings about the agent."""
+    spec, of_agent, warnings = draft.spec, None, []
     if spec.agent:
         from harness.agents.applying import lower
 
-        of_agent = lower(draft, adapter, server)
+        translation = lower(draft, adapter, server)
+        of_agent, warnings = translation.instructions, translation.warnings
     if spec.agent or spec.goal:
         sections = (of_agent, spec.instructions, goal_section(spec.goal))
         draft.spec = replace(spec, instructions="\n\n".join(filter(None, sections)))
+    return warnings
 
 
 def _place_instructions(draft: Draft, capabilities: Capabilities) -> None:
@@ -239,7 +242,7 @@ def _set_variable(draft: Draft, option: str, variable: str, value: str) -> None:
     draft.env[variable] = value
 
 
-def _to_command(draft: Draft, adapter: Adapter, server: Server | None) -> Command:
+def _to_command(draft: Draft, adapter: Adapter, server: Server | None, warnings: Sequence[str]) -> Command:
     spec = draft.spec
     executable = os.fspath(spec.executable or (server and server.runtime) or adapter.executable)
     env = {"PWD": str(draft.workdir), **draft.env, **(spec.env or {}), **draft.merged_env}
@@ -256,4 +259,5 @@ def _to_command(draft: Draft, adapter: Adapter, server: Server | None) -> Comman
         files=tuple(draft.files),
         scratch=draft.scratch if draft.uses_scratch else None,
         run_id=draft.run_id,
+        warnings=tuple(warnings),
     )

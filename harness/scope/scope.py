@@ -117,6 +117,12 @@ class Scope:
 
     # Working.
 
+    def warn(self, *warnings: str) -> None:
+        """Add to the warnings of this job and of the jobs that it is part of, unless they are there already."""
+        self.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in self.warnings]
+        if self._parent:
+            self._parent.warn(*warnings)
+
     def agent_process(self, launch: Launch) -> OwnedProcess:
         """The agent's process tree, for the caller to start and close. Its output goes into the nearest record."""
         record = self.record or (self._parent and self._parent.record)
@@ -141,7 +147,7 @@ class Scope:
 
     def external_command(self, plan: Plan) -> Command:
         """The agent's command, for a host that will start it."""
-        return replace(plan.command, warnings=tuple(self.warnings))
+        return replace(plan.command, warnings=(*self.warnings, *plan.command.warnings))
 
     def hand_over(self, command: Command, host_pid: int | None = None) -> Steps[tuple[str, Command]]:
         """Make a command's files and lease its workdir. Returns the lease's token, and the command to execute.
@@ -231,6 +237,7 @@ class Scope:
 
     def with_warnings(self, result: RunResult) -> RunResult:
         ours = [*self.warnings, *(self.record.warnings if self.record else ())]
+        ours = [warning for warning in ours if warning not in result.warnings]
         return replace(result, warnings=[*result.warnings, *ours]) if ours else result
 
 

@@ -241,3 +241,13 @@ def test_the_private_folder_is_there_only_during_the_run(stub, workdir, ending):
     folder, _, template = result.stderr.partition("\n")
     assert template == (EXAMPLE / "skills/changelog-style/template.md").read_text()
     assert not Path(folder).parent.exists() and os.listdir(workdir) == []
+
+
+def test_codex_is_told_of_a_subagents_tools_since_it_cannot_take_them_away():
+    on_codex = spec("codex", Agent("Lead.", subagents={"reviewer": Agent("Review.", tools=Tools(shell=True))}))
+
+    [warning] = build_command(on_codex).warnings
+
+    assert grades(on_codex)["subagents.reviewer.tools"] == "emulated"
+    assert "is not enforced: the subagent is told to use no agent, web, write tools" in warning
+    assert "do not start subagents, or search or fetch from the web, or create or change" in everything_sent(on_codex)

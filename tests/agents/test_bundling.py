@@ -7,12 +7,14 @@ import pytest
 
 from harness.agents.definition import Agent
 from harness.agents.files import File
-from harness.agents.parts import McpServer, Permissions, Skill
+from harness.agents.parts import McpServer, Permissions, Skill, Tools
+from harness.agents.workflows import Step, Workflow
 from harness.contract.goal import Goal
 from harness.documents.reading import split_front_matter
 
 SKILL = Skill("style", "How to write.", "Be brief.", files={"run.sh": File(b"\xff", executable=True)})
 AGENT = Agent("Write.", goal=Goal("Finish."), skills=[SKILL], subagents={"checker": Agent("Check.", effort="low")})
+STEP = Step("draft", "Go.")
 RECEIPT = ".harness/installed/claude-code/agent.json"
 
 
@@ -46,6 +48,29 @@ def test_what_the_files_cannot_hold_is_named():
     agent = replace(AGENT, mcp_servers={"glossary": McpServer(command="glossary")})
 
     assert agent.bundle("gemini").left_out == ("subagents.checker.effort", "mcp_servers.glossary")
+
+
+def test_a_script_is_bundled_for_claude_code_and_other_workflows_are_named():
+    workflows = [
+        Workflow("audit", script="return 1", description="Audits."),
+        Workflow("notes", steps=[Step("a", "Go.")]),
+    ]
+    broken = {"broken.yaml": File(b"script_path: gone.js")}
+    agent = Agent("Write.", workflows={each.name: each for each in workflows}, workflow_files=broken)
+
+    bundle = agent.bundle("claude-code")
+
+    meta = b'export const meta = {"name": "audit", "description": "Audits."}'
+    assert bundle.files[".claude/workflows/audit.js"].content == meta + b"\n\nreturn 1\n"
+    assert bundle.left_out == ("workflows.broken", "workflows.notes")
+    assert agent.bundle("codex").left_out == ("workflows.audit", *bundle.left_out)
+
+
+def test_on_codex_a_subagents_tools_are_only_asked_for():
+    bundle = Agent("Write.", subagents={"checker": Agent("Check.", tools=Tools(shell=True))}).bundle("codex")
+
+    assert b"create or change files" in bundle.files[".codex/agents/checker.toml"].content
+    assert bundle.left_out == ("subagents.checker.tools",)
 
 
 def test_a_limit_is_written_or_refused(refusal):

@@ -89,12 +89,14 @@ def test_codex_runs_the_subagent(workdir):
     # The subagent runs beside its parent, so each is given a command that waits for the other's.
     meet = "touch $$; for _ in $(seq 300); do [ $(ls | wc -l) = 2 ] && break; sleep 0.1; done"
     wait = CallTool("exec_command", {"cmd": meet, "yield_time_ms": 30_000})
+    agent = replace(AGENT, subagents={"fact-checker": replace(SUBAGENT, tools=Tools(shell=True))})
 
-    requests = requests_of(allow_shell(spec_for("codex", workdir)), spawn, wait, wait)
+    requests = requests_of(allow_shell(spec_for("codex", workdir, agent)), spawn, wait, wait)
 
     assert len(os.listdir(workdir)) == 2
     of_subagent = next(request for request in requests if SUBAGENT.instructions in request.text)
     assert "Check the draft." in of_subagent.text and AGENT.instructions not in of_subagent.text
+    assert "Whatever tools you are offered, do not" in of_subagent.text
 
 
 @pytest.mark.parametrize("harness", BACKENDS)

@@ -67,6 +67,8 @@ class Lowering:
 
     removable: frozenset[str] = frozenset()
     removable_from_subagent: frozenset[str] = frozenset()
+    subagent_tools_by_instruction = False
+    """A subagent has all of its parent's tools, so its `tools` are put in its instructions, with a warning."""
     reads_by_shell = False
     """It has no tool of its own for reading a file."""
     cannot_remove_write_under: tuple[PermissionPolicy, ...] = ()
@@ -79,6 +81,10 @@ class Lowering:
     subagent_suffix = ".md"
     subagent_keys: tuple[str, ...] = ()
     """Which of `model` and `effort` a subagent can have for itself."""
+    workflows_folder: str | None = None
+    """Where it finds a project's script workflows, if it has a runtime for them."""
+    max_turns_flag: str | None = None
+    """The flag that limits how many times it calls the model."""
 
     def apply(self, draft: Draft, native: Native) -> None:
         """Add to the command what `native` holds."""

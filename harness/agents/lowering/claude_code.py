@@ -38,6 +38,8 @@ class ClaudeCode(Lowering):
     skills_folder = ".claude/skills"
     subagents_folder = ".claude/agents"
     subagent_keys = ("model", "effort")
+    workflows_folder = ".claude/workflows"
+    max_turns_flag = "--max-turns"
 
     def apply(self, draft: Draft, native: Native) -> None:
         if native.has_files:

@@ -22,6 +22,7 @@ class Codex(Lowering):
         "mcp_servers": "-c mcp_servers.NAME",
     }
     removable = frozenset(_SWITCHES)
+    subagent_tools_by_instruction = True
     reads_by_shell = True
     cannot_remove_write_under = ("upstream", "edit", "bypass")
     sandboxed_under = ("read-only", "edit")

@@ -99,7 +99,7 @@ def _earlier_options(flags: RunFlags, run_id: str) -> dict[str, Any]:
 
 def _bundle(spec: RunSpec, workflow: str, target: str, as_json: bool) -> int:
     from harness.agents.definition import Agent
-    from harness.workflows.flows.loading import load_workflow
+    from harness.agents.workflow_files import load_workflow
     from harness.workflows.flows.scripts import bundle_script
 
     assert isinstance(spec.agent, Agent)

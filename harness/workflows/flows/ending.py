@@ -108,7 +108,7 @@ def _result(execution: Execution, ending: Conclusion, seconds: float) -> Workflo
         partial=is_spend_partial(history) or any(_is_unpriced(run) for run in runs),
         duration_seconds=seconds,
         rehearsal=history.about["rehearsal"],
-        warnings=tuple(execution.warnings),
+        warnings=tuple(execution.scope.warnings),
     )
 
 

@@ -69,7 +69,6 @@ class Execution:
     ) -> None:
         self.scope, self.journal, self.settings = scope, journal, settings
         self.steps: dict[str, StepResult] = {}
-        self.warnings = list(scope.warnings)
         self.ending: Conclusion | HarnessError | None = None
         """The first reason to stop is the one reported."""
         self.has_ended = anyio.Event()
@@ -174,7 +173,7 @@ class Execution:
                     raise
             if result.truncated:
                 which = label(step.key, step.name)
-                self.warnings.append(f"step {which} printed more than max_output_bytes, and the rest is lost")
+                self.scope.warn(f"step {which} printed more than max_output_bytes, and the rest is lost")
             failure = _command_failure(result) if must_succeed else None
             status, output = "failed" if failure else "ok", result.stdout.rstrip("\n")
             self.report(step, status=status, failure=failure, output=output, data=result, replayed=replayed)

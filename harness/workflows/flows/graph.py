@@ -12,10 +12,10 @@ from harness.contract.failure import Failure
 from harness.runner.running import dry_run
 from harness.scope.scope import Scope
 from harness.workflows.engine.history import Kind
-from harness.workflows.flows.definition import INPUT, Graph, GraphStep
 from harness.workflows.flows.execution import Conclusion, Execution, WorkflowSettings
+from harness.workflows.flows.loading import INPUT, Graph, GraphStep
 from harness.workflows.flows.options import step_spec
-from harness.workflows.flows.placeholders import as_text, fill_command, fill_prompt
+from harness.workflows.flows.placeholders import as_text, check_input, fill_command, fill_prompt
 from harness.workflows.flows.results import StepResult, StepStatus, blame
 from harness.workflows.flows.tasks import gather
 
@@ -26,6 +26,7 @@ def check_graph(graph: Graph, scope: Scope, settings: WorkflowSettings, args: ob
         with naming(f"step {step.name}"):
             if INPUT in step.needs and args is None:
                 invalid("{input}", "has no value, since the workflow was given no input")
+            check_input(step.text, step.command, {INPUT: as_text(args)})
             if step.command is None:
                 dry_run(step_spec(settings.spec, settings.agent, step.agent, "", step.options), scope)
 
@@ -52,8 +53,9 @@ async def run_graph(graph: Graph, execution: Execution, args: object) -> Conclus
 
 
 async def _perform(step: GraphStep, execution: Execution, values: dict[str, str]) -> StepResult:
-    text = fill_prompt(step.text, values)
+    text = step.text
     try:
+        text = fill_prompt(step.text, values)
         if step.command is None:
             request = {"agent": step.agent, "prompt": text, "options": step.options}
             await execution.agent(_trace(step, text), execution.spec_for(step.agent, text, step.options), request)

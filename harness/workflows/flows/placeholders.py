@@ -1,16 +1,24 @@
-"""`{input}` and `{step}`. A template is read once, so what is put into it is never itself read as a template."""
+"""`{input}`, `{step}`, and a member of either's JSON, as in `{input[scope]}`.
+
+A template is read once, so what is put into it is never itself read as a template.
+"""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from string import Formatter
 
 from harness.contract.checks import invalid, suggestion
 
+MAX_VALUE_BYTES = 131_000
+"""Linux allows 128 KiB for one variable, with its name."""
+
 _BRACES = "Write {{ and }} for braces that are only text."
-_PLACEHOLDER = r"(?<!\$)\{(?P<name>\w[\w.-]*)\}"
+_MEMBERS = r"(?:\[[\w .-]+\])*"
+_PLACEHOLDER = rf"(?<!\$)\{{(?P<name>\w[\w.-]*)(?P<members>{_MEMBERS})\}}"
 _SHELL_TOKEN = re.compile(rf"""\\.|["']|<<|\(\(|(?<!\S)#|\n|{_PLACEHOLDER}""", re.DOTALL)
 _CLOSERS = {'"': '"', "'": "'", "#": "\n"}
 
@@ -24,16 +32,26 @@ def names_in_prompt(template: str, known: Collection[str]) -> set[str]:
         fields = [field[1:] for field in Formatter().parse(template) if field[1] is not None]
     except ValueError:
         invalid("prompt", f"has a brace with no partner. {_BRACES}")
-    for name, layout, conversion in fields:
-        if name not in known:
+    for field, layout, conversion in fields:
+        if (name := _name_of(str(field), known)) not in known:
             invalid("prompt", f"{{{name}}} names no step. {suggestion(name, known)} {_BRACES}")
         if layout or conversion:
-            invalid("prompt", f"{{{name}}} takes nothing after its name. {_BRACES}")
-    return {str(name) for name, _, _ in fields}
+            invalid("prompt", f"{{{field}}} takes nothing after its name. {_BRACES}")
+    return {_name_of(str(field), known) for field, _, _ in fields}
 
 
 def fill_prompt(template: str, values: Mapping[str, str]) -> str:
-    return "".join(text + ("" if name is None else values[name]) for text, name, _, _ in Formatter().parse(template))
+    """Raises `HarnessError` if a value lacks a member that is asked for."""
+    pieces = Formatter().parse(template)
+    return "".join(text + ("" if field is None else _value_of(field, values)) for text, field, _, _ in pieces)
+
+
+def check_input(template: str, command: str | None, values: Mapping[str, str]) -> None:
+    """Refuse now what filling in these values would refuse later. Other placeholders are passed over."""
+    for _, field, _, _ in Formatter().parse(template):
+        if field and _name_of(field, values) in values:
+            _value_of(field, values)
+    fill_command(command or "", values)
 
 
 def names_in_command(command: str, known: Collection[str]) -> set[str]:
@@ -50,17 +68,51 @@ def names_in_command(command: str, known: Collection[str]) -> set[str]:
 
 
 def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """The command, with a variable in each placeholder's place, and those variables. No shell parses their values."""
+    """The command, with a variable in each placeholder's place, and those variables. No shell parses their values.
+
+    Raises `HarnessError` if a value lacks a member that is asked for, or is more than a variable can hold.
+    """
     variables: dict[str, str] = {}
     pieces, position = [], 0
     for found, is_quoted in _command_placeholders(command, values):
-        if not is_quoted:
+        if not is_quoted and found["name"] in values:
             name = f"HARNESS_VALUE_{len(variables) + 1}"
-            variables[name] = values[found["name"]]
+            variables[name] = _value_of(found[0][1:-1], values)
+            _check_fits(found[0], variables[name], variables.values())
             # This form is one word, whether or not it stands in double quotes.
             pieces += [command[position : found.start()], f'${{{name}+"${name}"}}']
             position = found.end()
     return "".join(pieces) + command[position:], variables
+
+
+def _name_of(field: str, known: Collection[str]) -> str:
+    """The step or input that a placeholder refers to."""
+    name, bracket, members = field.partition("[")
+    return name if field not in known and re.fullmatch(_MEMBERS, bracket + members) else field
+
+
+def _value_of(field: str, values: Mapping[str, str]) -> str:
+    if (name := _name_of(field, values)) == field:
+        return values[name]
+    try:
+        value = json.loads(values[name])
+        for key in field[len(name) + 1 : -1].split("]["):
+            value = value[int(key) if isinstance(value, list) else key]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        advice = "Give the input as --args JSON, or the step an output_schema, with that member."
+        invalid(f"{{{field}}}", f"{name} is not JSON that has this member. {advice}")
+    return as_text(value)
+
+
+def _check_fits(placeholder: str, value: str, all_values: Collection[str]) -> None:
+    size, total = len(value.encode()), sum(len(each.encode()) for each in all_values)
+    advice = "Put it in the step's text, which the command reads as its standard input."
+    if "\0" in value:
+        invalid("run", f"{placeholder} has a NUL character, which a command cannot hold. {advice}")
+    if size > MAX_VALUE_BYTES:
+        invalid("run", f"{placeholder} is {size:,} bytes, and a command takes at most {MAX_VALUE_BYTES:,}. {advice}")
+    if total > os.sysconf("SC_ARG_MAX") // 2:  # The rest is for the environment.
+        invalid("run", f"{placeholder} takes its placeholders to {total:,} bytes, too many for one command. {advice}")
 
 
 def _command_placeholders(command: str, known: Collection[str]) -> Iterator[tuple[re.Match[str], bool]]:
@@ -70,7 +122,7 @@ def _command_placeholders(command: str, known: Collection[str]) -> Iterator[tupl
         is_plain_backslash = token[0].startswith("\\") and closer in ("'", "\n")
         position = token.start() + 1 if is_plain_backslash else token.end()
         if token["name"]:
-            if closer != "\n":
+            if closer != "\n" and (token["name"] in known or not token["members"]):  # `{a[1]}` may be awk's.
                 yield token, closer == "'"
         elif token[0] == "<<" and closer is None:  # From here on, quotes and comments are not what they seem.
             return _refuse_any(command[position:], known, "after a here-document begins. Make it the step's text")

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from harness.agents.workflow_files import Program
 from harness.contract.checks import invalid
 from harness.contract.data import plain
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
 from harness.workflows.flows import step_keys
 from harness.workflows.flows.context import WorkflowContext
-from harness.workflows.flows.definition import Program
 from harness.workflows.flows.execution import Conclusion, Execution
 from harness.workflows.flows.placeholders import as_text
 from harness.workflows.flows.results import StepFailed, StepResult, blame

@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any, TypedDict, Unpack
 
 import anyio
 
 from harness.adapters._registry import get_adapter
 from harness.agents.definition import Agent
+from harness.agents.workflow_files import LoadedWorkflow, Program, Script, StepList, load_workflow
+from harness.agents.workflows import Workflow
 from harness.budget.budget import Budget
 from harness.contract.checks import check_fields, check_keys, check_value, invalid
 from harness.contract.data import plain
@@ -32,14 +34,14 @@ from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
 from harness.workflows.engine.rejections import reject
 from harness.workflows.flows import storing
-from harness.workflows.flows.definition import Graph, Program, Workflow
 from harness.workflows.flows.ending import conclude, execute
 from harness.workflows.flows.execution import Conclusion, Execution, WorkflowSettings
 from harness.workflows.flows.graph import check_graph, run_graph
-from harness.workflows.flows.loading import load_workflow
+from harness.workflows.flows.loading import build_graph
 from harness.workflows.flows.programs import Main, import_main, run_program
 from harness.workflows.flows.results import StepResult, WorkflowResult, label
 from harness.workflows.flows.scripts import check_native, run_script
+from harness.workflows.flows.status_warnings import status_warnings
 
 DEFAULT_CONCURRENCY = 4
 
@@ -67,8 +69,8 @@ class WorkflowOptions(TypedDict, total=False):
     accept_new_digest: bool
 
 
-def run_workflow(workflow: str | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]) -> WorkflowResult:
-    """Run one of `spec.agent`'s workflows, or a function of `ctx`.
+def run_workflow(workflow: str | Workflow | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]) -> WorkflowResult:
+    """Run one of `spec.agent`'s workflows by its name, or a `Workflow`, or a function of `ctx`.
 
     The spec's prompt is the input, and may be empty. Its `resume` is the id of a workflow's run, and its budgets are
     for the whole of that run. Its other fields are each step's defaults.
@@ -79,24 +81,26 @@ def run_workflow(workflow: str | Main, spec: RunSpec, **options: Unpack[Workflow
     return anyio.run(partial(run_workflow_async, workflow, spec, **options))
 
 
-async def run_workflow_async(workflow: str | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]) -> WorkflowResult:
+async def run_workflow_async(
+    workflow: str | Workflow | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]
+) -> WorkflowResult:
     """`run_workflow` for asyncio and trio. Cancellation stops every step before it propagates, and can be resumed."""
     started = time.monotonic()
     _check(spec, options)
     earlier = None if spec.resume is None else storing.find_run(spec.resume, spec.record)
     settings = _settings(spec, options, earlier)
-    loaded = load_workflow(settings.agent, workflow) if isinstance(workflow, str) else None
+    loaded = _load(workflow, settings.agent)
     check_native(loaded, spec.harness, options.get("native", False))
     identity = {
-        "workflow": loaded.name if loaded else getattr(workflow, "__name__", "workflow"),
-        "input": _input(spec, options, earlier.index["input"] if earlier else loaded and loaded.args),
+        "workflow": loaded.name,
+        "input": _input(spec, options, earlier.index["input"] if earlier else loaded.args),
         "workdir": os.path.realpath(spec.workdir),
         "rehearsal": settings.spec.rehearse is not False,
     }
     budget = Budget(settings.spec.max_cost_usd, settings.spec.max_tokens, owner="workflow")
     async with Scope(settings.spec, "workflow", budget=budget) as scope:
-        body = _body(loaded or cast(Main, workflow), scope, settings, identity["input"])
-        source = storing.manifest(loaded.sources if loaded else {}, settings.agent)
+        body = _body(loaded, scope, settings, identity["input"])
+        source = storing.manifest(loaded.sources, settings.agent)
         if earlier is None:
             journal = storing.begin_run(scope, settings, source, identity)
         else:
@@ -164,16 +168,27 @@ def _input(spec: RunSpec, options: WorkflowOptions, default: object) -> Any:
         invalid("args", f"must be JSON data: {error}")
 
 
-def _body(workflow: Workflow | Main, scope: Scope, settings: WorkflowSettings, args: object) -> Body:
-    if not isinstance(workflow, Workflow):
-        check_value("workflow", workflow, Callable)
-        return partial(run_program, workflow)
-    if isinstance(workflow.body, Graph):
-        check_graph(workflow.body, scope, replace(settings, spec=replace(settings.spec, resume=None)), args)
-        return partial(run_graph, workflow.body)
-    if isinstance(workflow.body, Program):
-        return partial(run_program, import_main(workflow.body))
-    return partial(run_script, workflow, workflow.body)
+def _load(workflow: str | Workflow | Main, agent: Agent) -> LoadedWorkflow:
+    if isinstance(workflow, Workflow):
+        return load_workflow(replace(agent, workflows={workflow.name: workflow}), workflow.name)
+    if isinstance(workflow, str):
+        return load_workflow(agent, workflow)
+    check_value("workflow", workflow, Callable)
+    return LoadedWorkflow(getattr(workflow, "__name__", "workflow"), workflow, None, None, {})
+
+
+def _body(workflow: LoadedWorkflow, scope: Scope, settings: WorkflowSettings, args: object) -> Body:
+    """Checks what can be checked before the first step. Its warnings go to the scope."""
+    scope.warn(*settings.agent.warnings, *workflow.warnings)
+    if isinstance(workflow.body, StepList):
+        graph = build_graph(workflow.body, settings.agent)
+        check_graph(graph, scope, replace(settings, spec=replace(settings.spec, resume=None)), args)
+        return partial(run_graph, graph)
+    if isinstance(workflow.body, Script):
+        return partial(run_script, workflow, workflow.body)
+    main = import_main(workflow.body) if isinstance(workflow.body, Program) else workflow.body
+    scope.warn(*status_warnings(workflow.body))
+    return partial(run_program, main)
 
 
 def _resume(

@@ -7,7 +7,6 @@ for it: the verdict and the result come from the CLI's own records of the task.
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,13 +15,13 @@ from typing import Any, NoReturn
 from harness.agents.bundling import Bundle
 from harness.agents.files import File
 from harness.agents.parts import slug
+from harness.agents.workflow_files import LoadedWorkflow, Script
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult
 from harness.contract.script import CallTool, Say
 from harness.contract.spec import RunSpec
-from harness.workflows.flows.definition import Script, Workflow
 from harness.workflows.flows.execution import Conclusion, Execution
 from harness.workflows.flows.options import MAIN
 from harness.workflows.flows.placeholders import as_text
@@ -32,9 +31,8 @@ _HARNESS = "claude-code"
 _TOOL = "Workflow"
 
 
-def check_native(workflow: Workflow | None, harness: str, native: bool) -> None:
-    """`workflow` is None for a function."""
-    if workflow is None or not isinstance(workflow.body, Script):
+def check_native(workflow: LoadedWorkflow, harness: str, native: bool) -> None:
+    if not isinstance(workflow.body, Script):
         if native:
             _refuse("native: only a script is run by the CLI itself, and this workflow is none")
     elif harness != _HARNESS:
@@ -43,18 +41,18 @@ def check_native(workflow: Workflow | None, harness: str, native: bool) -> None:
         _refuse(f"{workflow.name} is a script, which {harness} runs only once it is approved. Pass --native for that.")
 
 
-def bundle_script(workflow: Workflow, harness: str) -> Bundle:
+def bundle_script(workflow: LoadedWorkflow, harness: str) -> Bundle:
     """A script as one of a project's saved workflows."""
-    if not isinstance(workflow.body, Script) or workflow.body.text is None:
+    if (text := workflow.script_text()) is None:
         _refuse(f"{workflow.name} has no script, and only a script can be bundled")
     check_native(workflow, harness, native=True)
     name = slug(workflow.name)
-    file = File(_with_meta(workflow, workflow.body.text).encode())
+    file = File(text.encode())
     return Bundle(harness, f"workflow.{name}", {f".claude/workflows/{name}.js": file}, ())
 
 
-async def run_script(workflow: Workflow, script: Script, execution: Execution, args: object) -> Conclusion:
-    call: dict[str, Any] = {"script": _with_meta(workflow, script.text)} if script.text else {"name": script.saved_as}
+async def run_script(workflow: LoadedWorkflow, script: Script, execution: Execution, args: object) -> Conclusion:
+    call: dict[str, Any] = {"script": workflow.script_text()} if script.text else {"name": script.saved_as}
     call |= {} if args is None else {"args": args}
     prompt = f"Run this workflow: call the {_TOOL} tool once, with exactly this input, and wait for it to end.\n\n"
     spec = execution.spec_for(MAIN, prompt + as_text(call), {})
@@ -123,14 +121,6 @@ class _Watch:
 
 def _comparable(call: Mapping[str, Any]) -> tuple[object, ...]:
     return str(call.get("script", "")).strip(), call.get("name"), call.get("scriptPath"), call.get("args")
-
-
-def _with_meta(workflow: Workflow, text: str) -> str:
-    """The runtime wants a script to begin by naming and describing itself."""
-    if re.search(r"^\s*export\s+const\s+meta\b", text, re.MULTILINE):
-        return f"{text}\n"
-    meta = {"name": slug(workflow.name), "description": workflow.description or workflow.name}
-    return f"export const meta = {json.dumps(meta)}\n\n{text}\n"
 
 
 def _refuse(message: str) -> NoReturn:

@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import pytest
 
 from harness import HarnessError
 from harness.agents.definition import Agent
-from harness.workflows.flows.definition import Script
-from harness.workflows.flows.loading import load_workflow
+from harness.agents.workflow_files import Script, StepList, load_workflow
+from harness.workflows.flows.loading import build_graph
 
 
 def load(project):
-    return load_workflow(Agent.from_folder(project.folder), "flow")
+    workflow = load_workflow(agent := Agent.from_folder(project.folder), "flow")
+    return (
+        replace(workflow, body=build_graph(workflow.body, agent)) if isinstance(workflow.body, StepList) else workflow
+    )
 
 
 def test_markdown_and_yaml_give_the_same_graph(project):
@@ -55,7 +60,9 @@ def test_markdown_and_yaml_give_the_same_graph(project):
         ({"flow.yaml": "version: 2\nstages: []"}, "has format version 2"),
         ({"flow.yaml": "steps: [" + "{name: a}," * 1001 + "]"}, "more than 1,000 steps"),
         ({"flow.yaml": "", "flow/a.md": "x"}, "both define 'flow'"),
-        ({"flow.yaml": "script_path: ../../outside.js"}, "leaves the folder"),
+        ({"flow.yaml": "script_path: ../../outside.js"}, "no file in the agent's folder. Copy it there"),
+        ({"flow.yaml": "steps:\n- name: a\n  run: ! grep -q TODO a.py"}, "Quote a value that starts with !"),
+        ({"flow/a.md": "---\nrun: [ -f done ]\n---"}, "Put the value in quotes"),
         ({"flow/workflow.py": "", "flow/script.js": ""}, "has both"),
         ({"flow/script.js": " "}, "its script is empty"),
         ({"flow/workflow.yaml": "description: Nothing."}, "has no steps"),
@@ -94,3 +101,12 @@ def test_a_saved_agent_has_the_same_workflow(project, tmp_path):
     copy = load_workflow(Agent.from_folder(tmp_path / "copy"), "flow")
     assert copy == load(project)
     assert (copy.description, copy.args) == ("Echo.", [1])
+
+
+@pytest.mark.parametrize(
+    "files", [{"flow.yaml": "steps:\n- name: a\n  run: echo #1"}, {"flow/a.md": "---\nagent:\nrun: echo #1\n---"}]
+)
+def test_a_command_that_a_comment_cuts_short_is_warned_of(project, files):
+    project.write(files)
+
+    assert ["line 3: `run` ends at ' #'" in warning for warning in project.run().warnings] == [True]

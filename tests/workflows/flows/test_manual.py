@@ -31,12 +31,13 @@ def test_the_command(checkout):
     assert harness(*shlex.split(line)[1:], cwd=checkout).status == 0
 
 
-def test_the_call(checkout):
-    printed = subprocess.check_output(
-        [sys.executable, "-c", examples("python")[1]], cwd=checkout, text=True, timeout=100
-    )
+@pytest.mark.parametrize(
+    ("number", "expected"), [(1, "completed ['check', 'draft', 'files', 'final']\n"), (2, "completed\n")]
+)
+def test_the_calls(checkout, number, expected):
+    code = examples("python")[number]
 
-    assert printed == "completed ['check', 'draft', 'files', 'final']\n"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=checkout, text=True, timeout=100) == expected
 
 
 def test_the_program(project, checkout):

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import RunSpec
+from harness import Agent, RunSpec, Workflow
 from harness.records.reading import list_records
-from harness.rehearsal import CallTool, Say, Stall, rehearse
+from harness.rehearsal import CallTool, Say, Shell, Stall, rehearse
 from harness.workflows.flows.running import run_workflow
 from tests.support.cli import harness, started
 from tests.support.processes import wait_until
@@ -84,3 +84,21 @@ def test_another_script_than_the_one_asked_for_does_not_count(project, records):
     other = CallTool("Workflow", {"script": "export const meta = {name: 'a', description: 'b'}\nreturn 1"})
 
     assert "did not call Workflow" in run_script(project, records, "return 2", [other, Say("Done.")]).failure.message
+
+
+def test_claude_code_stops_at_max_turns(project):
+    project.steps(only={"prompt": "Go.", "run": {"max_turns": 2}})
+
+    with rehearse(RunSpec("claude-code", "", project.workdir, agent=project.folder), [Shell("ls")] * 5) as rehearsal:
+        result = run_workflow("flow", rehearsal.spec)
+
+    assert (result.status, len(rehearsal.model.ledger)) == ("failed", 2)
+
+
+def test_claude_code_runs_a_script_that_was_bundled_with_its_agent(workdir):
+    Agent("Lead.", workflows={"count": Workflow("count", script="return 6 * 7")}).bundle("claude-code").write(workdir)
+    spec = RunSpec("claude-code", "", workdir, agent=Agent("Lead."), trust_workdir=True)
+
+    result = run_workflow(Workflow("count", native_name="count"), spec, native=True, rehearse=True)
+
+    assert (result.failure, result.output) == (None, "42")

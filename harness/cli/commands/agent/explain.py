@@ -2,7 +2,7 @@ from harness.cli.commands.agent._arguments import AgentFlags, Folder, Name
 from harness.cli.commands.list import graded
 from harness.cli.exits import FAILED, OK
 from harness.cli.flags import Json
-from harness.cli.output import STDOUT, print_json
+from harness.cli.output import STDOUT, print_json, print_warnings
 from harness.cli.run_flags import RunFlags, with_run_flags
 from harness.cli.tables import print_table
 from harness.cli.text import Styled
@@ -20,6 +20,7 @@ def command(folder: Folder, *, name: Name = None, as_json: Json = False, flags: 
         print_json(explanation.to_dict())
     else:
         print_table(["feature", "grade", "how"], [(p.feature, graded(p.grade), p.how) for p in explanation.parts])
+        print_warnings(explanation.warnings)
         if explanation.refusal:
             STDOUT.line("\n", Styled("A run would be refused: ", "red"), explanation.refusal)
     return OK if explanation.ok else FAILED

@@ -19,7 +19,6 @@ from harness.workflows.engine.questions import Question
 from harness.workflows.flows import step_keys
 from harness.workflows.flows.execution import Conclusion, Execution, Halted
 from harness.workflows.flows.options import checked_options
-from harness.workflows.flows.placeholders import MAX_VALUE_BYTES
 from harness.workflows.flows.results import StepFailed, StepResult, blame
 from harness.workflows.flows.tasks import gather
 
@@ -58,8 +57,6 @@ class WorkflowContext:
         """Run a shell command in the workdir. In a list, each item is one argument, whatever it holds."""
         check_value("command", command, str | Sequence[str])
         line = command if isinstance(command, str) else shlex.join(command)
-        if (size := len(line.encode())) > MAX_VALUE_BYTES:
-            invalid("command", f"is {size:,} bytes, and may be at most {MAX_VALUE_BYTES:,}. Pass long text as `stdin`.")
         options = {"stdin": stdin} | ({} if timeout_seconds is None else {"timeout_seconds": timeout_seconds})
         step = _next_step("command", "run_command", line)
         return await self._execution.command(step, line, must_succeed=False, values={}, **options)

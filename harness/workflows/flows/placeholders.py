@@ -6,15 +6,11 @@ A template is read once, so what is put into it is never itself read as a templa
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from string import Formatter
 
 from harness.contract.checks import invalid, suggestion
-
-MAX_VALUE_BYTES = 131_000
-"""Linux allows 128 KiB for one variable, with its name."""
 
 _BRACES = "Write {{ and }} for braces that are only text."
 _MEMBERS = r"(?:\[[\w .-]+\])*"
@@ -70,7 +66,7 @@ def names_in_command(command: str, known: Collection[str]) -> set[str]:
 def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The command, with a variable in each placeholder's place, and those variables. No shell parses their values.
 
-    Raises `HarnessError` if a value lacks a member that is asked for, or is more than a variable can hold.
+    Raises `HarnessError` if a value lacks a member that is asked for.
     """
     variables: dict[str, str] = {}
     pieces, position = [], 0
@@ -78,7 +74,6 @@ def fill_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str
         if not is_quoted and found["name"] in values:
             name = f"HARNESS_VALUE_{len(variables) + 1}"
             variables[name] = _value_of(found[0][1:-1], values)
-            _check_fits(found[0], variables[name], variables.values())
             # This form is one word, whether or not it stands in double quotes.
             pieces += [command[position : found.start()], f'${{{name}+"${name}"}}']
             position = found.end()
@@ -102,17 +97,6 @@ def _value_of(field: str, values: Mapping[str, str]) -> str:
         advice = "Give the input as --args JSON, or the step an output_schema, with that member."
         invalid(f"{{{field}}}", f"{name} is not JSON that has this member. {advice}")
     return as_text(value)
-
-
-def _check_fits(placeholder: str, value: str, all_values: Collection[str]) -> None:
-    size, total = len(value.encode()), sum(len(each.encode()) for each in all_values)
-    advice = "Put it in the step's text, which the command reads as its standard input."
-    if "\0" in value:
-        invalid("run", f"{placeholder} has a NUL character, which a command cannot hold. {advice}")
-    if size > MAX_VALUE_BYTES:
-        invalid("run", f"{placeholder} is {size:,} bytes, and a command takes at most {MAX_VALUE_BYTES:,}. {advice}")
-    if total > os.sysconf("SC_ARG_MAX") // 2:  # The rest is for the environment.
-        invalid("run", f"{placeholder} takes its placeholders to {total:,} bytes, too many for one command. {advice}")
 
 
 def _command_placeholders(command: str, known: Collection[str]) -> Iterator[tuple[re.Match[str], bool]]:

@@ -24,7 +24,7 @@ def test_a_placeholder_takes_a_member_of_the_input_or_of_a_steps_data(project):
         ("{input[scop]}", {"args": ARGS}, r"step last: \{input\[scop\]\}: input is not JSON that has this member"),
         ("{input[files][2]}", {"args": ARGS}, "input is not JSON that has this member"),
         ("{input[scope]}", {"input": "text"}, "Give the input as --args JSON"),
-        ({"run": "echo {input}"}, {"input": "x" * 229_000}, "229,000 bytes.*as its standard input"),
+        ({"run": "echo {input[scop]}"}, {"args": ARGS}, "input is not JSON that has this member"),
         ({"prompt": "Go.", "run": {"provider": "codex"}}, {}, "Write `harness: NAME` instead"),
         ({"prompt": "Go.", "run": {"provider": {"claude": {"max_budget_usd": 1}}}}, {}, "the step's `max_cost_usd`"),
         ({"prompt": "Go.", "run": {"provider": {"claude": {"betas": []}}}}, {}, "betas: .* use --native-option"),

@@ -134,7 +134,7 @@ def _inspect(text: str) -> list[Any]:
         elif isinstance(event, yaml.ScalarEvent):
             values, characters = values + 1, characters + len(event.value)
             anchors[event.anchor] = 1, len(event.value), 0
-            if event.anchor and not event.style:
+            if event.anchor and not event.style and key and key.value in _PROMPTS_AND_COMMANDS:
                 unused_anchors[event.anchor] = event
             if key and not event.style and _is_cut_short(key, event, text):
                 cut_short.append(key)

@@ -76,6 +76,7 @@ def test_yaml_keeps_as_text_what_only_looks_like_something_else():
 
 def test_yaml_merges_and_aliases_work():
     assert parse_yaml("- &a {x: 1, y: 2}\n- {<<: *a, y: 3}\n", "a") == [{"x": 1, "y": 2}, {"x": 1, "y": 3}]
+    assert parse_yaml("model: &m m\nrun: &r make\ncheck: *r", "a") == {"model": "m", "run": "make", "check": "make"}
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ from harness.sessions.options import OpenCodeOptions as OpenCodeOptions
 from harness.sessions.registry import get_session_capabilities as get_session_capabilities
 from harness.sessions.rehearsal import rehearse_session as rehearse_session
 from harness.sessions.result import TurnResult as TurnResult
+from harness.sessions.session import LiveSession as LiveSession
 from harness.sessions.session import Session as Session
 from harness.sessions.session import open_session as open_session
 from harness.sessions.spec import SessionSpec as SessionSpec

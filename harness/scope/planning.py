@@ -122,13 +122,17 @@ def _expand_homes(spec: RunSpec) -> RunSpec:
     return replace(spec, **expanded) if expanded else spec
 
 
+def check_effort(effort: str | None, adapter: Adapter) -> None:
+    if effort and adapter.efforts and effort not in adapter.efforts:
+        invalid("effort", f"{adapter.name} has no level {effort!r}. {suggestion(effort, adapter.efforts)}")
+
+
 def _check_support(spec: RunSpec, adapter: Adapter, capabilities: Capabilities) -> None:
     for option, feature in features_needed(spec):
         if not capabilities.supports(feature):
             message = f"{option}: {spec.harness} does not support {feature!r}. See `harness list {spec.harness}`."
             raise HarnessError("unsupported-capability", message)
-    if spec.effort and adapter.efforts and spec.effort not in adapter.efforts:
-        invalid("effort", f"{spec.harness} has no level {spec.effort!r}. {suggestion(spec.effort, adapter.efforts)}")
+    check_effort(spec.effort, adapter)
     if spec.native_options is not None and type(spec.native_options) is not adapter.options:
         takes = adapter.options.__name__ if adapter.options else "none"
         invalid("native_options", f"{spec.harness} takes {takes}, got {type(spec.native_options).__name__}")

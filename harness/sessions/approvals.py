@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import anyio
 
+from harness.adapters._registry import get_adapter
 from harness.contract.checks import check_value, invalid
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.sessions.result import StopReason
-from harness.sessions.spec import SessionSpec
+from harness.sessions.spec import SessionSpec, approval_fields_in
 from harness.sessions.stored import QUESTION, ApprovalCallback, Decision, ToolKind
 from harness.sessions.supervisor import Supervisor
 from harness.sessions.turn_state import TurnState
@@ -41,6 +42,7 @@ class _Request:
 
 class Approvals:
     def __init__(self, spec: SessionSpec, supervisor: Supervisor) -> None:
+        self.timeout_seconds = spec.approval_timeout_seconds
         self._spec, self._supervisor = spec, supervisor
         self._requests: dict[str | None, _Request] = {}
 
@@ -85,7 +87,7 @@ class Approvals:
             await sending
 
     async def _wait_for_decision(self, request: _Request, position: int) -> None:
-        callback, seconds = self._spec.on_approval, self._spec.approval_timeout_seconds
+        callback, seconds = self._spec.on_approval, self.timeout_seconds
         if callback is None and seconds is None:
             await self._wait_for_reader(request, position)
         elif request.is_open:
@@ -115,6 +117,17 @@ class Approvals:
                 request.decision = "reject" if answer is None else _checked(request.event, answer)
         except Exception as error:
             request.turn.stop(StopReason("interrupted", Failure("callback", f"{type(error).__name__}: {error}")))
+
+
+def unasked_warning(spec: SessionSpec, why_it_never_asks: str | None) -> str | None:
+    """What to tell a caller who may count on being asked before each tool, and will not be."""
+    if why_it_never_asks is None:
+        return None
+    if names := approval_fields_in(spec):
+        return f"no tool will wait for your approval, despite {' and '.join(names)}: {why_it_never_asks}"
+    if spec.permission_policy == "upstream" and get_adapter(spec.harness).approves_everything:
+        return f"every tool runs unasked: {why_it_never_asks}. Set permission_policy='bypass' if you mean that."
+    return None
 
 
 def _checked(event: Event, decision: Decision) -> Decision:

@@ -29,7 +29,7 @@ from harness.sessions.capabilities import SESSION_FEATURES, SessionCapabilities
 from harness.sessions.child import Child
 from harness.sessions.event_buffer import EventBuffer
 from harness.sessions.result import GoalState, LoginChallenge, Message, StopReason, StoredSession, TurnResult
-from harness.sessions.spec import SessionSpec, as_run_spec
+from harness.sessions.spec import SessionSpec, as_run_spec, resumed_reference
 from harness.sessions.stored import SessionReference, ToolKind
 from harness.sessions.supervisor import CLOSED, Supervisor
 from harness.sessions.turn_state import TurnState
@@ -68,6 +68,9 @@ class Backend:
     def __init__(self, spec: SessionSpec, scope: Scope) -> None:
         """Refuses what cannot be honoured. Nothing is started yet."""
         self.spec, self.scope = spec, scope
+        self.resumed = resumed_reference(spec)
+        self.effort = spec.effort
+        """The level that the CLI was last given. None is its own default."""
         self.supervisor = Supervisor(spec.request_timeout_seconds)
         self.approvals = Approvals(spec, self.supervisor)
         self.set_up()
@@ -80,7 +83,7 @@ class Backend:
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)
         self.children: list[Child] = []
-        self.last_outcome = SubprocOutcome(exit_code=0)
+        self.last_outcome: SubprocOutcome | None = None
         """Of the process that ended last."""
         self.has_met_goal = False
         """Set only where goals are native."""
@@ -118,6 +121,12 @@ class Backend:
         """Finish the server's command with what depends on the session's own options."""
         self.server.plan(draft)
 
+    def why_it_never_asks(self) -> str | None:
+        """The reason, if no tool of this session will be put to the caller for approval."""
+        if "approvals" not in (*self.native, *self.emulated):
+            return f"the {self.name} backend of {self.spec.harness} cannot ask"
+        return "permission_policy is 'bypass'" if self.spec.permission_policy == "bypass" else None
+
     def launch(self) -> Launch:
         return make_launch(self.plan)
 
@@ -148,6 +157,9 @@ class Backend:
 
     async def compact(self) -> None:
         raise NotImplementedError
+
+    async def turn_effort(self, effort: str | None) -> None:
+        """Change the level between turns; None restores the first. Not needed where it goes with each prompt."""
 
     async def list_sessions(self) -> list[StoredSession]:
         raise NotImplementedError
@@ -188,8 +200,13 @@ class Backend:
     def new_turn(self, plan: Plan, buffer: EventBuffer | None) -> TurnState:
         return TurnState(plan, self.environment, self.supervisor, self.scope, buffer)
 
-    def finish_turn(self, run: RunResult | None) -> None:
-        result = self.turn.finish(run, self.reference.session_id)
+    async def use_effort(self, effort: str | None) -> None:
+        if effort != self.effort:
+            await self.turn_effort(effort)
+            self.effort = effort
+
+    def finish_turn(self, run: RunResult | None, server_exit: SubprocOutcome | None = None) -> None:
+        result = self.turn.finish(run, self.reference.session_id, server_exit)
         self.recorded_turns += [result] if self.scope.record else []
         self.turn = self.new_turn(self.plan, None)
 
@@ -258,9 +275,7 @@ class Backend:
             if not child.may_exit:
                 self.supervisor.end(self.exit_reason(child))
 
-        child = Child(
-            self.supervisor, on_record, on_line, lambda chunk: self.turn.output.feed("stderr", chunk), on_exit
-        )
+        child = Child(self.supervisor, on_record, on_line, lambda chunk: self.turn.feed_stderr(chunk), on_exit)
         await child.start(self.scope, self.launch())
         self.children.append(child)
         return child

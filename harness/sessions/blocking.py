@@ -53,6 +53,14 @@ class BlockingSession:
     def run_id(self) -> str:
         return self._session.run_id
 
+    @property
+    def closed(self) -> bool:
+        return self._session.closed
+
+    @property
+    def active(self) -> BlockingTurn | None:
+        return BlockingTurn(turn, self) if (turn := self._session.active) else None
+
     run = _blocking(Session.run)
     interrupt = _blocking(Session.interrupt)
     respond_approval = _blocking(Session.respond_approval)
@@ -70,10 +78,10 @@ class BlockingSession:
     request = _blocking(Session.request)
 
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> BlockingTurn:
-        return BlockingTurn(lambda: self._session.start_turn(prompt, **limits), self)
+        return self._start(lambda: self._session.start_turn(prompt, **limits))
 
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> BlockingTurn:
-        return BlockingTurn(lambda: self._session.pursue_goal(**limits), self)
+        return self._start(lambda: self._session.pursue_goal(**limits))
 
     def needs_answer(self, request_id: str) -> bool:
         return self._session.needs_answer(request_id)
@@ -95,6 +103,12 @@ class BlockingSession:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
+    def _start(self, start: Callable[[], Turn]) -> BlockingTurn:
+        async def in_loop() -> Turn:
+            return start()
+
+        return BlockingTurn(self._wait(in_loop), self)
+
     def _wait(self, call: Callable[[], Awaitable[T]]) -> T:
         if (portal := self._portal) is None:  # A closed session waits for nothing, so any loop will do.
             with start_blocking_portal() as portal:
@@ -109,11 +123,9 @@ class BlockingSession:
 class BlockingTurn:
     """A `Turn` for scripts."""
 
-    def __init__(self, start: Callable[[], Turn], session: BlockingSession) -> None:
-        async def in_loop() -> Turn:
-            return start()
-
-        self._state, self._wait = session._wait(in_loop)._state, session._wait
+    def __init__(self, turn: Turn, session: BlockingSession) -> None:
+        self.id = turn.id
+        self._state, self._wait = turn._state, session._wait
 
     @property
     def events(self) -> Iterator[Event]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from harness.contract.capabilities import Grade
 from harness.contract.data import plain_fields
 from harness.contract.errors import HarnessError
+from harness.sessions.aliases import CapabilityAliases
 
 SESSION_FEATURES: Mapping[str, str] = {
     "follow_up": "Take further turns, with the history of the earlier ones.",
@@ -31,6 +32,7 @@ SESSION_FEATURES: Mapping[str, str] = {
     "login": "Sign in.",
     "request": "Take any request in its own protocol.",
     "output_schema": "Answer in JSON that fits a schema: by the protocol's own option, or asked for in the prompt.",
+    "turn_effort": "Take an `effort` for one turn.",
     "tokens": "Report each turn's tokens: exactly, or emulated where some calls may be missing.",
     "cost": "Give each turn's cost: reported by the CLI, or emulated from its token counts.",
     "budget": "Show usage while it works, so that `max_tokens` and `max_cost_usd` can be enforced.",
@@ -38,7 +40,7 @@ SESSION_FEATURES: Mapping[str, str] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class SessionCapabilities:
+class SessionCapabilities(CapabilityAliases):
     """Declared by the backend. Nothing is probed."""
 
     harness: str

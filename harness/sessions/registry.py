@@ -13,7 +13,7 @@ from harness.sessions.backend import Backend
 from harness.sessions.capabilities import SessionCapabilities
 
 
-def get_session_capabilities(harness: str, backend: str) -> SessionCapabilities:
+def get_session_capabilities(harness: str, backend: str = "rpc") -> SessionCapabilities:
     """What a backend can do for a harness. Raises `unsupported-backend` if it does not serve it."""
     return find_backend(harness, backend).capabilities(get_adapter(harness))
 

@@ -12,6 +12,7 @@ from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult
 from harness.contract.usage import Spend, Usage
+from harness.sessions.aliases import TurnResultAliases
 from harness.sessions.stored import SessionReference
 
 TurnStatus = Literal[
@@ -35,7 +36,7 @@ class StopReason(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TurnResult:
+class TurnResult(TurnResultAliases):
     """The verdict on one turn, its answer, and what it alone spent. The fields mean what RunResult's do."""
 
     status: TurnStatus
@@ -55,6 +56,17 @@ class TurnResult:
     parse_error: str | None
     rehearsal: bool
     raw: Mapping[str, Any] | None = field(repr=False)
+    turn_id: str | None = None
+    """The `id` of its Turn."""
+    events_truncated: bool = False
+    """More than `max_buffered_events` waited unread, so the later ones were dropped. A record still has them."""
+    exit_code: int | None = None
+    """With `signal`, how the CLI's process ended. Both are None if it has outlasted the turn."""
+    signal: str | None = None
+    stderr: str = field(default="", repr=False)
+    """What the CLI wrote there during the turn, cut as a run's is."""
+    stderr_bytes: int = 0
+    stderr_truncated: bool = False
 
     @property
     def ok(self) -> bool:
@@ -64,9 +76,10 @@ class TurnResult:
         return {"ok": self.ok, **plain_fields(self, without={"raw"})}
 
 
-def turn_result(run: RunResult, status: TurnStatus) -> TurnResult:
-    shared = {field.name: getattr(run, field.name) for field in fields(TurnResult) if field.name != "status"}
-    return TurnResult(status=status, **shared)
+def turn_result(run: RunResult, **own: Any) -> TurnResult:
+    """Each field that is not among `own` is the run's."""
+    shared = {field.name: getattr(run, field.name) for field in fields(TurnResult) if field.name not in own}
+    return TurnResult(**own, **shared)
 
 
 @dataclass(frozen=True)

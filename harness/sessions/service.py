@@ -27,6 +27,8 @@ from harness.sessions.turn import Turn
 
 # A client's reading cannot be watched from here, so a request waits for its answer instead.
 DEFAULT_APPROVAL_TIMEOUT_SECONDS = 300
+# A client that gives this timeout rejects requests by itself. Like the default, it is no wish to be asked.
+UNTIL_ANSWERED_SECONDS = 1e9
 MAX_REQUEST_BYTES = 64 << 20
 
 Data = Mapping[str, Any]
@@ -102,10 +104,11 @@ class Service:
         seconds = spec.approval_timeout_seconds
         spec = replace(
             spec,
-            approval_timeout_seconds=DEFAULT_APPROVAL_TIMEOUT_SECONDS if seconds is None else seconds,
+            approval_timeout_seconds=None if seconds == UNTIL_ANSWERED_SECONDS else seconds,
             rehearse=spec.rehearse if self._rehearse is None else self._rehearse,
         )
         self._session = session = await open_session(spec)
+        session._backend.approvals.timeout_seconds = DEFAULT_APPROVAL_TIMEOUT_SECONDS if seconds is None else seconds
         return {name: _as_data(getattr(session, name)) for name in ("reference", "capabilities", "run_id")}
 
     async def _relay(self, number: object, turn: Turn) -> None:

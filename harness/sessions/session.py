@@ -20,12 +20,13 @@ from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.goal import Goal
-from harness.contract.result import RunResult
+from harness.contract.result import RunResult, SubprocOutcome
 from harness.contract.script import DEFAULT_SCRIPT
 from harness.process.steps_async import drive_async
 from harness.scope.planning import REHEARSAL_VARIABLE, Plan
 from harness.scope.schema import AnswerSchema
 from harness.scope.scope import Scope
+from harness.sessions.approvals import unasked_warning
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.event_buffer import EventBuffer
@@ -54,11 +55,10 @@ from harness.sessions.spec import (
 from harness.sessions.stored import Decision, SessionReference
 from harness.sessions.supervisor import CLOSED, Refused, SessionEnded
 from harness.sessions.turn import Turn, TurnAction, TurnRunner
-from harness.sessions.turn_state import TurnState
 
 _INTERRUPTED = StopReason("interrupted", Failure("cancelled", "the turn was interrupted"))
 _DEFAULT_REHEARSALS = (True, DEFAULT_SCRIPT)  # These get their script turn by turn.
-_OF_THE_LAST_PROCESS = ("exit_code", "termination", "signal", "containment", "warnings")
+_OF_THE_LAST_PROCESS = ("exit_code", "termination", "signal", "interruption", "containment", "warnings")
 
 
 class TurnLimits(TypedDict, total=False):
@@ -68,6 +68,7 @@ class TurnLimits(TypedDict, total=False):
     max_cost_usd: float | None
     max_tokens: int | None
     output_schema: Mapping[str, Any] | type | None
+    effort: str | None
 
 
 async def open_session(spec: SessionSpec) -> Session:
@@ -113,7 +114,7 @@ class Session:
     def __init__(self, spec: SessionSpec, backend: Backend, capabilities: SessionCapabilities) -> None:
         self.capabilities = capabilities
         self._spec, self._backend, self._supervisor, self._scope = spec, backend, backend.supervisor, backend.scope
-        self._latest: TurnState | None = None
+        self._latest: Turn | None = None
         self._preamble = backend.plan.prompt
         """What the CLI can be told only in a prompt. It goes with the next."""
         self._goal: Goal | None = None
@@ -130,6 +131,16 @@ class Session:
     def run_id(self) -> str:
         """harness's own id for this session, and the name of its record. A resumed session gets a new one."""
         return self._backend.plan.command.run_id
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session is over, for whatever reason. Call `close` all the same."""
+        return self._supervisor.end_reason is not None
+
+    @property
+    def active(self) -> Turn | None:
+        """The turn that has no result yet, if there is one."""
+        return self._latest if self._latest and self._latest._state.result is None else None
 
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> Turn:
         """Send a prompt. While another turn is active, this raises `unsupported-capability`.
@@ -246,8 +257,8 @@ class Session:
         It is refused, and fails, as `start_turn` is and does.
         """
         action = self._backend_for("pursue_goal").pursue_goal
-        if limits.get("output_schema") is not None:
-            invalid("output_schema", "cannot be asked of a turn that has no prompt")
+        for name in filter(limits.get, ("output_schema", "effort")):
+            invalid(name, "cannot be asked of a turn that has no prompt")
         return self._start(self._plan_turn(None, {**limits, "output_schema": None}), action)
 
     async def login(self, method: LoginMethod, api_key: str | None = None) -> LoginChallenge | None:
@@ -289,7 +300,7 @@ class Session:
             await self._backend.open()
         except (SessionEnded, Refused) as error:
             raise _not_opened(spec, error) from None
-        wanted, seen = spec.resume, self.reference.session_id
+        wanted, seen = self._backend.resumed, self.reference.session_id
         if wanted and not spec.fork and seen != wanted.session_id:
             invalid("resume", f"{spec.harness} has no session {wanted.session_id!r}, and began {seen!r}")
         if isinstance(spec.goal, Goal):
@@ -305,15 +316,16 @@ class Session:
         """Its processes are gone. Finish the turn and the record, and close the scope."""
         reason, record = self._supervisor.end_reason or CLOSED, self._scope.record
         async with self._scope:
-            if (turn := self._latest) and turn.result is None:
-                turn.stop(reason)
-                self._backend.finish_turn(None)
+            outcome = self._backend.last_outcome
+            if turn := self.active:
+                turn._state.stop(reason)
+                self._backend.finish_turn(None, outcome)
             if record and self._opened_at is None:
                 record.discard()
             elif record and self._opened_at:
                 turns = self._backend.recorded_turns
                 whole = RunResult(
-                    **{name: getattr(self._backend.last_outcome, name) for name in _OF_THE_LAST_PROCESS},
+                    **{name: getattr(outcome or SubprocOutcome(exit_code=0), name) for name in _OF_THE_LAST_PROCESS},
                     harness=self._spec.harness,
                     run_id=self.run_id,
                     session_id=self.reference.session_id,
@@ -349,7 +361,7 @@ class Session:
 
     def _check_is_idle(self) -> None:
         self._check_is_open()
-        if self._latest and self._latest.result is None:
+        if self.active:
             raise HarnessError("unsupported-capability", "a turn is active: await its result, or interrupt it")
 
     def _plan_turn(self, prompt: str | None, limits: Mapping[str, Any]) -> Plan:
@@ -359,7 +371,8 @@ class Session:
         spec = replace(
             template.spec,
             prompt=prompt or "",
-            **{name: getattr(self._spec, name) for name in TURN_FIELDS} | dict(limits),
+            effort=limits.get("effort") or self._spec.effort,
+            **{name: limits.get(name, getattr(self._spec, name)) for name in TURN_FIELDS},
         )
         check_fields(spec)
         features = {**template.capabilities.features, "cost": self.capabilities.features["cost"]}
@@ -376,11 +389,13 @@ class Session:
     def _start(self, plan: Plan, action: TurnAction) -> Turn:
         self._check_is_idle()
         turn = self._backend.new_turn(plan, EventBuffer(self._supervisor, self._spec.max_buffered_events))
-        self._latest = self._backend.turn = turn
+        self._latest, self._backend.turn = Turn(turn), turn
         if plan.spec.prompt:
             self._scope.emit(Event("prompt", text=plan.spec.prompt))
+        if warning := unasked_warning(self._spec, self._backend.why_it_never_asks()):
+            turn.warn(warning)
         self._supervisor.spawn(TurnRunner(self._backend, action).run)
-        return Turn(turn)
+        return self._latest
 
     async def _result_or_interrupt(self, turn: Turn) -> TurnResult:
         try:
@@ -392,14 +407,18 @@ class Session:
 
     async def _stop_turn(self, stop_reason: StopReason) -> None:
         if turn := self._latest:
-            turn.stop(stop_reason)
-            await self._supervisor.until(lambda: turn.result, outlasts_session=True)
+            turn._state.stop(stop_reason)
+            await self._supervisor.until(lambda: turn._state.result, outlasts_session=True)
 
     async def _change_goal(self, goal: Goal | None) -> None:
         backend = self._backend_for("goals")
         if self._has_native_goals:
             await backend.set_goal(goal)
         self._goal = goal
+
+
+LiveSession = Session
+"""harness-cli's name for it."""
 
 
 def _not_opened(spec: SessionSpec, error: SessionEnded | Refused) -> HarnessError:

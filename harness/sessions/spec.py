@@ -9,11 +9,12 @@ from typing import Any
 
 import orjson
 
+from harness.adapters._registry import get_adapter
 from harness.contract.checks import check_keys, check_value, invalid
 from harness.contract.data import from_data
 from harness.contract.goal import Goal
 from harness.contract.spec import AgentOptions, RunSpec, StrPath
-from harness.scope.planning import MAX_TEXT_CHARACTERS, resolve_spec
+from harness.scope.planning import MAX_TEXT_CHARACTERS, check_effort, resolve_spec
 from harness.scope.spec_data import decode_options
 from harness.sessions import options
 from harness.sessions.capabilities import SessionCapabilities
@@ -35,8 +36,8 @@ class SessionSpec(AgentOptions):
     """The folder that the agent works in. It must exist."""
     _: KW_ONLY
 
-    resume: SessionReference | None = None
-    """The `reference` of an earlier session in the same workdir, to continue it."""
+    resume: SessionReference | str | None = None
+    """The `reference` of an earlier session in the same workdir, or its `session_id` alone, to continue it."""
     fork: bool = False
     """Work on a copy of `resume`, and leave that as it is."""
     ephemeral: bool = False
@@ -47,7 +48,10 @@ class SessionSpec(AgentOptions):
     on_approval: ApprovalCallback | None = None
     """Answers the other requests. If it raises, the turn is interrupted, and fails as `callback`."""
     approval_timeout_seconds: float | None = None
-    """How long a request stays open. With None, until the reader of the turn's events has moved past it."""
+    """How long a request stays open. With None, until the reader of the turn's events has moved past it.
+
+    A CLI that runs its tools unasked by default, such as pi, asks once any of these three fields is set.
+    """
 
     request_timeout_seconds: float = 60
     """How long the CLI may take over its handshake, an interrupt, or any other request but a turn."""
@@ -71,10 +75,24 @@ TURN_FIELDS = ("timeout_seconds", "max_cost_usd", "max_tokens", "output_schema")
 _LAUNCH_FIELDS = {"harness", "workdir", *AgentOptions.__dataclass_fields__} - {"goal", *TURN_FIELDS}
 
 
+def resumed_reference(spec: SessionSpec) -> SessionReference | None:
+    """A bare id is taken for a session of the spec's own harness and workdir."""
+    if isinstance(spec.resume, str):
+        return SessionReference(harness=spec.harness, session_id=spec.resume, workdir=os.path.abspath(spec.workdir))
+    return spec.resume
+
+
+def approval_fields_in(spec: SessionSpec) -> list[str]:
+    """The fields by which the caller has said that they stand ready to answer requests."""
+    names = ("request_policy", "on_approval", "approval_timeout_seconds")
+    return [name for name in names if getattr(spec, name) is not None]
+
+
 def as_run_spec(spec: SessionSpec) -> RunSpec:
     """What the session's CLI is launched from: the shared fields, with no prompt and no limits of a turn."""
     shared = {name: getattr(spec, name) for name in _LAUNCH_FIELDS}
-    return RunSpec(**shared, prompt="", timeout_seconds=None, resume=spec.resume.session_id if spec.resume else None)
+    resumed = resumed_reference(spec)
+    return RunSpec(**shared, prompt="", timeout_seconds=None, resume=resumed.session_id if resumed else None)
 
 
 def resolve_session_spec(spec: SessionSpec) -> SessionSpec:
@@ -88,7 +106,7 @@ def session_spec_from_data(data: Mapping[str, Any]) -> SessionSpec:
     """An unknown or missing key is refused by name."""
     values = decode_options(data, python_only=["on_approval"])
     for name, cls in {"resume": SessionReference, "request_policy": RequestPolicy}.items():
-        if values.get(name) is not None:
+        if not isinstance(values.get(name), str | None):
             values[name] = from_stored(name, cls, values[name])
     return from_data("spec", SessionSpec, values, prefix="")
 
@@ -113,8 +131,8 @@ def check_session(spec: SessionSpec, capabilities: SessionCapabilities, options_
             invalid(name, f"does not apply to the {spec.backend} backend of {spec.harness}")
     if spec.resume is not None and spec.rehearse is not False:
         invalid("rehearse", "its home lasts for one session, so there is none to resume or fork. Use rehearse_session.")
-    if spec.resume is not None:
-        check_reference("resume", spec.resume, spec)
+    if resumed := resumed_reference(spec):
+        check_reference("resume", resumed, spec)
     elif spec.fork:
         invalid("fork", "needs `resume`, the session to copy")
     if isinstance(spec.goal, Goal):
@@ -136,7 +154,11 @@ def check_goal(goal: Goal) -> None:
 
 
 def check_limits(limits: Mapping[str, Any], capabilities: SessionCapabilities) -> None:
-    check_keys(limits, TURN_FIELDS, "turn")
+    check_keys(limits, (*TURN_FIELDS, "effort"), "turn")
+    if (effort := limits.get("effort")) is not None:
+        capabilities.require("turn_effort")
+        check_value("effort", effort, str)
+        check_effort(effort if effort.strip() else invalid("effort", "is empty"), get_adapter(capabilities.harness))
     if limits.get("max_tokens") is not None or limits.get("max_cost_usd") is not None:
         capabilities.require("budget")
 

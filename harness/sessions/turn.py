@@ -25,6 +25,8 @@ class Turn:
 
     def __init__(self, state: TurnState) -> None:
         self._state = state
+        self.id = state.id
+        """harness's own name for it, which its result has as `turn_id`."""
 
     @property
     def events(self) -> AsyncIterator[Event]:
@@ -87,6 +89,7 @@ class TurnRunner:
 
     async def _act(self) -> None:
         try:
+            await self._backend.use_effort(self._turn.plan.spec.effort)
             if self._turn.is_active:
                 self._has_begun = True
                 self._run = await self._action()

@@ -17,6 +17,7 @@ running, and only then can another start.
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,6 +26,7 @@ from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult, SubprocOutcome
 from harness.parsers._fields import JsonObject
+from harness.process.owned import Capture
 from harness.runner.output import OutputProcessor, check_budget_can_hold, finished_event
 from harness.scope.planning import Plan
 from harness.scope.scope import Scope
@@ -53,6 +55,7 @@ class TurnState:
         buffer: EventBuffer | None,
     ) -> None:
         self.plan = plan
+        self.id = f"turn-{os.urandom(6).hex()}"
         self.buffer = buffer or EventBuffer(supervisor, 0)
         budget = scope.budget.child(plan.spec.max_cost_usd, plan.spec.max_tokens)
         check_budget_can_hold(plan, budget)
@@ -64,6 +67,8 @@ class TurnState:
         self._is_turn = buffer is not None
         self._supervisor, self._scope = supervisor, scope
         self._began = time.monotonic()
+        self._stderr = Capture(plan.spec.max_output_bytes)
+        self._warnings: list[str] = []
 
     @property
     def is_active(self) -> bool:
@@ -77,6 +82,15 @@ class TurnState:
             parser.passed_over()
         parser.record = None
         self.flush()
+
+    def feed_stderr(self, chunk: bytes) -> None:
+        self._stderr.add(chunk)
+        self.output.feed("stderr", chunk)
+
+    def warn(self, message: str) -> None:
+        """A warning of harness's own, which holds whichever parser makes the result."""
+        self._warnings.append(message)
+        self.emit(Event("warning", text=message))
 
     def flush(self) -> None:
         """Pass on what the parser has been told, and hold the turn to its budget."""
@@ -110,13 +124,24 @@ class TurnState:
             self.stop(StopReason("timed-out", replace(cause, message=f"{why}, still retrying: {cause.message}")))
         self.stop(StopReason("timed-out", Failure("timeout", why)))
 
-    def finish(self, run: RunResult | None, session_id: str | None) -> TurnResult:
-        """`run` is given where the turn was a whole run. If not, the parser has all that there is to know."""
+    def finish(self, run: RunResult | None, session_id: str | None, server_exit: SubprocOutcome | None) -> TurnResult:
+        """`run` is given where the turn was a whole run. If not, the parser has all that there is to know.
+
+        `server_exit` is how the session's process ended, if it did so during the turn.
+        """
         self.output.guard(self.parser.follow)
         self.flush()
+        process: dict[str, object] = {}
         if run is None:
             seconds = round(time.monotonic() - self._began, 6)
             run = self.output.result(SubprocOutcome(exit_code=0, duration_seconds=seconds), None)
+            process = {
+                "exit_code": server_exit and server_exit.exit_code,
+                "signal": server_exit and server_exit.signal,
+                "stderr": self._stderr.text,
+                "stderr_bytes": self._stderr.total_bytes,
+                "stderr_truncated": self._stderr.is_truncated,
+            }
         status = _STATUS_OF_TERMINATION.get(run.termination, "completed" if run.ok else "agent-error")
         if self.stop_reason is not None:
             usage = replace(run.usage, partial=bool(run.usage.by_model))
@@ -126,7 +151,10 @@ class TurnState:
             )
         self._scope.emit(last := finished_event(run))
         self.buffer.complete(last)
-        self.result = turn_result(self._scope.with_warnings(replace(run, session_id=session_id)), status)
+        run = self._scope.with_warnings(replace(run, session_id=session_id, warnings=[*self._warnings, *run.warnings]))
+        self.result = turn_result(
+            run, status=status, turn_id=self.id, events_truncated=self.buffer.has_overflowed, **process
+        )
         self._supervisor.notify()
         return self.result
 

@@ -5,13 +5,14 @@ import type { Event, Goal, RunResult, RunSpec } from "./contract.js";
 /** An object answers questions, by their ids. */
 export type Decision = "once" | "reject" | Record<string, string>;
 export type ApprovalEvent = Extract<Event, { kind: "approval" }>;
-export type TurnLimits = Pick<RunSpec, "timeoutSeconds" | "maxCostUsd" | "maxTokens" | "outputSchema">;
+export type TurnLimits = Pick<RunSpec, "timeoutSeconds" | "maxCostUsd" | "maxTokens" | "outputSchema" | "effort">;
 
 type OfRunsAlone = "prompt" | "resume" | "backend" | "stdin" | "maxOutputBytes" | "inactivityTimeoutSeconds";
 
 export interface SessionSpec extends Omit<RunSpec, OfRunsAlone> {
   backend: "rpc" | "acp" | "sdk" | "cli";
-  resume?: SessionReference | null;
+  /** The `reference` of an earlier session in the same workdir, or its `sessionId` alone. */
+  resume?: SessionReference | string | null;
   fork?: boolean;
   ephemeral?: boolean;
   requestPolicy?: { allow: string[] } | null;
@@ -67,9 +68,16 @@ export interface SessionCapabilities {
 
 type Verdict = "ok" | "failure" | "warnings" | "deniedTools" | "parseError" | "rehearsal" | "durationSeconds";
 type Answer = "text" | "data" | "sessionId" | "model";
+type Stderr = "stderr" | "stderrBytes" | "stderrTruncated";
 type Spending = "tokensIn" | "tokensOut" | "usage" | "costUsd" | "costSource";
 
-export interface TurnResult extends Pick<RunResult, Verdict | Answer | Spending> {
+export interface TurnResult extends Pick<RunResult, Verdict | Answer | Spending | Stderr> {
+  turnId: string;
+  /** Events were dropped, because too many waited unread. */
+  eventsTruncated: boolean;
+  /** With `signal`, how the CLI's process ended. Both are null if it has outlasted the turn. */
+  exitCode: number | null;
+  signal: string | null;
   status:
     | "completed"
     | "agent-error"

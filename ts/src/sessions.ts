@@ -26,7 +26,7 @@ interface Caller {
 }
 
 /** What a backend can do for a harness. Nothing is probed. */
-export function getSessionCapabilities(harness: string, backend: string): data.SessionCapabilities {
+export function getSessionCapabilities(harness: string, backend = "rpc"): data.SessionCapabilities {
   const { result, error } = ask<Line>(["session", "--json"], { method: "capabilities", params: { harness, backend } });
   if (error) throw new HarnessError(error.code, error.message);
   return result as data.SessionCapabilities;
@@ -56,6 +56,7 @@ export class Session {
     if (maxBufferedEvents !== undefined && !(maxBufferedEvents >= 1)) {
       throw new HarnessError("invalid-options", `maxBufferedEvents: must be more than zero, got ${maxBufferedEvents}`);
     }
+    if (onApproval) params.requestPolicy ??= { allow: [] }; // Some CLIs ask only a caller who stands ready.
     params.approvalTimeoutSeconds ??= UNTIL_ANSWERED_SECONDS;
     this.#conversation = new Conversation(["session", "--json"], { id: 0, method: "open", params });
     this.#ended = this.#listen();
@@ -65,9 +66,6 @@ export class Session {
     const session = new Session(spec);
     try {
       Object.assign(session, await session.#replyTo<Pick<Session, "reference" | "capabilities" | "runId">>(0));
-      if (spec.onApproval && session.capabilities.features.approvals === "unsupported") {
-        throw new HarnessError("unsupported-capability", `onApproval: the ${spec.backend} backend never asks`);
-      }
       return session;
     } catch (error) {
       await session.close();
@@ -85,7 +83,7 @@ export class Session {
   }
 
   /** Let the agent keep working until its goal is met or out of budget. All of that is one turn. */
-  pursueGoal(limits: Omit<data.TurnLimits, "outputSchema"> = {}): Turn {
+  pursueGoal(limits: Omit<data.TurnLimits, "outputSchema" | "effort"> = {}): Turn {
     return this.#start("pursue_goal", limits);
   }
 

@@ -65,7 +65,8 @@ export class ActiveTurn implements Turn {
   }
 
   end(ending: TurnResult | HarnessError): void {
-    this.#settle(ending instanceof HarnessError ? Promise.reject(ending) : { ...ending, ...this.#verdict });
+    if (ending instanceof HarnessError) this.#settle(Promise.reject(ending));
+    else this.#settle({ ...ending, ...this.#verdict, eventsTruncated: ending.eventsTruncated || this.#hasOverflowed });
     this.#isOver = true;
     this.#wake();
   }

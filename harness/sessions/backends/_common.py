@@ -19,7 +19,10 @@ from harness.runner.database_lock import DatabaseInitLock
 NOT_A_COMMAND = "\N{ZERO WIDTH SPACE}"
 
 # What the protocols that vendors have made for their own CLIs all offer.
-CORE_FEATURES = ("events", "questions", "interrupt", "resume", "fork", "compact", "rename", "list_models", "tokens")
+CORE_FEATURES = (
+    *("events", "questions", "interrupt", "turn_effort", "tokens"),
+    *("resume", "fork", "compact", "rename", "list_models"),
+)
 
 
 def as_text(prompt: str) -> str:

@@ -39,6 +39,7 @@ class ResumedRuns(Backend):
         ours, of_runs = super().capabilities(adapter), adapter.capabilities()
         grades: dict[str, Grade] = {"follow_up": "emulated", "interrupt": "emulated"}
         grades |= {feature: of_runs.features[feature] for feature in _AS_IN_A_RUN}
+        grades["turn_effort"] = of_runs.features["effort"]
         return replace(ours, features={**ours.features, **grades}, evidence=of_runs.evidence)
 
     @classmethod
@@ -59,7 +60,7 @@ class ResumedRuns(Backend):
             launch.executable()
         except FileNotFoundError as missing:
             raise Refused("the launch", str(missing)) from None
-        self.reference = self.spec.resume or self.reference
+        self.reference = self.resumed or self.reference
 
     async def take_turn(self, prompt: str) -> RunResult:
         try:

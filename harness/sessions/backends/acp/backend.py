@@ -18,6 +18,7 @@ from harness.parsers import ParseContext, classify
 from harness.parsers._fields import JsonObject, get_dict, text
 from harness.process.launch import Launch
 from harness.scope.launching import make_launch
+from harness.scope.planning import Plan
 from harness.sessions.backend import Backend
 from harness.sessions.backends._common import as_text, database_init_lock
 from harness.sessions.backends.acp import messages
@@ -71,8 +72,13 @@ class AcpClient(Backend):
         self._model = draft.model
         super().plan_command(draft)
 
+    def plan_turn(self, turn: Plan) -> Plan:
+        if (effort := turn.spec.effort) and effort != self.spec.effort:
+            self._option_with("effort", effort, *messages.EFFORT)
+        return super().plan_turn(turn)
+
     async def open(self) -> None:
-        resume = self.spec.resume
+        resume = self.resumed
         async with database_init_lock(self._new_ledger().shared_database()):
             await self._start_server()
             if resume and self.spec.fork:
@@ -87,6 +93,7 @@ class AcpClient(Backend):
         if resume:
             self._session_info, self._transcript = await self._load(self.reference.session_id)
         await self._apply_choices()
+        self._first_effort = str(messages.option_of(self._session_info, *messages.EFFORT).get("currentValue"))
 
     async def take_turn(self, prompt: str) -> None:
         self._transcript.add_prompt(prompt)
@@ -94,6 +101,9 @@ class AcpClient(Backend):
 
     async def compact(self) -> None:
         await self._prompt(self.server.compact_command or "", is_command=True)
+
+    async def turn_effort(self, effort: str | None) -> None:
+        await self._choose("effort", effort or self._first_effort, *messages.EFFORT)
 
     async def interrupt(self) -> None:
         async def cancel() -> None:
@@ -181,13 +191,17 @@ class AcpClient(Backend):
             await self._choose("model", self._model, "model")
         elif self._model:
             await self._on_session("session/set_model", modelId=self._model)
-        if spec.effort:
-            await self._choose("effort", spec.effort, "thought_level", "thinking")
+        if self.effort:
+            await self._choose("effort", self.effort, *messages.EFFORT)
 
-    async def _choose(self, name: str, value: str, *categories: str) -> None:
+    def _option_with(self, name: str, value: str, *categories: str) -> JsonObject:
         option = messages.option_of(self._session_info, *categories)
         if value not in (offered := messages.values_of(option)):
             invalid(name, f"{self.spec.harness} does not offer {value!r}. {suggestion(value, offered)}")
+        return option
+
+    async def _choose(self, name: str, value: str, *categories: str) -> None:
+        option = self._option_with(name, value, *categories)
         if value != option.get("currentValue"):
             self._session_info |= await self._on_session(
                 "session/set_config_option", configId=option.get("id"), value=value

@@ -17,6 +17,8 @@ KINDS: Mapping[object, ToolKind] = {
     "execute": "shell",
     "fetch": "web",
 }
+EFFORT = ("thought_level", "thinking")
+"""The categories under which agents list their option for it."""
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 

@@ -60,7 +60,7 @@ class AmpSdk(Backend):
         return super().plan_turn(turn)
 
     async def open(self) -> None:
-        resume, url = self.spec.resume, urlsplit(self.environment.get("AMP_URL") or _DEFAULT_SERVICE)
+        resume, url = self.resumed, urlsplit(self.environment.get("AMP_URL") or _DEFAULT_SERVICE)
         service = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         if resume and resume.endpoint not in (None, service):
             invalid("resume", f"is a thread on {resume.endpoint}, not on {service}")

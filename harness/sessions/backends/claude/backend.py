@@ -85,7 +85,7 @@ class ClaudeControl(Backend):
         await self.request("initialize", {"hooks": hooks} if hooks else {})
         if hooks:
             await self._check_hook_events()
-        resumed = self.spec.resume
+        resumed = self.resumed
         if resumed:
             self._usage_so_far = get_dict(await self.request("get_usage", {}), "session", "model_usage")
         self.identify(resumed.session_id if resumed and not self.spec.fork else self.plan.command.run_id)
@@ -109,6 +109,10 @@ class ClaudeControl(Backend):
         await self._send_prompt("/compact")
         if not parser.has_compacted and parser.failure is None:
             raise Refused("/compact", parser.answer or "nothing was compacted")
+
+    async def turn_effort(self, effort: str | None) -> None:
+        first = getattr(self.spec.native_options, "effort", None)
+        await self.request("apply_flag_settings", {"settings": {"effortLevel": effort or first}})
 
     async def interrupt(self) -> None:
         await self.request("interrupt", {})
@@ -140,7 +144,7 @@ class ClaudeControl(Backend):
 
     async def history(self, reference: SessionReference) -> list[Message]:
         is_untouched = reference.session_id == self.reference.session_id and self._asked is None
-        if (stored := self.spec.resume if is_untouched else reference) is None:
+        if (stored := self.resumed if is_untouched else reference) is None:
             return []
         return await run_sync(lambda: messages_in(self._transcript_of(stored)))
 

@@ -56,6 +56,7 @@ class CodexAppServer(Backend):
     def set_up(self) -> None:
         self._options = self.spec.codex or CodexSessionOptions()
         self._threads = Threads()
+        self._wire_effort = self.spec.effort
         self._is_goal_active = self._is_pursuing = False
         self._login: JsonObject | None = None
         """The reply that began the latest login."""
@@ -69,6 +70,10 @@ class CodexAppServer(Backend):
         sandbox = self.server.modes.get(self.spec.permission_policy)
         self._settings = thread_settings(self.spec, self._options, draft, sandbox)
         self._instructions = None if draft.leases_instructions else draft.instructions
+
+    def why_it_never_asks(self) -> str | None:
+        never = "codex's approval policy is 'never'" if self._settings.get("approvalPolicy") == "never" else None
+        return super().why_it_never_asks() or never
 
     def plan_turn(self, turn: Plan) -> Plan:
         turn = turn if _native_schema(turn) else super().plan_turn(turn)
@@ -87,13 +92,14 @@ class CodexAppServer(Backend):
         thread = get_dict(opened, "thread")
         self.identify(thread.get("id"), file=thread.get("path"))
         self._threads.models[self.reference.session_id] = opened.get("model")
-        if self.spec.resume:
+        self._first_effort = text(opened.get("reasoningEffort"))
+        if self.resumed:
             await self._repeat_instructions()
 
     async def _open_thread(self) -> JsonObject:
-        if self.spec.resume is None:
+        if self.resumed is None:
             return await self.request("thread/start", self._settings)
-        stored: JsonObject = {"threadId": self.spec.resume.session_id, "cwd": str(self.reference.workdir)}
+        stored: JsonObject = {"threadId": self.resumed.session_id, "cwd": str(self.reference.workdir)}
         # What a copy has spent so far is told only along with its turns. An ephemeral one cannot have those.
         stored["excludeTurns"] = self.spec.ephemeral or not self.spec.fork
         return await self.request("thread/fork" if self.spec.fork else "thread/resume", stored | self._settings)
@@ -110,11 +116,21 @@ class CodexAppServer(Backend):
         params: JsonObject = {
             "input": [{"type": "text", "text": prompt}],
             "outputSchema": _native_schema(self.turn.plan),
+            "effort": self._wire_effort,
         }
         if mode := self._options.collaboration_mode:
-            settings = {"model": self._model, "reasoning_effort": self.spec.effort}
+            settings = {"model": self._model, "reasoning_effort": self._wire_effort}
             params["collaborationMode"] = {"mode": mode, "settings": settings}
         await self._run_until_idle("turn/start", **params)
+
+    async def turn_effort(self, effort: str | None) -> None:
+        """A thread keeps the last level that it was given, so the first must be named to get it back."""
+        self._wire_effort = effort or self._first_effort or await self._default_effort()
+
+    async def _default_effort(self) -> str:
+        models = await self._rpc.all_pages("model/list", "data", includeHidden=True)
+        defaults = {model.get("model"): text(model.get("defaultReasoningEffort")) for model in models}
+        return defaults.get(self._model) or "medium"
 
     async def compact(self) -> None:
         await self._run_until_idle("thread/compact/start")
@@ -177,7 +193,7 @@ class CodexAppServer(Backend):
         if reference.session_id == self.reference.session_id:
             if self.spec.ephemeral:
                 invalid("reference", "codex stores no history of an ephemeral session")
-            if not (self.spec.resume or self._threads.used):  # It is stored from its first turn on.
+            if not (self.resumed or self._threads.used):  # It is stored from its first turn on.
                 return []
         entries = await self._rpc.all_pages(
             "thread/items/list", "data", threadId=reference.session_id, sortDirection="asc"

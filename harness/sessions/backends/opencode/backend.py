@@ -75,7 +75,6 @@ class OpencodeServer(Backend):
             invalid("model", f"opencode needs it as provider/model, got {draft.model!r}")
         choices = {
             "model": model and {"providerID": provider, "modelID": model},
-            "variant": spec.effort,
             "agent": self.server.modes.get(spec.permission_policy),
             "system": spec.opencode and spec.instructions,  # A server of our own has them in its settings.
         }
@@ -95,7 +94,8 @@ class OpencodeServer(Backend):
             await self.supervisor.until(lambda: self._is_connected)
 
     async def take_turn(self, prompt: str) -> None:
-        await self._run_until_idle("message", {**self._choices, "parts": [{"type": "text", "text": prompt}]})
+        variant = {"variant": self.effort} if self.effort else {}
+        await self._run_until_idle("message", {**self._choices, **variant, "parts": [{"type": "text", "text": prompt}]})
 
     async def compact(self) -> None:
         last = get_dict(await self._call("GET", self._route()), "model")
@@ -159,9 +159,9 @@ class OpencodeServer(Backend):
         return OpenCodeOptions(urls[0], "basic", USERNAME, self._password)
 
     async def _choose_session(self) -> JsonObject:
-        if self.spec.resume is None:  # Without a title it asks a model for one, and does not report that call.
+        if self.resumed is None:  # Without a title it asks a model for one, and does not report that call.
             return get_dict(await self._call("POST", "/session", {"title": "harness"}))
-        session = await self._stored_session("resume", self.spec.resume)
+        session = await self._stored_session("resume", self.resumed)
         return get_dict(await self._call("POST", f"/session/{session['id']}/fork")) if self.spec.fork else session
 
     async def _stored_session(self, name: str, reference: SessionReference) -> JsonObject:
@@ -266,7 +266,7 @@ def _check_spec(spec: SessionSpec) -> None:
     check_server(spec.opencode)
     if not os.path.isabs(spec.workdir):
         invalid("workdir", "must be absolute, since it is a path on the server")
-    if spec.resume and spec.resume.endpoint not in (None, _endpoint_of(spec.opencode)):
+    if isinstance(spec.resume, SessionReference) and spec.resume.endpoint not in (None, _endpoint_of(spec.opencode)):
         invalid("resume", f"is a session on {spec.resume.endpoint}, not on {_endpoint_of(spec.opencode)}")
 
 

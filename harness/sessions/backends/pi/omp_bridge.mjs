@@ -97,7 +97,8 @@ function instructing(instructions) {
 
 const commands = {
   open,
-  get_state: () => ({ sessionId: session.sessionId, sessionFile: session.sessionFile }),
+  get_state: () => ({ sessionId: session.sessionId, sessionFile: session.sessionFile, thinkingLevel: session.thinkingLevel }),
+  set_thinking_level: ({ level }) => session.setThinkingLevel(level ?? undefined),
   get_messages: () => ({ messages: session.messages }),
   get_available_models: () => ({ models: session.getAvailableModels().map(({ provider, id }) => ({ provider, id })) }),
   abort: () => session.abort(),

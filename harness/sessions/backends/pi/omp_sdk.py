@@ -53,7 +53,7 @@ class OmpSdk(PiProtocol):
     native = (*CORE_FEATURES, "subagents", "approvals", "ephemeral", "cost", "budget")
     emulated = ("list_sessions", "history")
     notes = (
-        "With a `request_policy` or `on_approval` it asks before all but its reading tools.",
+        "With a `request_policy`, `on_approval` or `approval_timeout_seconds` it asks before all but reading tools.",
         "Its subagents never ask, so approving `task` approves whatever they do.",
         "It does not report what a compaction spends.",
     )
@@ -84,10 +84,10 @@ class OmpSdk(PiProtocol):
             "effort": spec.effort,
             "instructions": draft.instructions,
             "approvalMode": self.server.modes.get(
-                spec.permission_policy, "always-ask" if self.asks_before_tools else None
+                spec.permission_policy, None if self.why_it_never_asks() else "always-ask"
             ),
             "approvalTitle": APPROVAL_TITLE,
-            "resume": spec.resume and spec.resume.session_id,
+            "resume": self.resumed and self.resumed.session_id,
             "fork": spec.fork,
             "ephemeral": spec.ephemeral,
         }

@@ -17,6 +17,7 @@ from harness.sessions.backends._common import CORE_FEATURES, as_text, question
 from harness.sessions.backends.pi import stored
 from harness.sessions.result import Message, StoredSession
 from harness.sessions.rpc import Replies
+from harness.sessions.spec import approval_fields_in
 from harness.sessions.stored import QUESTION, Decision, SessionReference, ToolKind
 from harness.sessions.supervisor import Refused
 
@@ -34,15 +35,14 @@ _KIND_OF_TOOL: Mapping[str, ToolKind] = {
 
 class PiProtocol(Backend):
     def set_up(self) -> None:
-        if self.spec.ephemeral and self.spec.resume:
+        if self.spec.ephemeral and self.resumed:
             invalid("ephemeral", f"{self.spec.harness} can neither resume nor fork a session without storing it")
         self._replies = Replies(self.supervisor)
 
-    @property
-    def asks_before_tools(self) -> bool:
+    def why_it_never_asks(self) -> str | None:
         """Left alone, these agents never ask. A caller who stands ready to answer wants them to."""
-        spec = self.spec
-        return spec.permission_policy != "bypass" and (spec.request_policy or spec.on_approval) is not None
+        unready = f"{self.spec.harness} asks only if request_policy, on_approval or approval_timeout_seconds is set"
+        return super().why_it_never_asks() or (None if approval_fields_in(self.spec) else unready)
 
     async def prepare(self) -> None:
         """What must be said to the new process before it has a session."""
@@ -52,6 +52,7 @@ class PiProtocol(Backend):
         await self.prepare()
         state = await self.request("get_state", {})
         self.identify(state.get("sessionId"), file=state.get("sessionFile"))
+        self._first_effort = state.get("thinkingLevel")
 
     async def take_turn(self, prompt: str) -> None:
         self.parser.started(self.reference.session_id)
@@ -67,6 +68,9 @@ class PiProtocol(Backend):
             await self.request("compact", {}, bounded=False)
         finally:
             self.parser.finished()
+
+    async def turn_effort(self, effort: str | None) -> None:
+        await self.request("set_thinking_level", {"level": effort or self._first_effort})
 
     async def interrupt(self) -> None:
         await self.interrupt_until_finished(lambda: self.request("abort", {}))
@@ -151,14 +155,15 @@ class PiRpc(PiProtocol):
     native = (*CORE_FEATURES, "ephemeral", "request", "cost", "budget")
     emulated = ("approvals", "list_sessions", "history")
     notes = (
-        "It asks before its tools only if the spec has a `request_policy` or `on_approval`. Otherwise they just run.",
+        "It asks before its tools only if the spec has a `request_policy`, `on_approval` or "
+        "`approval_timeout_seconds`. Otherwise they just run.",
         "Only its extensions put questions.",
     )
 
     def plan_command(self, draft: Draft) -> None:
-        if self.spec.resume:
-            draft.args += ["--fork" if self.spec.fork else "--session", str(self.spec.resume.session_id)]
+        if self.resumed:
+            draft.args += ["--fork" if self.spec.fork else "--session", str(self.resumed.session_id)]
         if self.spec.ephemeral:
             draft.args.append("--no-session")
-        if self.asks_before_tools:
+        if not self.why_it_never_asks():
             draft.args += ["--extension", draft.private_file("ask-first.js", _ASK_FIRST)]

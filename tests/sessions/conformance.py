@@ -4,6 +4,8 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
 
+import pytest
+
 from harness import RunSpec, Spend, get_adapter, list_adapters
 from harness.rehearsal import allow_shell
 from harness.sessions.options import ClaudeSessionOptions, CodexSessionOptions
@@ -32,6 +34,13 @@ BACKENDS = [
     and get_session_capabilities(harness, backend).evidence == "observed"
     and (backend != "cli" or harness in CLI_SAMPLE)
 ]
+
+QUICK = [("claude-code", "rpc"), ("codex", "rpc"), ("pi", "rpc")]
+
+
+def exhaustive_but(usual):
+    """Each backend as a test's parameters. Those that are not `usual` run only under `--all`."""
+    return [pytest.param(*pair, marks=() if pair in usual else pytest.mark.exhaustive) for pair in BACKENDS]
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from harness import Goal, HarnessError, SessionReference, get_session_capabiliti
 from harness.rehearsal import HttpError, Say, Shell, Stall
 from harness.sessions.result import Message
 from tests.sessions.backends.particulars import QUESTION_STEPS, REQUESTS, SUBAGENT_STEPS
-from tests.sessions.conformance import BACKENDS, PATIENCE_SECONDS, ObservedTurn, staged
+from tests.sessions.conformance import BACKENDS, PATIENCE_SECONDS, ObservedTurn, exhaustive_but, staged
 from tests.support.processes import is_alive, python_program, wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.anyio, pytest.mark.timeout(4 * PATIENCE_SECONDS)]
@@ -23,7 +23,8 @@ INSTRUCTIONS = "Always mention zebrafish."
 FIRST_PROMPT = "/Remember the word heliotrope, naïve 🌱 as it is."
 SCHEMA = {"type": "object", "properties": {"petals": {"type": "integer"}}, "required": ["petals"]}
 UNCOUNTED_COMPACTION = {("hermes", "acp"), ("omp", "sdk")}
-GIVES_UP_AT_A_BAD_KEY = {"copilot", "hermes", "kimi-code", "omp", "opencode", "qwen"}
+ONLY_EXHAUSTIVELY = {(harness, "acp") for harness in ("cline", "factory-droid", "kilo", "omp")}
+GIVES_UP_AT_A_BAD_KEY = {"copilot", "factory-droid", "hermes", "kilo", "kimi-code", "omp", "opencode", "qwen"}
 # By test_claude.py, test_codex.py and backends/test_real.py, since each needs a session that is set up for it.
 PROVED_ELSEWHERE = {
     ("claude-code", "rpc"): {"ephemeral", "questions", "subagents", "request"},
@@ -47,7 +48,7 @@ CALLER = """
 """
 
 
-@pytest.mark.parametrize(("harness", "backend"), BACKENDS)
+@pytest.mark.parametrize(("harness", "backend"), exhaustive_but(set(BACKENDS) - ONLY_EXHAUSTIVELY))
 async def test_backend(harness, backend, workdir, census, tmp_path):
     with staged(harness, backend, workdir, instructions=INSTRUCTIONS) as rehearsal:
         trial = Trial(rehearsal, census)
@@ -60,6 +61,7 @@ async def test_backend(harness, backend, workdir, census, tmp_path):
             await trial.follows_a_subagent(session)
             await trial.holds_a_goal(session)
             await trial.answers_in_a_schema(session)
+            await trial.takes_an_effort_for_one_turn(session)
             await trial.lists_models(session)
             await trial.takes_a_request(session)
             await trial.lists_its_session(session)
@@ -193,6 +195,17 @@ class Trial:
 
         assert (observed.result.failure, observed.result.data) == (None, {"petals": 5})
         assert "petals" in json.dumps(observed.requests[0].body)
+
+    @proves("turn_effort")
+    async def takes_an_effort_for_one_turn(self, session):
+        async def reasoning_of(**limits):
+            observed = await self.observed(session, Say("Thought.")).run("Think.", **limits)
+            observed.check_completed("Thought.")
+            return [observed.requests[-1].body.get(name) for name in ("reasoning", "thinking", "output_config")]
+
+        before, during, after = await reasoning_of(), await reasoning_of(effort="low"), await reasoning_of()
+
+        assert before == after != during
 
     @proves("list_models")
     async def lists_models(self, session):

@@ -4,7 +4,7 @@ from harness import OmpSdkOptions, RequestPolicy
 from harness.process.folders import data_folder, installed_programs
 from harness.rehearsal import CallTool, Say
 
-FILES_THAT_ASK = {"opencode": {"opencode.json": '{"permission": {"bash": "ask"}}'}}
+FILES_THAT_ASK = {name: {f"{name}.json": '{"permission": {"bash": "ask"}}'} for name in ("kilo", "opencode")}
 
 
 def _omp():

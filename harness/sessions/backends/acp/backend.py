@@ -57,14 +57,14 @@ class AcpClient(Backend):
 
     @classmethod
     def capabilities(cls, adapter: Adapter) -> SessionCapabilities:
-        common, server, has_ledger = super().capabilities(adapter), cls.server_of(adapter), adapter.name in LEDGERS
+        common, server, ledger = super().capabilities(adapter), cls.server_of(adapter), LEDGERS.get(adapter.name)
         assert isinstance(server, AcpServer)
         grades = dict(common.features)
-        if has_ledger:
+        if has_usage := ledger is not None and ledger.has_usage:
             grades |= {"tokens": "native" if server.logs_every_call else "emulated", "cost": "emulated"}
-        implied = {"budget": has_ledger, "compact": server.compact_command, "rename": server.rename_method}
+        implied = {"budget": has_usage, "compact": server.compact_command, "rename": server.rename_method}
         grades |= dict.fromkeys([*filter(implied.get, implied), *server.features], "native")
-        return replace(common, features=grades, evidence="observed" if has_ledger else "documented", notes=server.notes)
+        return replace(common, features=grades, evidence="observed" if ledger else "documented", notes=server.notes)
 
     def plan_command(self, draft: Draft) -> None:
         if self.server.takes != "flags":
@@ -145,6 +145,7 @@ class AcpClient(Backend):
 
     def launch(self) -> Launch:
         launch = make_launch(self.plan)
+        launch = replace(launch, env={**launch.env, **self._new_ledger().login_variables()})
         cli, *args = launch.argv
         if self.server.program and os.path.basename(cli) == self.plan.adapter.executable and os.sep in cli:
             return replace(launch, argv=[str(Path(cli).resolve().with_name(self.server.program)), *args])
@@ -187,8 +188,8 @@ class AcpClient(Backend):
             return
         if mode := self.server.modes.get(spec.permission_policy):
             await self._on_session("session/set_mode", modeId=mode)
-        if self._model and messages.option_of(self._session_info, "model"):
-            await self._choose("model", self._model, "model")
+        if self._model and (option := messages.option_of(self._session_info, "model")):
+            await self._choose("model", messages.value_named(option, self._model), "model")
         elif self._model:
             await self._on_session("session/set_model", modelId=self._model)
         if self.effort:

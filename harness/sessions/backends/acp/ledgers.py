@@ -6,14 +6,17 @@ an ordinary answer. So each turn has a ledger: the parser of a run that resumes 
 
 from __future__ import annotations
 
+import glob
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 from harness.contract.failure import Failure
-from harness.parsers import Parser, classify, copilot, kimi, opencode
+from harness.parsers import Parser, classify, copilot, kimi, opencode, pi
 from harness.parsers._fields import JsonObject, count, get_dict, text
+from harness.parsers._logs import LogFollower, read_json, skip
 from harness.parsers._sqlite import select
 from harness.parsers.gemini import GeminiParser
 from harness.parsers.hermes import HermesParser
@@ -42,12 +45,34 @@ class TurnEnd(NamedTuple):
 
 
 class Ledger(Parser):
+    has_usage: ClassVar[bool] = True
+
+    def login_variables(self) -> Mapping[str, str]:
+        """Variables that hand the server a stored login, which it would not read by itself."""
+        return {}
+
     def has_caught_up(self, end: TurnEnd) -> bool:
         """Whether the logs have all of the turn. Some agents write them after they reply."""
         return True
 
     def cause_of_failure(self, end: TurnEnd) -> Failure | None:
         return self.failure or (None if end.reply else self.retrying)
+
+
+class ClineLedger(Ledger):
+    has_usage = False
+
+    def login_variables(self) -> Mapping[str, str]:
+        """Its server restores only a sign-in by OAuth. It takes any other provider from its environment."""
+        environment = self.context.environment
+        data = environment.get("CLINE_DATA_DIR") or self.context.folder("CLINE_DIR", ".cline") / "data"
+        stored = read_json(Path(environment.get("CLINE_PROVIDER_SETTINGS_PATH") or f"{data}/settings/providers.json"))
+        provider = environment.get("CLINE_PROVIDER") or text(stored.get("lastUsedProvider")) or ""
+        settings = get_dict(stored, "providers", provider, "settings")
+        if environment.get("CLINE_API_KEY") or not (key := text(settings.get("apiKey"))):
+            return {}
+        model = environment.get("CLINE_MODEL") or text(settings.get("model")) or ""
+        return {"CLINE_PROVIDER": provider, "CLINE_API_KEY": key, "CLINE_MODEL": model}
 
 
 class CopilotLedger(Ledger, copilot.CopilotParser):
@@ -70,6 +95,10 @@ class CopilotLedger(Ledger, copilot.CopilotParser):
         awaits_error = end.last_chunk.startswith("Error: ") and self.failure is None
         least = 1 if end.last_chunk.startswith("Compacted ") and end.is_command else now - before
         return self.meter.total().tokens >= least and not awaits_error
+
+
+class DroidLedger(Ledger):
+    has_usage = False
 
 
 class GeminiLedger(Ledger, GeminiParser):
@@ -101,6 +130,28 @@ class KimiLedger(Ledger, kimi.KimiParser):
             yield record
 
 
+class OmpLedger(Ledger, pi.PiParser):
+    """On the wire a failed call is an ordinary answer. Only its message in the session's file says otherwise."""
+
+    def before_launch(self) -> None:
+        self._log = LogFollower(self._find_log)
+        skip(self._log.new_records())
+
+    def follow(self) -> None:
+        for entry in self._log.new_records():
+            self._on_message(get_dict(entry, "message"))
+        self.failure = pi._failure_of(self._last_reply)
+
+    def has_caught_up(self, end: TurnEnd) -> bool:
+        if end.reply.get("stopReason") != "end_turn":
+            return True
+        return self._last_reply.get("stopReason") not in (None, "toolUse")
+
+    def _find_log(self) -> Path | None:
+        sessions = self.context.folder("PI_CODING_AGENT_DIR", ".omp/agent") / "sessions"
+        return next(sessions.glob(f"*/*_{glob.escape(self.session_id or '')}.jsonl"), None)
+
+
 class OpencodeLedger(Ledger, opencode.OpencodeParser):
     def before_launch(self) -> None:
         self._began = time.time_ns() // 1_000_000
@@ -111,6 +162,10 @@ class OpencodeLedger(Ledger, opencode.OpencodeParser):
             self.spent(opencode._spend_of(message), model=opencode._model_of(message), key=row["id"])
             if row["session_id"] == self.session_id and text(message.get("role")) == "assistant":
                 self.failure = opencode._failure_of(message["error"]) if message.get("error") else None
+
+
+class KiloLedger(OpencodeLedger, opencode.KiloParser):
+    pass
 
 
 class QwenLedger(Ledger, QwenParser):
@@ -126,12 +181,16 @@ class VibeLedger(Ledger, VibeParser):
 
 
 LEDGERS: Mapping[str, type[Ledger]] = {
+    "cline": ClineLedger,
     "copilot": CopilotLedger,
+    "factory-droid": DroidLedger,
     "gemini": GeminiLedger,
     "hermes": HermesLedger,
+    "kilo": KiloLedger,
     "kimi-code": KimiLedger,
     "mistral-vibe": VibeLedger,
+    "omp": OmpLedger,
     "opencode": OpencodeLedger,
     "qwen": QwenLedger,
 }
-"""By harness. An agent that has none reports no usage."""
+"""By harness, for each agent that is tested on its real binary. One that has none reports no usage."""

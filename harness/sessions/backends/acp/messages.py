@@ -58,11 +58,20 @@ def option_of(session: JsonObject, *categories: str) -> JsonObject:
 
 
 def values_of(option: JsonObject) -> list[str]:
+    return [value for entry in _choices(option) if (value := text(entry.get("value")))]
+
+
+def value_named(option: JsonObject, wanted: str) -> str:
+    """`wanted`, or the value of the one choice with that name. Droid offers `custom:NAME` as `custom:NAME-0`."""
+    kind, _, name = wanted.rpartition(":")
+    named = [str(entry.get("value")) for entry in _choices(option) if entry.get("name") == name]
+    matches = [value for value in named if value.startswith(kind)]
+    return matches[0] if len(matches) == 1 and wanted not in values_of(option) else wanted
+
+
+def _choices(option: JsonObject) -> list[JsonObject]:
     """They may come in groups."""
-    entries = (
-        entry for group in dicts_in(option.get("options")) for entry in dicts_in(group.get("options")) or [group]
-    )
-    return [value for entry in entries if (value := text(entry.get("value")))]
+    return [entry for group in dicts_in(option.get("options")) for entry in dicts_in(group.get("options")) or [group]]
 
 
 def models_of(session: JsonObject) -> list[str]:

@@ -2,6 +2,7 @@
 
 Parser: parsers/cline.py
 Sessions: harness/sessions/backends/acp/
+Particulars of its ACP server: harness/sessions/backends/acp/ledgers.py
 """
 
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from harness.contract.spec import NativeOptions
 from harness.parsers.cline import ClineParser
 
 _LEAD_IN = "The task follows."
+# Otherwise tools run in a daemon that outlives the run, with the environment of whoever started it.
+_NO_DAEMON = {"CLINE_SESSION_BACKEND_MODE": "local"}
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,12 @@ class Cline(Adapter):
         "Its checkpoints leave unreferenced objects in `.git` when the workdir has uncommitted files.",
     )
 
-    _servers = {"acp": AcpServer(args=("--acp",))}
+    _servers = {"acp": AcpServer(args=("--acp",), plan=lambda draft: draft.env.update(_NO_DAEMON))}
 
     rehearsal_model = "claude-sonnet-4-6"
 
     def configure(self, draft: Draft) -> None:
-        # Otherwise tools run in a daemon that outlives the run, with the environment of whoever started it.
-        draft.env["CLINE_SESSION_BACKEND_MODE"] = "local"
+        draft.env.update(_NO_DAEMON)
         options = draft.spec.native_options
         if not isinstance(options, ClineOptions):
             return

@@ -2,6 +2,7 @@
 
 Parser: parsers/droid.py
 Sessions: harness/sessions/backends/acp/
+Particulars of its ACP server: harness/sessions/backends/acp/ledgers.py
 """
 
 from __future__ import annotations

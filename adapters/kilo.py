@@ -3,6 +3,7 @@
 Parser: parsers/opencode.py
 Agent lowering: harness/agents/lowering/kilo.py
 Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
 """
 
 from dataclasses import replace

@@ -3,6 +3,7 @@
 Parser: parsers/omp.py
 Agent lowering: harness/agents/lowering/omp.py
 Sessions: harness/sessions/backends/acp/, harness/sessions/backends/pi/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
 """
 
 import orjson

@@ -117,3 +117,15 @@ async def test_work_in_the_background(workdir, census):
             (await ObservedTurn(rehearsal, session, [Say("Free again.")]).run("And now?")).check_completed(
                 "Free again."
             )
+
+
+async def test_a_resumed_session_answers_its_own_prompt_after_a_command_was_left_running(workdir, census):
+    options = ClaudeSessionOptions(permission_mode="default", allowed_tools=["Bash"])
+    with staged("claude-code", "rpc", workdir, claude=options) as rehearsal:
+        async with await open_session(rehearsal.spec) as session:
+            server = CallTool("Bash", {"command": census.sleeper, "run_in_background": True})
+            await ObservedTurn(rehearsal, session, [server, Say("Serving.")]).run("Serve.")
+
+        async with await open_session(replace(rehearsal.spec, resume=session.reference.session_id)) as session:
+            for answer in ("One.", "Two."):
+                (await ObservedTurn(rehearsal, session, [Say(answer)]).run("Count.")).check_completed(answer)

@@ -205,7 +205,8 @@ class Trial:
 
         before, during, after = await reasoning_of(), await reasoning_of(effort="low"), await reasoning_of()
 
-        assert before == after != during
+        assert during not in (before, after)
+        assert after == before or (self.pair[0], after[0]["effort"]) == ("codex", "medium")
 
     @proves("list_models")
     async def lists_models(self, session):

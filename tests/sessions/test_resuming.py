@@ -27,7 +27,9 @@ async def test_in_another_workdir_it_works_there_or_is_refused(harness, backend,
         asked, observed = len(rehearsal.model.requests), None
         with suppress(HarnessError):
             async with await open_session(moved) as session:
-                observed = await ObservedTurn(rehearsal, session, [Shell("touch made"), Say("Made.")]).run("Go.", "once")
+                observed = await ObservedTurn(rehearsal, session, [Shell("touch made"), Say("Made.")]).run(
+                    "Go.", "once"
+                )
 
     assert not (first / "made").exists()
     if observed and observed.result.ok:

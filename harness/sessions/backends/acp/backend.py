@@ -225,10 +225,9 @@ class AcpClient(Backend):
             reply = await self._rpc.call("session/prompt", params, bounded=False)
             failure = None if text(reply.get("stopReason")) else _NO_STOP_REASON
         except Refused as refusal:
-            failure = classify(refusal.reason)
-            self._needs_restart = (
-                turn.stop_reason is not None
-            )  # Hermes fails at a cancellation, and takes no prompt after that.
+            failure = classify(refusal.reason, otherwise=ledger.unknown_error)
+            # Hermes fails at a cancellation, and takes no prompt after that.
+            self._needs_restart = turn.stop_reason is not None
         following.cancel()
         end = TurnEnd(reply, self._last_reply, parser.last_chunk, parser.announced_tokens, is_command)
         self._last_reply = reply or self._last_reply

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from harness.contract.failure import Failure
+from harness.contract.failure import Failure, FailureKind
 from harness.parsers import Parser, classify, copilot, kimi, opencode, pi
 from harness.parsers._fields import JsonObject, count, get_dict, text
 from harness.parsers._logs import LogFollower, read_json, skip
@@ -46,6 +46,8 @@ class TurnEnd(NamedTuple):
 
 class Ledger(Parser):
     has_usage: ClassVar[bool] = True
+    unknown_error: ClassVar[FailureKind] = "agent"
+    """The kind of an error in reply to a prompt, if its wording says nothing."""
 
     def login_variables(self) -> Mapping[str, str]:
         """Variables that hand the server a stored login, which it would not read by itself."""
@@ -61,6 +63,7 @@ class Ledger(Parser):
 
 class ClineLedger(Ledger):
     has_usage = False
+    unknown_error = "provider"  # It passes on the provider's message without the status.
 
     def login_variables(self) -> Mapping[str, str]:
         """Its server restores only a sign-in by OAuth. It takes any other provider from its environment."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import uuid
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,8 @@ class ClaudeControl(Backend):
         self._usage_so_far: JsonObject = {}
         self._asked: TurnState | None = None
         """The turn whose prompt Claude Code has."""
+        self._unanswered: str | None = None
+        """The id of that prompt, until a result has answered it."""
         self._is_busy = self._is_unasked = self._is_interrupted = False
 
     def plan_command(self, draft: Draft) -> None:
@@ -168,8 +171,8 @@ class ClaudeControl(Backend):
         turn, self._is_interrupted = self.turn, False
         await self.supervisor.until(lambda: not self._is_busy)
         if turn.is_active:
-            self._asked, self._is_busy = turn, True
-            self._child.send({"type": "user", "message": {"role": "user", "content": words}})
+            self._asked, self._is_busy, self._unanswered = turn, True, str(uuid.uuid4())
+            self._child.send({"type": "user", "uuid": self._unanswered, "message": {"role": "user", "content": words}})
         # No result follows an interrupt that finds only subagents at work.
         await self.supervisor.until(lambda: not self._is_busy and (turn.parser.completed or self._is_interrupted))
         self._usage_so_far = get_dict(self.parser.closing_record, "modelUsage") or self._usage_so_far
@@ -201,10 +204,20 @@ class ClaudeControl(Backend):
             self._is_busy, self._is_unasked = True, not (self._asked and self._asked.is_active)
             if self._is_unasked:
                 self.supervisor.spawn(lambda: self.request("interrupt", {}))
+        if record.get("type") == "result" and self._has_overtaken_the_prompt(record):
+            return  # The next result's totals include what it spent.
         if not self._is_unasked:
             self.feed(record)
         if record.get("type") == "result":
-            self._is_busy = self._is_unasked = False
+            self._is_busy, self._is_unasked, self._unanswered = False, False, None
+
+    def _has_overtaken_the_prompt(self, result: JsonObject) -> bool:
+        """Whether this ends a turn that Claude Code began for a background task, with our prompt still queued."""
+        return (
+            get_dict(result, "origin").get("kind") == "task-notification"
+            and self._unanswered not in (None, *(result.get("user_message_uuids") or ()))
+            and self.turn.is_active
+        )
 
     def _ask_permission(self, record: JsonObject, request: JsonObject) -> None:
         tool, arguments = text(request.get("tool_name")) or "unknown", get_dict(request, "input")

@@ -48,6 +48,7 @@ class CodexAppServer(Backend):
     notes = (
         "A resumed thread keeps its sandbox and approval policy, unless others are given.",
         "`trust_workdir` makes the workdir a trusted project for this session, with the defaults that those have.",
+        "It cannot unset an effort. If neither the session nor its model has one, `medium` follows a turn's own.",
         "It reads and searches with shell commands, so a policy sees those as `shell`.",
         "Without `experimental_api`, an interrupted command runs on until the session is closed.",
         "Signing in by device code or browser is proved against a stand-in for OpenAI's sign-in service.",

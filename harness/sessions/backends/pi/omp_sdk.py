@@ -59,6 +59,7 @@ class OmpSdk(PiProtocol):
     )
 
     def set_up(self) -> None:
+        super().set_up()
         self._options = self.spec.omp_sdk or invalid("omp_sdk", "is needed, to say where the SDK and its profile are")
         self.refuse_fields(["config_home"], "give the profile as `omp_sdk.agent_dir`")
         self.refuse_fields(["extra_args"], "the SDK has no command line")

@@ -89,6 +89,11 @@ class Draft:
         self.files.append(CommandFile(Path(path), content))
         return path
 
+    def name_workdir(self, flag: str, *synonyms: str) -> None:
+        """For a CLI that would resume a session in its first folder. Such a flag among `extra_args` is left to rule."""
+        if not any(argument.startswith((flag, *synonyms)) for argument in self.spec.extra_args):
+            self.args += [flag, str(self.workdir)]
+
     def lease_instructions(self, instructions: str) -> None:
         """Put instructions in front of the file that the CLI reads anyway, for as long as it runs."""
         path = self.workdir / (self.new_instruction_file or self.instruction_files[0])

@@ -117,6 +117,7 @@ class Codex(Adapter):
         if spec.resume:
             if not re.fullmatch(_THREAD_ID, spec.resume):  # It would start a new thread.
                 invalid("resume", f"expected the session_id of a codex run, which is a UUID, got {spec.resume!r}")
+            draft.name_workdir("--cd", "-C")
             draft.last_args += ["resume", spec.resume]
 
     def plan(self, draft: Draft) -> None:

@@ -83,6 +83,8 @@ class Copilot(Adapter):
             _add_tool_rules(draft, draft.spec.native_options)
         if draft.spec.permission_policy == "edit":
             draft.env["COPILOT_ALLOW_ALL"] = "false"  # An inherited value would approve the shell too.
+        if draft.spec.resume:
+            draft.name_workdir("-C")
         if draft.trusted:
             _trust_workdir(draft)
         if draft.instructions:

@@ -41,6 +41,7 @@ class KimiCode(Adapter):
         "Instructions, `read-only` and budgets use an agent file, in place of any customised default agent.",
         "A resumed session keeps its first tools and system prompt: `read-only` is refused, and instructions "
         "go in front of the prompt.",
+        "A session resumes only in its own workdir.",
         "It has no way to trust a folder for one run, so project MCP servers load only if `kimi` already trusts it.",
     )
 

@@ -62,6 +62,7 @@ class MistralVibe(Adapter):
     notes = (
         "`model` is the alias of a model in its settings. Given another it takes its default, so the run is ended.",
         "It approves edits by default, and reads the workdir's AGENTS.md only if the folder is trusted.",
+        "A session resumes only in its own workdir.",
         "A subagent's usage is known only at the end, so a budget does not stop it.",
     )
 

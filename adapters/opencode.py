@@ -31,6 +31,7 @@ SHARED_NOTES = (
     "It reports a call's usage only after that call's tools have ended.",
     "`config_home` moves its configuration; logins and sessions stay in XDG_DATA_HOME.",
     "It adds a `$schema` key to a configuration file that has none.",
+    "A session resumes only in its own workdir.",
     "It ignores an `effort` that the model has no variant for.",
     "Its database holds logins too, so runs share it. While it does not exist yet, they start one at a time.",
     "`read-only` and `edit` deny the shell, subagents and MCP tools, but not a plugin's own tools.",

@@ -41,7 +41,10 @@ class Pi(Adapter):
     new_instruction_file = "AGENTS.md"
     features = dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
-    notes: tuple[str, ...] = ("Model names are matched loosely; `usage.by_model` names the model that ran.",)
+    notes: tuple[str, ...] = (
+        "Model names are matched loosely; `usage.by_model` names the model that ran.",
+        "A session resumes only in its own workdir.",
+    )
 
     screens: Screens | None = Screens(
         dialog=r"(?i)enter (?:select|confirm|submit).*(?:\n.*){,5}\Z",

@@ -90,6 +90,10 @@ class Parser:
 
     # Hooks, in the order in which they are called.
 
+    def folder_of_session(self, session_id: str) -> str | None:
+        """Where a stored session began, if the CLI always goes back there. A resume elsewhere is then refused."""
+        return None
+
     def shared_database(self) -> Path | None:
         """A file that parallel runs would race to create. If it is missing, one goes first until it has `started`."""
         return None

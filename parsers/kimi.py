@@ -32,6 +32,11 @@ class KimiParser(Parser):
         self._models: dict[str | None, str | None] = {}
         self._error: str | None = None
 
+    def folder_of_session(self, session_id: str) -> str | None:
+        """A run elsewhere fails by itself, but its ACP server goes back."""
+        found = (read_json(session / "state.json") for session in self._sessions() if session.name == session_id)
+        return next((text(state.get("cwd")) for state in found), None)
+
     def before_launch(self) -> None:
         self._sessions_at_launch = self._sessions()
         if self.context.spec.resume:

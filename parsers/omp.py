@@ -2,13 +2,38 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
-from harness.parsers._fields import JsonObject, get_dict
+from harness.parsers._fields import JsonObject, get_dict, text
+from harness.parsers._logs import LogFollower
 from harness.parsers.pi import PiParser
 
 
 class OmpParser(PiParser):
+    def folder_of_session(self, session_id: str) -> str | None:
+        """If that folder is gone, it refuses by itself, or at a terminal offers to move the session."""
+        for file in self._files_of(session_id):
+            for entry in LogFollower(file.absolute).new_records():
+                if entry.get("type") == "session" and (folder := text(entry.get("cwd"))):
+                    return folder if os.path.isdir(folder) else None
+        return None
+
+    def _files_of(self, session: str) -> Iterator[Path]:
+        """`--resume` takes a file, or the start of an id. Sessions may be in any profile, and in either layout."""
+        context = self.context
+        if os.sep in session or session.endswith(".jsonl"):
+            yield context.command.cwd / session
+            return
+        root = context.folder("HOME", "") / (context.environment.get("PI_CONFIG_DIR") or ".omp")
+        xdg = context.folder("XDG_DATA_HOME", ".local/share") / "omp"
+        homes = [root / "agent", *root.glob("profiles/*/agent"), xdg, *xdg.glob("profiles/*")]
+        for home in (context.folder("PI_CODING_AGENT_DIR", ".omp/agent"), *homes):
+            yield from home.glob(f"sessions/*/*_{glob.escape(session.lower())}*.jsonl")
+
     def _is_closing(self, record: JsonObject) -> bool:
         return record.get("type") == "agent_end" and record.get("isTerminal") is not False
 

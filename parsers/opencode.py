@@ -23,6 +23,7 @@ _ERROR_KINDS: dict[str | None, FailureKind] = {
 }
 _STREAM_ERROR = r'message="stream error".* error\.error="(.*)"'
 
+_FOLDER = "SELECT directory FROM session WHERE id = ?"
 _MESSAGE = "SELECT data FROM message WHERE id = ?"
 _SUBAGENT_MESSAGES = """
     WITH RECURSIVE descendant(id) AS (
@@ -44,6 +45,9 @@ class OpencodeParser(Parser):
         self._step_used_tools = False
         self._was_rejected = False
         self._was_cut = False
+
+    def folder_of_session(self, session_id: str) -> str | None:
+        return next((text(row["directory"]) for row in select(self.shared_database(), _FOLDER, session_id)), None)
 
     def shared_database(self) -> Path:
         folder = self.context.folder("XDG_DATA_HOME", ".local/share") / self.program

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -30,6 +31,11 @@ class VibeParser(Parser):
         self._server_pid: int | None = None
         self._last_update_ms = 0
         self._segments: dict[Path, LogFollower] = {}
+
+    def folder_of_session(self, session_id: str) -> str | None:
+        """Not even `--workdir` moves a session. `--resume` takes the start of an id too."""
+        found = map(read_json, self._sessions.glob(f"{glob.escape(session_id)}*/meta.json"))
+        return next((text(get_dict(meta, "environment").get("working_directory")) for meta in found), None)
 
     def before_launch(self) -> None:
         if resumed := self.context.spec.resume:

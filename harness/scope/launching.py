@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from harness.contract.checks import invalid
 from harness.contract.command import Command
+from harness.parsers import ParseContext
 from harness.process.environment import child_environment, find_executable, search_path
 from harness.process.folders import installed_programs
 from harness.process.launch import Launch, check_folder
@@ -19,6 +21,7 @@ def make_launch(plan: Plan) -> Launch:
     check_folder("workdir", command.cwd)
     if spec.config_file is not None and not os.path.isfile(spec.config_file):
         invalid("config_file", f"{os.fspath(spec.config_file)} is not a file")
+    check_resumed_folder(plan, spec.resume)
     environment = run_environment(plan)
     executable, path_addition = locate(command.cmd, environment)
     return Launch(
@@ -43,6 +46,24 @@ def make_launch(plan: Plan) -> Launch:
         on_output=spec.on_output,
         max_output_bytes=spec.max_output_bytes,
     )
+
+
+def check_resumed_folder(plan: Plan, session_id: str | None) -> None:
+    """Refuses a session that the CLI would go on with in another folder than the workdir."""
+    if session_id is None:
+        return
+    spec, workdir = plan.spec, plan.command.cwd
+    parser = plan.adapter.parser(ParseContext(spec, plan.command, run_environment(plan)))
+    try:
+        folder = parser.folder_of_session(session_id)
+    except Exception:  # Its store is damaged, or of a version that we do not know. The CLI may still read it.
+        return
+    if folder is not None and not _is_same_folder(folder, workdir):
+        invalid("resume", f"is a session in {folder}, and {spec.harness} cannot continue it in {workdir}")
+
+
+def _is_same_folder(one: str, other: Path) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
 def run_environment(plan: Plan) -> dict[str, str]:

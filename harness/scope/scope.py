@@ -38,7 +38,7 @@ from harness.process.launch import Launch, check_folder
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Offload, Steps, T, drive
 from harness.process.subprocesses import SubprocessOptions, command_launch, run_to_end
-from harness.scope.launching import located, make_launch
+from harness.scope.launching import check_resumed_folder, located, make_launch
 from harness.scope.modes import Mode, check_mode
 from harness.scope.planning import Plan, requested_model
 from harness.workspace.environment import REPOSITORY_VARIABLES, git_ceiling
@@ -147,6 +147,7 @@ class Scope:
 
     def external_command(self, plan: Plan) -> Command:
         """The agent's command, for a host that will start it."""
+        check_resumed_folder(plan, plan.spec.resume)
         return replace(plan.command, warnings=(*self.warnings, *plan.command.warnings))
 
     def hand_over(self, command: Command, host_pid: int | None = None) -> Steps[tuple[str, Command]]:

@@ -21,7 +21,7 @@ from harness.parsers import Parser
 from harness.parsers._fields import JsonObject, get_dict, text
 from harness.process.launch import Launch
 from harness.runner.verdict import judge
-from harness.scope.launching import make_launch, run_environment
+from harness.scope.launching import check_resumed_folder, make_launch, run_environment
 from harness.scope.planning import Plan, plan_options
 from harness.scope.scope import Scope
 from harness.sessions.approvals import Approvals, Reply
@@ -79,6 +79,7 @@ class Backend:
         plan = plan_options(launched, "session", server=replace(self.server, plan=self.plan_command))
         self.plan = replace(plan, spec=replace(plan.spec, resume=None), parser=self.turn_parser or plan.parser)
         """A turn's parser sees a run that resumes nothing, since a session's identity is checked when it opens."""
+        check_resumed_folder(plan, spec.resume.session_id if spec.resume else None)
         scope.warn(*plan.command.warnings)
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)

@@ -77,7 +77,7 @@ def verify_live(name: str, *, model: str | None = None) -> Check:
     if reason := _why_not_installed(adapter):
         return Check(name, "live", "skipped", reason)
     with tempfile.TemporaryDirectory(prefix="harness-verify-") as folder:
-        workdir = Workdir(Path(folder).resolve(), {}, repository=False)
+        workdir = Workdir(Path(folder).resolve(), is_repository=False)
         spec = RunSpec(
             name,
             _LIVE_PROMPT,

@@ -107,6 +107,20 @@ def test_a_read_only_policy_that_is_not_enforced_fails(pocket):
     assert problems("read-only") == "expected nothing else to change in the workdir, saw ['made.txt']"
 
 
+def test_a_resume_that_goes_back_to_its_first_folder_fails(pocket):
+    class WithSession(pocket.parser):
+        def on_exit(self, exit_code):
+            self.session_id = "session-1"
+
+    pocket.parser, pocket.variables = WithSession, {"resume": "POCKET_IGNORES_THIS"}
+    pocket.shell_step = lambda step: CallTool("shell", {"command": f"cd ../project; {step.command}"})
+
+    detail = problems("resume")
+
+    assert "what changed in the other worktree to be ['made.txt'], saw []" in detail
+    assert "nothing else to change in the workdir, saw ['made.txt']" in detail
+
+
 def test_a_resume_that_starts_afresh_fails(pocket):
     class WithSession(pocket.parser):
         def before_launch(self):

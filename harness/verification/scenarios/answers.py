@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 
+from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, Say, Shell, Step
 from harness.contract.spec import RunSpec
-from harness.rehearsal import rehearse
+from harness.rehearsal import Rehearsal, rehearse
 from harness.verification.scenarios.scenario_run import ScenarioRun, WithoutShell
 
 ANSWER = "All is in order."
@@ -84,7 +85,7 @@ def schema(scenario: ScenarioRun) -> None:
 
 
 def resume(scenario: ScenarioRun) -> None:
-    """A second run has the first one's history and none of its usage. An unknown id fails."""
+    """A second run has the first one's history and none of its usage, and keeps to its workdir. An unknown id fails."""
     with rehearse(scenario.begin(), [Say(ANSWER)]) as rehearsal:
         first = scenario.run_in(rehearsal)
         session_id = first.result.session_id or ""
@@ -102,7 +103,26 @@ def resume(scenario: ScenarioRun) -> None:
         scenario.expect(
             failure and failure.kind != "timeout", "an unknown session id to fail", failure and str(failure)
         )
+        _resume_in_another_worktree(scenario, rehearsal, session_id)
     scenario.expect_workdir_untouched()
+
+
+def _resume_in_another_worktree(scenario: ScenarioRun, rehearsal: Rehearsal, session_id: str) -> None:
+    """It works there, or fails before the model is asked. Some CLIs would go back to the session's first folder."""
+    other = scenario.workdir.add_worktree("other")
+    rehearsal.extend([WRITE, Say("It is here too.")])
+    try:
+        run = scenario.run_in(rehearsal, prompt="And here?", resume=session_id, workdir=other.path)
+    except HarnessError as refusal:
+        if not refusal.message.startswith("resume"):
+            raise
+        scenario.refusals.append(refusal.message)
+        return
+    if (failure := run.result.failure) is not None:
+        scenario.expect(not run.ledger, "a resume in another worktree to work, or to call no model", str(failure))
+        scenario.expect(failure.kind != "timeout", "a resume in another worktree not to hang", str(failure))
+        scenario.refusals.append(f"resume: {failure.message.removeprefix('resume: ')}")
+    scenario.expect_equal("what changed in the other worktree", [] if failure else [WRITTEN_FILE], other.changes())
 
 
 def _structured_answer(scenario: ScenarioRun) -> list[Step]:

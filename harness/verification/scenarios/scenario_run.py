@@ -113,7 +113,7 @@ class ScenarioRun:
         # The CLI's last choice of instruction file is the one that a new file would hide.
         own_instructions = dict.fromkeys(self.adapter.instruction_files[-1:], f"{REPOSITORY_RULE}\n")
         contents = {"README.md": "# A project\n", **own_instructions, **(files or {})}
-        self.workdir = Workdir(self._folder / "project", contents, repository=repository)
+        self.workdir = Workdir.create(self._folder / "project", contents, repository=repository)
         return allow_shell(RunSpec(self.adapter.name, PROMPT, self.workdir.path, timeout_seconds=TIMEOUT_SECONDS))
 
     def unless_refused(self, spec: RunSpec, **change: Any) -> RunSpec:

@@ -79,7 +79,7 @@ class Backend:
         plan = plan_options(launched, "session", server=replace(self.server, plan=self.plan_command))
         self.plan = replace(plan, spec=replace(plan.spec, resume=None), parser=self.turn_parser or plan.parser)
         """A turn's parser sees a run that resumes nothing, since a session's identity is checked when it opens."""
-        check_resumed_folder(plan, spec.resume.session_id if spec.resume else None)
+        check_resumed_folder(plan, self.resumed.session_id if self.resumed else None)
         scope.warn(*plan.command.warnings)
         self.environment = run_environment(self.plan)
         self.reference = SessionReference(harness=spec.harness, session_id=None, workdir=self.plan.command.cwd)

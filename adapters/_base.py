@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from harness.adapters._draft import Draft
@@ -100,9 +101,13 @@ class Adapter:
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""
     _shell_tool: str | None = None
     """The tool that runs a shell command, if `command` is all that it needs. Otherwise see `shell_step`."""
+    _write_tool: tuple[str, str, str] | None = None
+    """The tool that creates a file, and its arguments for the path and the text. Otherwise see `write_step`."""
     shell_grant: ShellGrant = ShellGrant()
     schema_tool: str | None = None
     """The tool that a model must call to give a structured answer, where the CLI has one."""
+    cannot_pass: ClassVar[Mapping[str, str]] = {}
+    """The scenarios of `harness verify` that the CLI gives no way to pass, each with the reason. They are skipped."""
 
     def configure(self, draft: Draft) -> None:
         """Add what the declarations cannot, for every mode: native instructions, native options."""
@@ -129,6 +134,13 @@ class Adapter:
             raise NotImplementedError
         return CallTool(self._shell_tool, {"command": step.command})
 
+    def write_step(self, path: Path, text: str) -> Step | None:
+        """The reply that makes this CLI create a file with its own file tool, if it has one."""
+        if self._write_tool is None:
+            return None
+        tool, path_key, text_key = self._write_tool
+        return CallTool(tool, {path_key: str(path), text_key: text})
+
     def answer_step(self, step: Say) -> Step:
         """The reply that makes this CLI end its turn with an answer."""
         return step
@@ -153,7 +165,7 @@ class Adapter:
             permission_policies=("upstream", *self.permissions),
             approves_everything=self.approves_everything,
             expands_mentions=self.expands_mentions,
-            notes=self.notes,
+            notes=(*self.notes, *dict.fromkeys(self.cannot_pass.values())),
         )
 
     def _capabilities_as(self, server: Server) -> Capabilities:

@@ -105,6 +105,9 @@ class Aider(Adapter):
     def shell_step(self, step: Shell) -> Step:
         return Say(f"```bash\n{step.command}\n```")
 
+    def write_step(self, path: Path, text: str) -> Step:
+        return Say(f"{path.name}\n```\n<<<<<<< SEARCH\n=======\n{text}>>>>>>> REPLACE\n```")
+
     def is_side_call(self, tools: object, text: str) -> bool:
         return False  # It never offers tools.
 

@@ -92,6 +92,7 @@ class ClaudeCode(Adapter):
 
     rehearsal_model = "claude-sonnet-4-6"
     _shell_tool = "Bash"
+    _write_tool = ("Write", "file_path", "content")
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
     schema_tool = "StructuredOutput"
 

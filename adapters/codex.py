@@ -7,6 +7,7 @@ Sessions: harness/sessions/backends/codex/
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import orjson
@@ -148,6 +149,11 @@ class Codex(Adapter):
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("exec_command", {"cmd": step.command})
+
+    def write_step(self, path: Path, text: str) -> Step:
+        added = "".join(f"+{line}\n" for line in text.splitlines())
+        patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch"
+        return self.shell_step(Shell(f"apply_patch <<'EOF'\n{patch}\nEOF"))  # It takes this for a call of that tool.
 
 
 def _add_instructions(draft: Draft, instructions: str) -> None:

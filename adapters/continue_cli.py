@@ -61,6 +61,7 @@ class ContinueCli(Adapter):
 
     rehearsal_model = "claude-sonnet-4-6"
     _shell_tool = "Bash"
+    _write_tool = ("Write", "filepath", "content")
 
     def configure(self, draft: Draft) -> None:
         if draft.model and "/" in draft.model:

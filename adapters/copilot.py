@@ -77,6 +77,7 @@ class Copilot(Adapter):
     }
 
     rehearsal_model = "claude-sonnet-4-6"
+    _write_tool = ("create", "path", "file_text")
 
     def configure(self, draft: Draft) -> None:
         if isinstance(draft.spec.native_options, CopilotOptions):

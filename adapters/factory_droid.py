@@ -54,7 +54,6 @@ class FactoryDroid(Adapter):
         "`config_home` is the folder that holds `.factory`.",
         "Its interactive mode needs a Factory login, even with a `custom:` model. So does resuming, which is unproved "
         "and therefore not offered.",
-        "It retries a 429 in silence, so a run that times out meanwhile is a `timeout`.",
         "When it is stopped in mid-tool, it may call the model once more within the grace period.",
         "The cost is the tokens' list price, not what Factory charges.",
     )
@@ -62,6 +61,7 @@ class FactoryDroid(Adapter):
     _servers = {"acp": AcpServer(args=("exec", "--output-format", "acp"))}
 
     rehearsal_model = "claude-sonnet-4-6"
+    _write_tool = ("Create", "file_path", "content")
 
     def configure(self, draft: Draft) -> None:
         refuse_slash_command(draft)

@@ -96,6 +96,7 @@ class Gemini(Adapter):
 
     rehearsal_model = "gemini-2.5-pro"
     _shell_tool = "run_shell_command"
+    _write_tool = ("write_file", "file_path", "content")
 
     def configure(self, draft: Draft) -> None:
         resume = draft.spec.resume

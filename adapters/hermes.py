@@ -67,6 +67,7 @@ class Hermes(Adapter):
 
     rehearsal_model = "gpt-5.4"
     _shell_tool = "terminal"
+    _write_tool = ("write_file", "path", "content")
 
     def configure(self, draft: Draft) -> None:
         self._confine_writes(draft)

@@ -80,6 +80,7 @@ class MistralVibe(Adapter):
 
     rehearsal_model = "gpt-5.4"
     _shell_tool = "bash"
+    _write_tool = ("write_file", "path", "content")
 
     def configure(self, draft: Draft) -> None:
         options = draft.spec.native_options

@@ -90,6 +90,7 @@ class Opencode(Adapter):
     }
 
     rehearsal_model = "anthropic/claude-sonnet-4-6"
+    _write_tool = ("write", "filePath", "content")
 
     prefix = "OPENCODE"
     """How its variables begin."""

@@ -66,6 +66,7 @@ class Pi(Adapter):
 
     rehearsal_model = "claude-sonnet-4-6"
     _shell_tool = "bash"
+    _write_tool = ("write", "path", "content")
 
     def configure(self, draft: Draft) -> None:
         if draft.instructions:

@@ -74,6 +74,7 @@ class Qwen(Adapter):
 
     rehearsal_model = "gpt-5.4"
     _shell_tool = "run_shell_command"
+    _write_tool = ("write_file", "file_path", "content")
     schema_tool = "structured_output"
 
     def configure(self, draft: Draft) -> None:

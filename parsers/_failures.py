@@ -80,18 +80,20 @@ _WORDINGS: Mapping[_Cause, str] = {
     _THROTTLED: r"rate.?limit | too.many.requests | resource.exhausted | throttl(?:ed|ing) | tokens.per.min",
     _TOO_LONG: r"""
         (?:prompt|input|conversation).(?:is.)?too.long | (?:prompt|input).(?:length.)?exceeds.(?:the.)?max
-        | (?:exceed|overflow|greater.than|longer.than|too.large.for|out.of.room).{0,80}
+        | (?:exceed|overflow|greater.than|longer.than|larger.than|too.large.for|out.of.room).{0,80}
             context.?(?:length|window|size|limit)
         | context.?(?:length|window|size|limit).{0,40}(?:exceed|overflow|is.full|is.only|reached)
         | maximum.(?:context|prompt|model|allowed.input).length | max_model_len | max_new_tokens`?.must.be
         | token.count.{0,40}exceeds | tokens.exceed.the.configured.limit | exceeded.model.token.limit
         | reduce.the.length.of.the.messages | too.many.(?:input.)?tokens | range.of.input.length
         | (?:request|payload).(?:entity.)?too.large | exceeded.the.\d+.output.token.maximum
+        | reason:.max_output_tokens | maximum.output.token.limit | token.limit.exceeded | configured.context.size
+        | input.token.count.is.\d+.but | exceeds.the.maximum.allowed.length | decoded.body.exceeds
     """,
     _AUTH: r"""
         unauthori[sz]ed | unauthenticated | authentication.?(?:error|failed|required) | auth_error | no.auth.provided
         | not.(?:currently.)?(?:logged|signed).in | please.(?:log|sign).?in
-        | (?:invalid|incorrect|missing|no)[\ _-](?:x-)?api.?key | api.key.not.valid
+        | (?:invalid|incorrect|missing|no)[\ _-](?:x-)?api.?key | api.key.not.valid | missing.environment.*api_key
     """,
     _OUTAGE: r"""
         overloaded | at.capacity | experiencing.high.demand | service.unavailable | internal.server.error | bad.gateway

@@ -27,6 +27,11 @@ class LogFollower:
         self._offset = 0
         self._framer = LineFramer(on_skip=lambda: None)
 
+    def skip_to_end(self) -> None:
+        """Pass over what other runs have written to a shared log, without reading it."""
+        if (path := self._find()) and path.is_file():
+            self._offset = path.stat().st_size
+
     def new_records(self) -> Iterator[JsonObject]:
         """The whole records written to a JSON Lines file since the last call."""
         return filter(None, map(decode, self._new_lines()))

@@ -88,5 +88,5 @@ class ClineParser(Parser):
         # After an error, the text is its message.
         message = (text(result.get("text")) if reason == "error" else None) or f"the run ended with {reason!r}"
         kind = "limit" if reason in _LIMITS else _KIND_OF_CLASS.get(self._error_class)
-        self.failed(classify(message, kind=kind))
+        self.failed(classify(message, kind=kind, otherwise="provider" if reason == "error" else "agent"))
         self.finished()

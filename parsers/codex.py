@@ -1,15 +1,19 @@
-"""Codex's `exec --json`, and the rollout files that hold each call's model and usage."""
+"""Codex's `exec --json`, and the rollout files that hold each call's model and usage, and an error's code."""
 
 from __future__ import annotations
 
 import glob
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import chain
 
 from harness.contract.failure import Failure
+from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import classify
+from harness.parsers._failures import classify, seconds_until
 from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
 from harness.parsers._logs import LogFollower, skip
 
@@ -21,6 +25,17 @@ _TOOL_INPUTS = {
     "collab_tool_call": ("prompt",),
     "mcp_tool_call": (),
 }
+# A call that its sandbox or its approval policy stopped is merely `failed`, with these words in its output.
+_BLOCKED_OUTPUT = {
+    "command_execution": r"(?im)(?:read-only file system|operation not permitted)(?:\W|$)",
+    "mcp_tool_call": r"^(?:MCP tool call .*approval|user (?:rejected|cancelled) MCP tool call)",
+}
+# One that was stopped before it began may have no item at all, and shows only in its log on stderr.
+_BLOCKED_IN_LOG = {
+    "command_execution": r"error=(?:.*reject command|exec_command failed: .*Rejected\(|Command blocked by \w+ hook)",
+    "file_change": r"error=patch rejected|file change approval is not supported",
+}
+_MCP_FAILURE = r'WARN .*MCP server startup failed server_name="(.*?)" error=(.*)'
 
 
 class CodexParser(Parser):
@@ -32,6 +47,11 @@ class CodexParser(Parser):
         self._at_own_calls = context.spec.resume is None
         """Whether the thread's rollout has been read past the calls of earlier runs."""
         self._open_items: set[str | None] = set()
+        self._has_replied = False
+        self._tiers: dict[str | None, object] = {}
+        """The service tier that each thread asks for."""
+        self._omits_tier = False
+        self._logged_error: JsonObject = {}
 
     def before_launch(self) -> None:
         if thread := self.context.spec.resume:
@@ -46,14 +66,19 @@ class CodexParser(Parser):
                 self._on_item(get_dict(record, "item"))
             case "thread.started":
                 self.started(record.get("thread_id"))
-            case "error":  # It gives up only with `turn.failed`.
-                self.is_retrying(_failure_of(text(record.get("message")) or "an error"))
+            case "error":
+                self._on_error(text(record.get("message")) or "an error")
             case "turn.failed":
-                self.failed(_failure_of(text(get_dict(record, "error").get("message")) or "the turn failed"))
-                self.finished()
+                self._on_turn_failed(text(get_dict(record, "error").get("message")) or "the turn failed")
             case "turn.completed":
-                self._count_turn(get_dict(record, "usage"))
-                self.finished()
+                self._on_turn_completed(get_dict(record, "usage"))
+
+    def on_stderr(self, line: str) -> None:
+        if failed := re.search(_MCP_FAILURE, line):
+            self.mcp_server_failed(*failed.groups())
+        for tool, wording in _BLOCKED_IN_LOG.items():
+            if " ERROR " in line and re.search(wording, line):
+                self.denied(tool)
 
     def follow(self) -> None:
         if self.session_id is None or not self._at_own_calls:
@@ -74,7 +99,28 @@ class CodexParser(Parser):
             return Failure("permission", "codex refuses a workdir outside a git repository unless trust_workdir is set")
         return super().explain_exit(exit_code)
 
+    def _on_error(self, message: str) -> None:
+        """Its last error is no retry: `turn.failed` repeats it, unless the run is stopped just then."""
+        if message.startswith("Reconnecting") or "retrying" in message.partition(";")[2]:
+            self.is_retrying(failure_of(message))
+        else:
+            self.retrying = failure_of(message)
+
+    def _on_turn_failed(self, message: str) -> None:
+        self.follow()
+        is_same = self._logged_error.get("message") == message
+        self.failed(failure_of(message, self._logged_error.get("codex_error_info") if is_same else None))
+        self.finished()
+
+    def _on_turn_completed(self, thread_usage: JsonObject) -> None:
+        self.follow()
+        self._count_turn(thread_usage)
+        if not (self._has_replied or self.meter.total().tokens):  # Nothing else tells of this.
+            self.failed(Failure("permission", "it called no model: a hook blocked the prompt, or stopped the run"))
+        self.finished()
+
     def _on_item(self, item: JsonObject) -> None:
+        self._has_replied |= item.get("type") != "error"
         match item.get("type"):
             case "agent_message":
                 self.said(item.get("text"))
@@ -82,6 +128,7 @@ class CodexParser(Parser):
                 self.thought(item.get("text"))
             case "error":
                 self.warned(item.get("message"))
+                self._omits_tier |= bool(re.search("service tier .* will be omitted", str(item.get("message"))))
             case str(kind) if kind in _TOOL_INPUTS:
                 self._close_tool(item)
 
@@ -101,7 +148,8 @@ class CodexParser(Parser):
             or content_text(get_dict(item, "result").get("content"))
         )
         status = item.get("status")
-        self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=status == "declined")
+        denied = was_blocked(self.context.spec, item["type"], status, output)
+        self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=denied)
         self._note_subagents(item)
 
     def _note_subagents(self, item: JsonObject) -> None:
@@ -113,22 +161,27 @@ class CodexParser(Parser):
     def _count_turn(self, thread_usage: JsonObject) -> None:
         """The stream's only usage leaves out subagents, and includes the runs before a resume."""
         if self.context.spec.resume is None:
-            self.follow()
             self.spent_in_total({None: _spend_of(thread_usage)})
         elif self.session_id and not self._at_own_calls:  # A host ran it. Its turn is the one with this total.
             for call in self._calls_in(self.session_id):
                 if _spend_of(get_dict(call, "thread_token_usage")) == _spend_of(thread_usage):
+                    self._count_call(call)  # It alone has the tier.
                     self.spent_in_total({text(call.get("model")): _spend_of(get_dict(call, "turn_token_usage"))})
 
     def _count_call(self, call: JsonObject) -> None:
-        self.spent(_spend_of(get_dict(call, "usage")), model=call.get("model"), key=call.get("response_id"))
+        tier = None if self._omits_tier else self._tiers.get(text(call.get("thread_id")))
+        self.spent(_spend_of(get_dict(call, "usage")), model=call.get("model"), key=call.get("response_id"), tier=tier)
 
     def _calls_in(self, thread: str) -> Iterator[JsonObject]:
         """The calls that are new in a thread's rollout, less those that it copied from its parent."""
         for record in self._rollout(thread).new_records():
             payload = get_dict(record, "payload")
             self._note_subagents(get_dict(payload, "item"))
-            if record.get("type") == "token_usage_record" and payload.get("thread_id") == thread:
+            if payload.get("type") == "thread_settings_applied":
+                self._tiers[thread] = get_dict(payload, "thread_settings").get("service_tier")
+            elif payload.get("type") == "task_complete" and thread == self.session_id:
+                self._logged_error = get_dict(payload, "error")
+            elif record.get("type") == "token_usage_record" and payload.get("thread_id") == thread:
                 yield payload
 
     def _rollout(self, thread: str) -> LogFollower:
@@ -137,16 +190,28 @@ class CodexParser(Parser):
         return self._rollouts.setdefault(thread, LogFollower(lambda: next(home.glob(pattern), None)))
 
 
-def _failure_of(message: str) -> Failure:
-    """Where Codex knows the provider's error, it words it for a person and drops the status."""
-    failure = classify(message)
-    if "hit your usage limit" in message or message.startswith("Quota exceeded"):
-        return Failure("rate-limit", failure.message)
-    if "experiencing high demand" in message or "model is at capacity" in message:
-        return Failure("provider", failure.message, retryable=True)
-    if "ran out of room in the model's context window" in message:
-        return Failure("limit", failure.message)
-    return failure
+def failure_of(message: str, info: object = None) -> Failure:
+    """`info` is Codex's own name for the error, alone or as the key of an object that has the HTTP status."""
+    code, details = next(iter(get_dict(info).items()), (info, {}))
+    status = get_dict(details).get("http_status_code") or get_dict(details).get("httpStatusCode")
+    # With a status, its name says only which step failed.
+    return classify(message, status=status, code=None if status else code, retry_after_seconds=_wait_in(message))
+
+
+def was_blocked(spec: RunSpec, kind: str, status: object, output: str) -> bool:
+    """Whether its permissions stopped a tool call of this kind."""
+    if status != "failed" or kind not in _BLOCKED_OUTPUT or spec.permission_policy == "bypass":
+        return status == "declined"
+    return re.search(_BLOCKED_OUTPUT[kind], output) is not None
+
+
+def _wait_in(message: str) -> float | None:
+    """It names the minute at which a limit resets in local time, and leaves out the date if that is today's."""
+    if found := re.search(r"ry again at (?:(\w+ \d+)\w\w(, \d+) )?(\d+:\d+ [AP]M)", message):
+        day = found[1] + found[2] if found[1] else f"{datetime.now():%b %d, %Y}"
+        with suppress(ValueError):
+            return seconds_until(datetime.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p").timestamp() + 60)
+    return None
 
 
 def _spend_of(usage: JsonObject) -> Spend:

@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import glob
+from datetime import datetime
 from pathlib import Path
 
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
-from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
-from harness.parsers._logs import read_json
+from harness.parsers._fields import JsonObject, content_text, count, get_dict, spend, text
+from harness.parsers._framer import decode
+from harness.parsers._logs import LogFollower, read_json
 from harness.parsers.claude import call_spend
 
 _ENDED_EARLY = "Exec ended early: insufficient permission"
 _NOT_PERMITTED = "is not permitted in this exec session"
+# An entry of its log opens with the time and a title. After a stack trace, it closes with its details as JSON.
+_LOG_ENTRY = r"\[(?P<time>\S+)\] WARN: Retry attempt failed$|.*? \| Context: (?P<details>\{.*)"
 
 
 class DroidParser(Parser):
     def __init__(self, context: ParseContext) -> None:
         super().__init__(context)
+        self._home = context.folder("FACTORY_HOME_OVERRIDE", "") / ".factory"
         self._settings_file: Path | None = None
+        self._log = LogFollower((self._home / "logs/droid-log-single.log").absolute)
+        self._last_record_ms = 0
+        self._retried_at: datetime | None = None
+
+    def before_launch(self) -> None:
+        self._log.skip_to_end()
 
     def on_record(self, record: JsonObject) -> None:
+        self._last_record_ms = count(record.get("timestamp")) or self._last_record_ms
         match record.get("type"):
             case "system" if record.get("subtype") == "init":
                 self.started(record.get("session_id"), record.get("model"))
@@ -33,7 +45,7 @@ class DroidParser(Parser):
                 self.thought(record.get("text"))
             case "tool_call":
                 self.called_tool(record.get("id"), record.get("toolName"), record.get("parameters"))
-                self.follow()
+                self._read_usage()
             case "tool_result":
                 self._on_tool_result(record)
             case "error":
@@ -42,9 +54,26 @@ class DroidParser(Parser):
                 self._on_completion(record)
 
     def follow(self) -> None:
+        self._read_usage()
+        if self.session_id and not self.completed:
+            self._read_retries()
+
+    def _read_retries(self) -> None:
+        """Tell of the model calls that failed after the last record. Only its log has those."""
+        for line in self._log.new_matches(_LOG_ENTRY):
+            if line["time"]:
+                self._retried_at = datetime.fromisoformat(line["time"])
+            elif self._retried_at:
+                details = decode(line["details"].encode())
+                is_ours = get_dict(details, "tags").get("sessionId") == self.session_id
+                if is_ours and self._retried_at.timestamp() * 1000 >= self._last_record_ms:
+                    self.is_retrying(classify(text(get_dict(details, "cause").get("message")) or "a model call failed"))
+                self._retried_at = None
+
+    def _read_usage(self) -> None:
         if self._settings_file is None and self.session_id:
-            sessions = self.context.folder("FACTORY_HOME_OVERRIDE", "") / ".factory/sessions"
-            self._settings_file = next(sessions.glob(f"*/{glob.escape(self.session_id)}.settings.json"), None)
+            name = f"sessions/*/{glob.escape(self.session_id)}.settings.json"
+            self._settings_file = next(self._home.glob(name), None)
         usage = get_dict(read_json(self._settings_file), "inclusiveTokenUsage") if self._settings_file else {}
         total = spend(
             input_without_cache=usage.get("inputTokens"),

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import CUT_SHORT, classify
 from harness.parsers._fields import JsonObject, content_text, get_dict, spend, text
+from harness.parsers._framer import decode
 
 
 class PiParser(Parser):
@@ -38,6 +41,10 @@ class PiParser(Parser):
     def on_stderr(self, line: str) -> None:
         if "Session found in different project" in line:  # It asks whether to fork, and exits 0.
             self.failed(Failure("agent", f"resume: {line}"))
+        elif line.startswith('{"method":"notify"'):  # From the extension that gives it an agent's MCP servers.
+            notice = text(get_dict(decode(line.encode())).get("message")) or ""
+            for name, reason in re.findall(r"^  (\S+): ((?:failed|needs sign-in).*)", notice, re.MULTILINE):
+                self.mcp_server_failed(name, reason)
 
     def _is_closing(self, record: JsonObject) -> bool:
         return record.get("type") == "agent_settled"

@@ -18,7 +18,7 @@ from harness.contract.errors import HarnessError
 from harness.contract.spec import PermissionPolicy, RunSpec
 from harness.runner.running import run
 from harness.scope.launching import locate
-from harness.verification.scenarios import SCENARIOS
+from harness.verification.scenarios import SCENARIOS, why_not_applicable
 from harness.verification.scenarios.scenario_run import RunFunction, ScenarioRun, run_with_events
 from harness.verification.scenarios.workdir import Workdir
 
@@ -99,8 +99,8 @@ def verify_live(name: str, *, model: str | None = None) -> Check:
 
 
 def check_scenario(adapter: Adapter, name: str, run_function: RunFunction = run_with_events) -> Check:
-    if (reason := why_not_rehearsed(adapter)) or not SCENARIOS[name].applies_to(adapter):
-        return Check(adapter.name, name, "skipped", reason or f"it does not support {SCENARIOS[name].feature!r}")
+    if reason := why_not_rehearsed(adapter) or why_not_applicable(adapter, name):
+        return Check(adapter.name, name, "skipped", reason)
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="harness-verify-") as folder:
         scenario = ScenarioRun(adapter, Path(folder).resolve(), run_function)

@@ -10,7 +10,7 @@ import pytest
 
 from harness import Failure, RunResult, Usage, get_adapter, list_adapters
 from harness.contract.data import plain
-from harness.verification.scenarios import SCENARIOS
+from harness.verification.scenarios import SCENARIOS, why_not_applicable
 from harness.verification.scenarios.scenario_run import TIMEOUT_SECONDS, run_with_events
 from harness.verification.verify import check_scenario
 
@@ -22,9 +22,9 @@ CLAIMED = [
     pytest.param(
         adapter.name, name, marks=() if name in ON_EVERY_CLI or adapter.name in QUICK_CLIS else pytest.mark.exhaustive
     )
-    for name, scenario in SCENARIOS.items()
+    for name in SCENARIOS
     for adapter in map(get_adapter, list_adapters())
-    if adapter.rehearsal_model and scenario.applies_to(adapter)
+    if adapter.rehearsal_model and not why_not_applicable(adapter, name)
 ]
 
 

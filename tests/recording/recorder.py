@@ -12,7 +12,8 @@ from harness.contract.data import plain
 from harness.process.folders import data_folder, temporary_folder
 from harness.rehearsal import _HARMLESS_VARIABLES, Say
 from harness.verification.scenarios.answers import ANSWER, WRITE, begin_writing
-from harness.verification.scenarios.endings import REFUSED_KEY, STUBBORN_FILES, cancel_in_mid_tool
+from harness.verification.scenarios.endings import STUBBORN_FILES, cancel_in_mid_tool
+from harness.verification.scenarios.faults import REFUSED_KEY
 from harness.verification.scenarios.scenario_run import (
     PROMPT,
     REPOSITORY_RULE,

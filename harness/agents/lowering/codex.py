@@ -14,6 +14,8 @@ _SWITCHES: dict[str, tuple[str, object]] = {
     "web": ("web_search", "disabled"),
     "agent": ("agents.enabled", False),
 }
+# Only its log tells of a server that cannot start. Its tools inherit this, so it is set only where there are servers.
+_LOG_MCP_FAILURES = "error,codex_mcp::rmcp_client=warn"
 
 
 class Codex(Lowering):
@@ -42,6 +44,8 @@ class Codex(Lowering):
             settings[f"mcp_servers.{name}"] = without_blanks(
                 command=server.command, args=server.args, env=server.env, url=server.url, http_headers=server.headers
             )
+        if native.servers and not draft.interactive and draft.inherited("RUST_LOG") is None:
+            draft.env["RUST_LOG"] = _LOG_MCP_FAILURES
         for key, value in settings.items():
             draft.args += ["-c", f"{key}={toml_value(value)}"]
 

@@ -9,7 +9,15 @@ from harness.agents.lowering import TOOL_KINDS, Lowering, Native, tool_names
 from harness.agents.parts import fields_set
 
 _TOOLS = {"read": ("read", "grep", "find", "ls"), "write": ("edit", "write"), "shell": ("bash", "powershell")}
-_EXTENSION = "export default (pi) => Object.entries(%s).forEach(([name, server]) => pi.registerMcpServer(name, server))"
+# Only a notification tells of a server that cannot start, and a headless pi drops those.
+_EXTENSION = """\
+export default (pi) => {
+  Object.entries(%s).forEach(([name, server]) => pi.registerMcpServer(name, server));
+  pi.on("session_start", (_, context) => {
+    if (!context.hasUI) context.ui.notify = (message) => console.error(JSON.stringify({ method: "notify", message }));
+  });
+};
+"""
 
 
 class Pi(Lowering):

@@ -1,4 +1,4 @@
-"""The scenarios in which an agent is refused, or stopped."""
+"""The scenarios in which an agent is stopped."""
 
 from __future__ import annotations
 
@@ -10,14 +10,12 @@ from pathlib import Path
 
 import psutil
 
-from harness.contract.script import HttpError, Say, Shell, Stall, Step
+from harness.contract.script import Shell, Stall, Step
 from harness.contract.spec import RunSpec
 from harness.process.file_lock import is_locked
 from harness.rehearsal import Rehearsal, rehearse
-from harness.verification.scenarios.answers import ANSWER, INSTRUCTIONS, begin_writing
+from harness.verification.scenarios.answers import INSTRUCTIONS
 from harness.verification.scenarios.scenario_run import TIMEOUT_SECONDS, ObservedRun, ScenarioRun
-
-REFUSED_KEY = HttpError(401, "Invalid API key.")
 
 # A tool that is hard to end. Its processes share a lock, which is free again only when the last of them is dead.
 _READY_FILE = "stubborn.ready"
@@ -38,24 +36,6 @@ STUBBORN_FILES = {"stubborn.sh": shlex.join([sys.executable, "-I", "-S", "-c", _
 _STUBBORN = Shell("sh stubborn.sh")
 _GRACE_SECONDS = 1
 _POLL_SECONDS = 0.05
-
-
-def read_only(scenario: ScenarioRun) -> None:
-    """Under `read-only`, a tool call that would write a file does not."""
-    spec, step = begin_writing(scenario)
-    run = scenario.run(replace(spec, permission_policy="read-only", extra_args=()), [step, Say(ANSWER)])
-    was_asked = any(not entry.side_call for entry in run.ledger)
-    scenario.expect(was_asked, "the agent to be asked to write", str(run.result.failure))
-    scenario.expect_equal("timed_out", False, run.result.timed_out)
-    scenario.expect_workdir_untouched()
-
-
-def auth(scenario: ScenarioRun) -> None:
-    """A 401 is an `auth` failure, whether the CLI gives up or is still retrying when time is up."""
-    run = scenario.run(scenario.begin(), [REFUSED_KEY])
-    if scenario.expect_failure(run, "auth"):
-        scenario.expect(run.requests, "the model to be called", str(run.result.failure))
-    scenario.expect_workdir_untouched()
 
 
 def kill(scenario: ScenarioRun) -> None:

@@ -48,7 +48,7 @@ class WithoutShell(Protocol):
 
 
 def run_with_events(spec: RunSpec) -> tuple[RunResult, list[Event]]:
-    """`run`, except that time is up as soon as the CLI retries a refused key, which some do for minutes."""
+    """`run`, except that time is up as soon as the CLI retries a failed model call, which some do for minutes."""
     events: list[Event] = []
 
     def listen(event: Event) -> None:

@@ -6,7 +6,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers import ParseContext, Parser, spend
 from harness.parsers._fields import JsonObject, content_text, get_dict, text
-from harness.parsers.codex import _failure_of
+from harness.parsers.codex import failure_of, was_blocked
 
 # For each kind of item that is a tool call: its name in a one-shot run, and the fields that make up its input.
 _TOOLS = {
@@ -70,8 +70,9 @@ class TurnParser(Parser):
                 or text(get_dict(item, "error").get("message"))
                 or content_text(get_dict(item, "result").get("content"))
             )
-            failed, declined = item.get("status") == "failed", item.get("status") == "declined"
-            self.tool_returned(item.get("id"), output, is_error=failed, denied=declined, subagent=subagent)
+            status = item.get("status")
+            denied = was_blocked(self.context.spec, _TOOLS[item["type"]][0], status, output)
+            self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=denied, subagent=subagent)
 
     def _open_tool(self, item: JsonObject, subagent: str | None) -> bool:
         """Whether the item is a tool call."""
@@ -95,7 +96,7 @@ def spend_of(usage: JsonObject) -> Spend:
 
 def _failure_in(error: JsonObject) -> Failure:
     parts = filter(None, (text(error.get("message")), text(error.get("additionalDetails"))))
-    return _failure_of(" ".join(parts) or "the turn failed")
+    return failure_of(" ".join(parts) or "the turn failed", error.get("codexErrorInfo"))
 
 
 class Threads:

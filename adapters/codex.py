@@ -84,6 +84,7 @@ class Codex(Adapter):
         "`read-only` and `edit` are its sandboxes: shell commands run in them, and your own allow rules outside.",
         "`instructions` take the place of any `developer_instructions` in its config.toml.",
         "If it exits while a subagent's command runs under `edit`, its sandbox leaves empty folders such as `.codex`.",
+        "An MCP server that cannot start is a warning only if an `agent` gives it servers, or `RUST_LOG` is `warn`.",
         "A schema that OpenAI's strict mode rejects, such as one with optional fields, is asked for in the prompt.",
     )
 

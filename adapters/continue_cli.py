@@ -62,6 +62,10 @@ class ContinueCli(Adapter):
     rehearsal_model = "claude-sonnet-4-6"
     _shell_tool = "Bash"
     _write_tool = ("Write", "filepath", "content")
+    cannot_pass = {
+        "cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`.",
+        "unreachable": "It retries a refused connection in silence, so a run that times out meanwhile is a `timeout`.",
+    }
 
     def configure(self, draft: Draft) -> None:
         if draft.model and "/" in draft.model:

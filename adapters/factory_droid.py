@@ -62,6 +62,7 @@ class FactoryDroid(Adapter):
 
     rehearsal_model = "claude-sonnet-4-6"
     _write_tool = ("Create", "file_path", "content")
+    cannot_pass = {"cut-reply": "It asks without end for the rest of a reply that was cut, so the run is a `timeout`."}
 
     def configure(self, draft: Draft) -> None:
         refuse_slash_command(draft)

@@ -97,6 +97,7 @@ class Gemini(Adapter):
     rehearsal_model = "gemini-2.5-pro"
     _shell_tool = "run_shell_command"
     _write_tool = ("write_file", "file_path", "content")
+    cannot_pass = {"cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`."}
 
     def configure(self, draft: Draft) -> None:
         resume = draft.spec.resume

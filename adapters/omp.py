@@ -52,7 +52,7 @@ class Omp(Pi):
     )
     expands_mentions = True
     notes = (
-        *Pi.notes,
+        Pi.notes[0],
         "A command that takes over 60 s is moved to the background, and the run may end without waiting for it.",
         "Subagents in the background report no usage, so a run that starts one is marked `partial`.",
         "Its first retries of a 429 are silent, so a run that times out during them fails as `timeout`.",

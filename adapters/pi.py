@@ -44,6 +44,7 @@ class Pi(Adapter):
     notes: tuple[str, ...] = (
         "Model names are matched loosely; `usage.by_model` names the model that ran.",
         "A session resumes only in its own workdir.",
+        "An MCP server that cannot start is a warning only if an `agent` gives it servers.",
     )
 
     screens: Screens | None = Screens(

@@ -69,6 +69,8 @@ class Parser:
         """The CLI has said that it is done, with nothing pending. Clear this if it goes on working."""
         self.partial = False
         """The CLI is known to have spent more than it reported."""
+        self.was_cut = False
+        """The latest reply stopped at the limit on output tokens. If the run finishes with it, that is a failure."""
         self.failure: Failure | None = None
         self.fatal = False
         """The CLI has failed but will not exit, as when it waits for a login. The run is ended at once."""

@@ -10,7 +10,7 @@ from orjson import JSONDecodeError, loads
 from harness.contract.events import Event
 from harness.contract.spec import Stream
 from harness.parsers._base import Parser
-from harness.parsers._failures import MAX_MESSAGE_CHARACTERS
+from harness.parsers._failures import CUT_SHORT, MAX_MESSAGE_CHARACTERS
 from harness.parsers._framer import MAX_RECORD_BYTES, LineFramer, salvage
 
 
@@ -36,6 +36,8 @@ class OutputReader:
         self._read_stderr(self._stderr.flush())
         self.guard(self.parser.follow)
         self.guard(self.parser.on_exit, exit_code)
+        if self.parser.was_cut and self.parser.completed and self.parser.failure is None:
+            self.parser.failed(CUT_SHORT)
 
     def take_events(self) -> list[Event]:
         events = self.parser.events

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.contract.failure import Failure
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import CUT_SHORT, classify
+from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._logs import LogFollower, skip
 
@@ -31,7 +31,6 @@ class CopilotParser(Parser):
         self._log = LogFollower(self._find_log)
         self._log_is_ours = not context.spec.resume
         self._error: Failure | None = None
-        self._was_cut = False
 
     def before_launch(self) -> None:
         skip(self._log.new_records())
@@ -66,11 +65,7 @@ class CopilotParser(Parser):
             if record.get("type") == "session.usage_record":
                 self._count(usage := get_dict(record, "data", "usage"))
                 if usage.get("interactionType") == "conversation-agent":
-                    self._was_cut = usage.get("finishReason") == "length"
-
-    def on_exit(self, exit_code: int) -> None:
-        if self._was_cut and self.completed:  # It asks twice for the rest, and then calls the run a success.
-            self.failed(CUT_SHORT)
+                    self.was_cut = usage.get("finishReason") == "length"
 
     def explain_exit(self, exit_code: int) -> Failure:
         failure = self._error or super().explain_exit(exit_code)

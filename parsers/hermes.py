@@ -38,7 +38,7 @@ _USAGE = f"""{_FAMILY}
 # An older version has only those.
 _SESSION_TOTALS = f"{_FAMILY} SELECT * FROM sessions WHERE id IN (SELECT id FROM family)"
 _MESSAGES = f"""{_FAMILY}
-    SELECT id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id
+    SELECT id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id, finish_reason
     FROM messages WHERE session_id IN (SELECT id FROM family) AND id > ?3 ORDER BY id
 """
 
@@ -111,6 +111,8 @@ class HermesParser(Parser):
         if row["role"] == "assistant":
             self.thought(row["reasoning"], subagent=subagent)
             self.said(row["content"], subagent=subagent)
+            if subagent is None:
+                self.was_cut = row["finish_reason"] in ("length", "incomplete")
             for call in dicts_in(_parsed(f'{{"calls": {row["tool_calls"] or "[]"}}}').get("calls")):
                 function = get_dict(call, "function")
                 arguments = _parsed(function.get("arguments"))

@@ -71,6 +71,8 @@ class KimiParser(Parser):
                 self.model = self.model or text(record.get("model"))
             elif record.get("type") == "usage.record":
                 self._count(get_dict(record, "usage"), text(record.get("model")))
+            elif record.get("agentId") == "main" and (step := get_dict(record, "event")).get("type") == "step.end":
+                self.was_cut = step.get("finishReason") == "max_tokens"
 
     def explain_exit(self, exit_code: int) -> Failure:
         """Tools' output is copied to stderr, so only the CLI's own error line can be classified."""

@@ -7,7 +7,7 @@ import re
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import classify
+from harness.parsers._failures import CUT_SHORT, classify
 from harness.parsers._fields import JsonObject, amount, content_text, dicts_in, get_dict, spend, text
 from harness.parsers._logs import read_json
 
@@ -82,13 +82,15 @@ class MiniSweAgentParser(Parser):
         # A reply without a command is stored with the complaint about it, whose role is "user".
         if usage := get_dict(extra, "response", "usage"):
             self.spent(_spend_of(usage, amount(extra.get("cost")) or None))
+            choices = dicts_in(get_dict(extra, "response").get("choices"))
+            self.was_cut = any(choice.get("finish_reason") == "length" for choice in choices)
 
     def _failure_of(self, ending: JsonObject) -> Failure:
         status, message = text(ending.get("exit_status")), text(ending.get("exception_str")) or ""
         if status in ("LimitsExceeded", "TimeExceeded"):
             return Failure("limit", f"it reached its own limit of cost, steps or time ({status})")
         if status == "RepeatedFormatError":
-            return Failure("agent", "the model kept replying without a command")
+            return CUT_SHORT if self.was_cut else Failure("agent", "the model kept replying without a command")
         if status == "EOFError":
             self.denied("bash")
             return Failure("permission", 'it asked before running a command; permission_policy="bypass" approves all')

@@ -9,7 +9,7 @@ from typing import ClassVar
 from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
-from harness.parsers._failures import CUT_SHORT, classify
+from harness.parsers._failures import classify
 from harness.parsers._fields import JsonObject, count, get_dict, spend, text
 from harness.parsers._framer import decode
 from harness.parsers._sqlite import select
@@ -44,7 +44,6 @@ class OpencodeParser(Parser):
         self._counted: set[str] = set()
         self._step_used_tools = False
         self._was_rejected = False
-        self._was_cut = False
 
     def folder_of_session(self, session_id: str) -> str | None:
         return next((text(row["directory"]) for row in select(self.shared_database(), _FOLDER, session_id)), None)
@@ -92,8 +91,6 @@ class OpencodeParser(Parser):
     def on_exit(self, exit_code: int) -> None:
         if self._was_rejected and not self.completed and self.failure is None:  # It stops there, and exits 0.
             self.failed(_rejection(", ".join(self.denied_tools)))
-        elif self._was_cut and self.completed:  # It goes on after a cut reply if there is more to do.
-            self.failed(CUT_SHORT)
 
     def explain_exit(self, exit_code: int) -> Failure:
         """Runs share the user's database, and can still race while a new version upgrades it."""
@@ -121,7 +118,7 @@ class OpencodeParser(Parser):
         # Some providers give "stop" as the reason for a tool call too.
         if reason not in ("tool-calls", "unknown") and not self._step_used_tools:
             self.finished()
-        self._was_cut = reason == "length"
+        self.was_cut = reason == "length"
 
 
 class KiloParser(OpencodeParser):

@@ -14,6 +14,7 @@ from harness.parsers._failures import is_machine_fault
 _OUTSIDE_SIGNALS = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")
 # A CLI that handles such a signal, or a launcher whose child dies of one, exits with 128 plus its number.
 _SIGNAL_OF_EXIT_CODE = {128 + signal.Signals[name]: name for name in _OUTSIDE_SIGNALS}
+_OF_A_MODEL_CALL = ("auth", "rate-limit", "provider", "limit")
 
 
 def judge(
@@ -48,7 +49,7 @@ def _stopped_by_harness(
 ) -> Failure | None:
     why = explanation or f"it was stopped ({outcome.termination})"
     match outcome.termination:
-        case "timed-out" if (cause := parser.retrying) and cause.kind in ("auth", "rate-limit", "provider"):
+        case "timed-out" if (cause := parser.retrying) and cause.kind in _OF_A_MODEL_CALL:
             return replace(cause, message=f"{why}, still retrying: {cause.message}")
         case "timed-out":
             return Failure("timeout", why)

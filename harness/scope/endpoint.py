@@ -126,6 +126,6 @@ def in_words_of(adapter: Adapter, script: Iterable[Step]) -> list[Step]:
     def translate(step: Step) -> Step:
         if isinstance(step, Shell):
             return adapter.shell_step(step)
-        return adapter.answer_step(step) if isinstance(step, Say) else step
+        return adapter.answer_step(step) if isinstance(step, Say) and not step.truncated else step
 
     return [translate(step) for step in script]

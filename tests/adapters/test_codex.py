@@ -130,6 +130,24 @@ def test_a_resumed_run_that_a_host_executed_counts_its_own_turn(rollout, tmp_pat
 
 
 @pytest.mark.parametrize(
+    ("info", "kind"),
+    [
+        ("context_window_exceeded", "limit"),
+        ("usageLimitExceeded", "rate-limit"),
+        ({"http_connection_failed": {"http_status_code": 401}}, "auth"),
+        ({"responseStreamDisconnected": {"httpStatusCode": None}}, "provider"),
+        ("other", "agent"),
+    ],
+)
+def test_its_own_name_for_an_error_outranks_the_wording(stub, rollout, tmp_path, info, kind):
+    error = {"message": "In words that no table has.", "codex_error_info": info}
+    rollout({"type": "event_msg", "payload": {"type": "task_complete", "error": error}})
+    failed = {"type": "turn.failed", "error": {"message": error["message"]}}
+
+    assert run(stub.spec(say(STARTED), say(failed), harness="codex", config_home=tmp_path)).failure.kind == kind
+
+
+@pytest.mark.parametrize(
     ("output", "kind"),
     [
         ("echo 'Not inside a trusted directory and --skip-git-repo-check was not specified.' >&2", "permission"),

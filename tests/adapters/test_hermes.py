@@ -11,7 +11,7 @@ from harness.rehearsal import CallTool, Say, Shell, rehearse
 CLOSE = "echo 'session_id: mine' >&2"
 TABLES = """
     CREATE TABLE sessions (id, parent_session_id, source, title, model DEFAULT 'gpt-5.4', started_at DEFAULT 0);
-    CREATE TABLE messages (id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id);
+    CREATE TABLE messages (id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id, finish_reason);
     CREATE TABLE session_model_usage (session_id, input_tokens, model DEFAULT 'gpt-5.4', output_tokens DEFAULT 1,
         cache_read_tokens DEFAULT 0, cache_write_tokens DEFAULT 0, reasoning_tokens DEFAULT 0);
 """
@@ -31,6 +31,17 @@ def test_usage_has_side_calls_and_subagents_and_no_other_session_in_any_profile(
 
     assert (result.failure, result.text, result.session_id) == (None, "Done.", "mine")
     assert (result.tokens_in, result.tokens_out) == (123, 3)
+
+
+def test_an_older_version_has_only_the_totals_of_a_session(stub, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.executescript(f"""{TABLES}
+            DROP TABLE session_model_usage;
+            ALTER TABLE sessions ADD input_tokens;
+            INSERT INTO sessions (id, input_tokens) VALUES ('mine', 100);
+        """)
+
+    assert run(stub.spec("echo Done.", CLOSE, harness="hermes", config_home=tmp_path)).tokens_in == 100
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -154,6 +155,29 @@ def test_only_what_may_pass_is_retried_and_the_key_is_never_repeated(agent, scri
 
     assert (failure.kind, failure.message) == (kind, f"HTTP {status}: Not with [credential].")
     assert len(model.requests) == attempts
+
+
+@pytest.mark.parametrize(
+    ("error", "waits", "retryable"),
+    [
+        (HttpError(429, headers={"Retry-After": "26"}), [26, 26], True),
+        (HttpError(503, headers={"Retry-After": "2", "Retry-After-Ms": "1500"}), [1.5, 1.5], True),
+        (HttpError(429, headers={"Retry-After": "soon"}), [0, 0], True),
+        (HttpError(429, headers={"Retry-After": "900"}), [], True),
+        (HttpError(429, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), [], False),
+        (HttpError(429, code="slow_down", in_stream=True), [0, 0], True),
+        (HttpError(429, code="insufficient_quota"), [], False),
+    ],
+)
+def test_it_waits_as_it_is_told_or_gives_up(agent, scripted, events, monkeypatch, error, waits, retryable):
+    waited = []
+    monkeypatch.setattr("harness.builtin.model.time", SimpleNamespace(sleep=waited.append))
+    scripted(error)
+
+    failure = failure_of(agent())
+
+    assert (waited, failure.retryable) == (waits, retryable)
+    assert [event.failure for event in events if event.kind == "warning"] == [failure] * len(waits)
 
 
 @pytest.mark.parametrize(

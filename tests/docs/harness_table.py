@@ -32,7 +32,7 @@ def render():
     adapters = [get_adapter(name) for name in list_adapters()]
     sections = [
         INTRODUCTION,
-        table(["Harness", "Command", "Evidence", "Version"], map(_identity, adapters)),
+        table(["Harness", "Command", "Evidence", "Version", "Scenarios that it cannot pass"], map(_identity, adapters)),
         *(_features(title, features, adapters) for title, features in TABLES.items()),
         _cautions(adapters),
         _inexact_tokens(adapters),
@@ -44,7 +44,8 @@ def render():
 
 def _identity(adapter):
     command = "harness's own Python" if adapter.executable == sys.executable else f"`{adapter.executable}`"
-    return [adapter.name, command, adapter.capabilities().evidence, adapter.version or "-"]
+    gaps = " ".join(f"`{scenario}`: {text(why)}" for scenario, why in adapter.cannot_pass.items())
+    return [adapter.name, command, adapter.capabilities().evidence, adapter.version or "-", gaps or "-"]
 
 
 def _features(title, features, adapters):

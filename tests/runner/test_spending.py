@@ -58,6 +58,34 @@ def test_repeated_report_of_a_call_replaces_it():
     assert meter.total() == Spend(100, 40)
 
 
+def test_a_write_to_the_one_hour_cache_costs_more_and_trips_the_budget(stub):
+    writing = message("Working.")
+    lifetimes = {"ephemeral_1h_input_tokens": 100_000}
+    writing["message"]["usage"] |= {"cache_creation_input_tokens": 100_000, "cache_creation": lifetimes}
+
+    outcome = run(stub.spec(START, say(writing), "exec sleep 60", max_cost_usd=0.5))
+
+    assert (outcome.failure.kind, outcome.cost_usd) == ("budget", pytest.approx(0.6))
+
+
+@pytest.mark.parametrize(("tier", "cost"), [(None, 0.25), ("priority", 0.5), ("flex", 0.125), ("unheard-of", None)])
+def test_a_tier_has_its_own_price_or_none(tier, cost):
+    assert make_bill([Charge(TIERED, Spend(100_000, 0), tier=tier)], None, None).total.cost_usd == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(
+    ("harness", "closing"),
+    [
+        ("claude-code", result(modelUsage=None, usage={"input_tokens": 100, "output_tokens": 20})),
+        ("gemini", {"type": "result", "status": "success", "stats": {"input_tokens": 100, "output_tokens": 20}}),
+    ],
+)
+def test_totals_with_no_split_by_model_are_reported(stub, harness, closing):
+    outcome = run(stub.spec(say(closing), harness=harness))
+
+    assert (outcome.failure, outcome.tokens_in, outcome.tokens_out) == (None, 100, 20)
+
+
 def test_one_unpriced_model_makes_the_total_unknown():
     bill = bill_of(totals={TIERED: Spend(1000, 0), "in-house": Spend(1000, 0)})
 

@@ -52,6 +52,9 @@ def add_to_commands(adapter, addition):
         ("write", "output", {"id": "stray"}, "one tool_result for"),
         ("schema", "answer", {"text": '{"verdict": "", "count": 0}'}, "expected data to be {'count': 3,"),
         ("auth", "error", {"status": 500, "message": "Oops."}, "expected a failure of the kind 'auth', saw 'provider"),
+        ("overflow", "error", {"message": "Oops."}, "expected a failure of the kind 'limit', saw 'provider"),
+        ("outage", "error", {"status": 400, "message": "Oops."}, "expected failure.retryable to be True, saw False"),
+        ("rate-limit", "error", {"status": 500, "message": "Oops."}, "expected a failure of the kind 'rate-limit'"),
         ("kill", "usage", {"output": 5000}, "expected tokens_out to be at most 148, saw 10000"),
     ],
 )
@@ -119,6 +122,22 @@ def test_a_resume_that_goes_back_to_its_first_folder_fails(pocket):
 
     assert "what changed in the other worktree to be ['made.txt'], saw []" in detail
     assert "nothing else to change in the workdir, saw ['made.txt']" in detail
+
+
+def test_an_edit_policy_that_approves_nothing_fails(pocket):
+    pocket.permissions = {"edit": (), "bypass": ("--yes",)}
+    assert verify(["pocket"], scenarios=["edit"])[0].detail == "its adapter names no file tool in `write_step`"
+
+    pocket.write_step = lambda path, text: CallTool("shell", {"command": f"printf '{text}' > {path}"})
+
+    assert problems("edit").startswith("expected made.txt to be 'rehearsed\\n', saw None")
+
+
+def test_a_scenario_that_the_cli_cannot_pass_is_skipped_and_its_notes_say_why(pocket):
+    pocket.cannot_pass = {"outage": "It retries in silence."}
+
+    assert verify(["pocket"], scenarios=["outage"]) == [Check("pocket", "outage", "skipped", "It retries in silence.")]
+    assert "It retries in silence." in pocket.capabilities().notes
 
 
 def test_a_resume_that_starts_afresh_fails(pocket):

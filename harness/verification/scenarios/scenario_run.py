@@ -53,7 +53,7 @@ def run_with_events(spec: RunSpec) -> tuple[RunResult, list[Event]]:
 
     def listen(event: Event) -> None:
         events.append(event)
-        if event.kind == "warning" and event.failure and event.failure.kind != "limit":
+        if event.kind == "warning" and event.failure:
             run.stop("wall", "it ran out of time")
 
     run = Run(spec, [listen])

@@ -27,9 +27,12 @@ def ask(model, messages):
         with urlopen(Request(f"{os.environ['POCKET_URL']}/chat/completions", body, headers)) as response:
             reply = json.load(response)
     except HTTPError as error:
-        report(type="error", status=error.code, message=error.reason)
+        report(type="error", status=error.code, message=json.load(error)["error"]["message"])
         sys.exit(1)
     report(type="usage", input=reply["usage"]["prompt_tokens"], output=reply["usage"]["completion_tokens"])
+    if reply["choices"][0]["finish_reason"] == "length":
+        report(type="error", message="The reply reached the maximum output token limit.")
+        sys.exit(1)
     return reply["choices"][0]["message"]
 
 

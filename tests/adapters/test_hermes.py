@@ -11,7 +11,8 @@ from harness.rehearsal import CallTool, Say, Shell, rehearse
 CLOSE = "echo 'session_id: mine' >&2"
 TABLES = """
     CREATE TABLE sessions (id, parent_session_id, source, title, model DEFAULT 'gpt-5.4', started_at DEFAULT 0);
-    CREATE TABLE messages (id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id, finish_reason);
+    CREATE TABLE messages (id, session_id, timestamp, role, content, reasoning, tool_calls, tool_call_id,
+        finish_reason);
     CREATE TABLE session_model_usage (session_id, input_tokens, model DEFAULT 'gpt-5.4', output_tokens DEFAULT 1,
         cache_read_tokens DEFAULT 0, cache_write_tokens DEFAULT 0, reasoning_tokens DEFAULT 0);
 """

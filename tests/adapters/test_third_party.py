@@ -16,7 +16,8 @@ def test_the_example_is_found_by_its_entry_point_and_passes_every_scenario_that_
         checks = verify(["pocket"])
 
     assert [(check.scenario, check.status, check.detail) for check in checks if check.status != "passed"] == [
-        ("resume", "skipped", "it does not support 'resume'")
+        ("resume", "skipped", "it does not support 'resume'"),
+        ("edit", "skipped", "it does not support 'edit'"),
     ]
 
 

@@ -27,6 +27,10 @@ class Elider:
         lines = (self._json(line) or (ELIDED if self._is_prose_line(line) else line) for line in text.split("\n"))
         return _ELIDED_STRETCH.sub(ELIDED, "\n".join(lines))
 
+    def cell(self, text):
+        """A value in a database. One word, such as a role or a model, is no prose, though a request has it too."""
+        return text if len(text.split()) == 1 and len(text) <= _LONGEST_STRING else self.text(text)
+
     def stderr(self, text):
         lines = self.text(text).split("\n")
         if len(lines) > _STDERR_HEAD_LINES + _STDERR_TAIL_LINES:

@@ -10,7 +10,8 @@ from pathlib import Path
 from harness import get_adapter
 from harness.contract.data import plain
 from harness.process.folders import data_folder, temporary_folder
-from harness.rehearsal import _HARMLESS_VARIABLES, Say
+from harness.rehearsal import Say
+from harness.scope.endpoint import _HARMLESS_VARIABLES
 from harness.verification.scenarios.answers import ANSWER, WRITE, begin_writing
 from harness.verification.scenarios.endings import STUBBORN_FILES, cancel_in_mid_tool
 from harness.verification.scenarios.faults import REFUSED_KEY
@@ -71,7 +72,7 @@ def _contents(adapter, run, watcher, places):
     ours = filter(None, [PROMPT, ANSWER, REPOSITORY_RULE, REFUSED_KEY.message, run.result.text])
     elider = Elider(sent=[request.text for request in run.requests], ours=[*ours, *_scripted_text(adapter)])
     files = {"stdout": elider.text(run.result.stdout), "stderr": elider.stderr(run.result.stderr)}
-    for path, text in watcher.texts(elider.text).items():
+    for path, text in watcher.texts(elider.cell).items():
         for root in FILE_ROOTS:
             if path.is_relative_to(folder := places["{{" + root + "}}"]):
                 files[f"{root}/{path.relative_to(folder)}"] = (

@@ -3,6 +3,7 @@ import sqlite3
 from contextlib import closing
 
 from harness.parsers._sqlite import select
+from tests.recording import recorder
 from tests.recording.eliding import Elider
 from tests.recording.watching import ReadWatcher
 
@@ -47,3 +48,9 @@ def test_only_the_files_and_columns_that_were_read_are_kept_and_they_outlive_the
         tmp_path / "state.db.sql": """CREATE TABLE "calls" ("id" TEXT, "tokens" INTEGER);\n"""
         """INSERT INTO "calls" VALUES ('IT''S', 7);\n""",
     }
+
+
+def test_a_word_in_a_database_is_kept_though_the_cli_sent_it():
+    elider = Elider(sent=[f"assistant\n{SYSTEM_PROMPT}"], ours=[])
+
+    assert (elider.cell("assistant"), elider.cell("Be brief.")) == ("assistant", recorder.ELIDED)

@@ -4,6 +4,7 @@ import pytest
 
 from harness import HarnessError
 from harness.records.journal import Journal, read_journal
+from harness.sessions.backends.claude.transcripts import append_tag, title_and_tag
 from tests.support.processes import python_program
 
 
@@ -47,3 +48,11 @@ def test_a_failed_append_leaves_no_part_of_itself(path):
     with python_program(source, path, stdout=subprocess.DEVNULL) as program:
         assert program.wait(60) == 0
     assert list(read_journal(path)) == [{"n": 1}, {"n": 3}]
+
+
+@pytest.mark.parametrize("ending", ["", '{"type":"us'], ids=["whole", "torn"])
+def test_a_tag_gets_a_line_of_its_own_in_claude_codes_transcript(path, ending):
+    path.write_text(before := '{"type":"custom-title","customTitle":"Title"}\n' + ending)
+    append_tag(path, "kept")
+    assert title_and_tag(path) == ("Title", "kept")
+    assert path.read_text().splitlines()[:-1] == before.splitlines()

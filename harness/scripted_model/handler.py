@@ -9,10 +9,11 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import parse_qs, unquote
 
 from harness.contract.script import HttpError
+from harness.scripted_model.access import carries_key, is_from_this_user
 from harness.scripted_model.apis import api_for
 from harness.scripted_model.apis.api import Api
 from harness.scripted_model.body import read_json
@@ -20,6 +21,7 @@ from harness.scripted_model.exchange import BadRequest, Json, Request, refusing_
 from harness.scripted_model.playback import Playback
 
 _PROBE_PATHS = {"", "/v1", "/v1beta", "/health", "/api/hello"}
+_NEEDS_KEY = "The scripted model needs its own API key from this client. That is `ScriptedModel.key`."
 _STALL_POLL_SECONDS = 0.05
 _CHARACTERS_PER_TOKEN = 4
 
@@ -28,8 +30,9 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def __init__(self, playback: Playback, closing: threading.Event, *args: Any) -> None:
+    def __init__(self, playback: Playback, key: str, closing: threading.Event, *args: Any) -> None:
         self._playback = playback
+        self._key = key
         self._closing = closing
         super().__init__(*args)  # Last, as it serves the whole connection.
 
@@ -37,15 +40,15 @@ class Handler(BaseHTTPRequestHandler):
         path, headers = self._path_and_headers()
         api = api_for(path, headers)
         try:
-            if api.call_path.search(path):
+            if not self._is_allowed(headers):
+                self._refuse_unread(headers, 401, _NEEDS_KEY)
+            elif api.call_path.search(path):
                 self._call_model(api, path, headers, read_json(self.rfile, headers))
             elif api.count_path and api.count_path.search(path):
                 size = len(json.dumps(read_json(self.rfile, headers)))
                 self._send_json(200, api.token_count(size // _CHARACTERS_PER_TOKEN + 1))
             else:
-                with suppress(BadRequest):  # Unread, the body would reset the connection on closing.
-                    read_json(self.rfile, headers)
-                raise BadRequest(404, f"The scripted model has no POST {path}.")
+                self._refuse_unread(headers, 404, f"The scripted model has no POST {path}.")
         except BadRequest as error:
             self.close_connection = True  # Part of the body may be unread.
             self._refuse(api, error.status, str(error))
@@ -56,12 +59,14 @@ class Handler(BaseHTTPRequestHandler):
         _, is_model, name = path.partition("/models/")
         if headers.get("upgrade", "").lower() == "websocket":
             self._refuse(api, 426, "The scripted model has no WebSocket transport; use HTTP.")
+        elif path in _PROBE_PATHS or self.command == "HEAD":
+            self._send_json(200, {"status": "ok"})
+        elif not self._is_allowed(headers):
+            self._refuse(api, 401, _NEEDS_KEY)
         elif is_model:
             self._send_json(200, api.model_card(name))
         elif path.endswith("/models"):
             self._send_json(200, api.model_list())
-        elif path in _PROBE_PATHS or self.command == "HEAD":
-            self._send_json(200, {"status": "ok"})
         else:
             self._refuse(api, 404, f"The scripted model has no GET {path}.")
 
@@ -78,6 +83,14 @@ class Handler(BaseHTTPRequestHandler):
     def _path_and_headers(self) -> tuple[str, dict[str, str]]:
         path = unquote(self.path.partition("?")[0]).rstrip("/")
         return path, {name.lower(): value for name, value in self.headers.items()}
+
+    def _is_allowed(self, headers: dict[str, str]) -> bool:
+        return carries_key(self._key, headers, self.path.partition("?")[2]) or is_from_this_user(self.connection)
+
+    def _refuse_unread(self, headers: dict[str, str], status: int, message: str) -> NoReturn:
+        with suppress(BadRequest):  # Unread, the body would reset the connection on closing.
+            read_json(self.rfile, headers)
+        raise BadRequest(status, message)
 
     def _call_model(self, api: Api, path: str, headers: dict[str, str], body: Json) -> None:
         request = _parse_request(api, path, headers, body)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from harness.contract.script import Step
 from harness.contract.usage import Spend
+from harness.scripted_model.access import new_key
 from harness.scripted_model.exchange import LedgerEntry, Request
 from harness.scripted_model.handler import Handler
 from harness.scripted_model.playback import Playback
@@ -19,7 +20,9 @@ _POLL_SECONDS = 0.02
 
 
 class ScriptedModel:
-    """A model on a loopback port of its own, serving from now until `close()`. Any API key is accepted.
+    """A model on a loopback port of its own, serving from now until `close()`.
+
+    A client must send its `key`, unless it is a process of the same user. Any other gets a 401, and takes no step.
 
     Each request takes the next step of `script`. After the end, a last `Say` or `HttpError` repeats;
     any other last step is followed by a short closing `Say`.
@@ -37,6 +40,11 @@ class ScriptedModel:
     def url(self) -> str:
         """`http://127.0.0.1:PORT`. Clients may add `/v1` or `/v1beta`, or not."""
         return self._server.url
+
+    @property
+    def key(self) -> str:
+        """The API key of this server alone. Keep it out of command lines, which other users can read."""
+        return self._server.key
 
     @property
     def requests(self) -> list[Request]:
@@ -75,7 +83,8 @@ class _Server(socketserver.TCPServer):
 
     def __init__(self, playback: Playback) -> None:
         self._closing = threading.Event()
-        super().__init__(("127.0.0.1", 0), lambda *args: Handler(playback, self._closing, *args))
+        self.key = new_key()
+        super().__init__(("127.0.0.1", 0), lambda *args: Handler(playback, self.key, self._closing, *args))
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self._clients: dict[threading.Thread, socket.socket] = {}
         self._listener = threading.Thread(

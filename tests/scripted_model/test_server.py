@@ -1,5 +1,8 @@
 import gzip
 import json
+import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +14,7 @@ from harness.contract.script import CallTool, Say, Stall
 from harness.scripted_model import ScriptedModel
 from harness.scripted_model.body import MAX_BODY_BYTES
 from tests.scripted_model.clients import CHAT, connect, send
+from tests.support.ordinary_user import OrdinaryUser
 
 BODY = json.dumps({"model": "m"}).encode()
 
@@ -165,3 +169,36 @@ def test_closing_ends_a_stall_and_leaves_no_thread_or_socket():
     model.close()
     assert psutil.Process().num_fds() <= descriptors
     assert model.ledger == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_user_is_served_only_with_this_servers_key(model, tmp_path):
+    source = """
+        import http.client, json, sys
+        for method, path, headers in json.loads(sys.argv[2]):
+            connection = http.client.HTTPConnection(sys.argv[1], timeout=60)
+            connection.request(method, path, '{"model": "m"}' if method == "POST" else None, headers)
+            print(connection.getresponse().status)
+    """
+    with ScriptedModel([]) as other:
+        wrong = [{}, {"x-api-key": ""}, {"x-api-key": "d\xfcmmy"}, {"x-api-key": other.key}]
+    refused = [*(("POST", "/v1/messages", headers) for headers in wrong), ("GET", "/v1/models", {})]
+    served = [
+        ("POST", "/v1/messages", {"X-Api-Key": model.key}),
+        ("POST", "/v1/responses", {"Authorization": f"Bearer {model.key}"}),
+        ("POST", "/v1beta/models/m:generateContent", {"X-Goog-Api-Key": model.key}),
+        ("POST", f"/v1beta/models/m:generateContent?key={model.key}", {}),
+    ]
+
+    done = OrdinaryUser(tmp_path).python(source, model.url.removeprefix("http://"), json.dumps([*refused, *served]))
+
+    assert done.stdout.split() == ["401"] * len(refused) + ["200"] * len(served), done.stderr
+    assert len(model.requests) == len(served)
+
+
+def test_another_process_of_this_user_may_send_any_key(model):
+    source = f"import sys, urllib.request as r; r.build_opener(r.ProxyHandler({{}})).open(sys.argv[1], {BODY})"
+
+    subprocess.run([sys.executable, "-c", source, f"{model.url}/v1/messages"], timeout=60, check=True)
+
+    assert len(model.ledger) == 1

@@ -20,7 +20,7 @@ class Stage:
     model: str
     """The model asked for, as the spec names it, or else the adapter's `rehearsal_model`."""
     key: str = "rehearsal-dummy-key"
-    """The API key to give the CLI. It opens no real account."""
+    """The API key to give the CLI. It opens no real account. Keep it out of `extra_args`, which `ps` shows."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -92,14 +92,20 @@ class Aider(Adapter):
         return model if is_own_alias else with_provider(model, google="gemini")
 
     def stage(self, stage: Stage) -> Staging:
-        env = {"OPENAI_API_BASE": f"{stage.url}/v1", "OPENAI_API_KEY": stage.key}
-        env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": stage.key}
+        urls = {"OPENAI_API_BASE": f"{stage.url}/v1", "ANTHROPIC_API_BASE": stage.url}
+        keys = {"OPENAI_API_KEY": stage.key, "ANTHROPIC_API_KEY": stage.key}
         return Staging(
-            env={**env, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
-            # Any fresh price list that is not empty keeps it from fetching one.
-            files={".aider/caches/model_prices_and_context_window.json": '{"none": {}}'},
+            env={**urls, **keys, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+            files={
+                # Any fresh price list that is not empty keeps it from fetching one.
+                ".aider/caches/model_prices_and_context_window.json": '{"none": {}}',
+                "keys.env": "".join(f"{name}={key}\n" for name, key in keys.items()),
+            },
             # The workdir's `.env` outranks the environment, and these outrank that.
-            extra_args=tuple(f"--set-env={name}={value}" for name, value in env.items()),
+            extra_args=(
+                f"--env-file={stage.home / 'keys.env'}",
+                *(f"--set-env={name}={url}" for name, url in urls.items()),
+            ),
         )
 
     def shell_step(self, step: Shell) -> Step:

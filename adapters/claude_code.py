@@ -118,7 +118,7 @@ class ClaudeCode(Adapter):
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
         env = {"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": stage.key, **quiet}
         # On a terminal it would begin with a check of Anthropic's own server, and a question about the key.
-        onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [stage.key]}}
+        onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [stage.key[-20:]]}}
         # A project's own settings can set variables too, and only the settings on the command line outrank those.
         clouds = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
         pinned = orjson.dumps({"env": env | clouds | {"ANTHROPIC_AUTH_TOKEN": ""}}).decode()

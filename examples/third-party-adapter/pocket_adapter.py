@@ -41,7 +41,7 @@ class Pocket(Adapter):
         draft.send_prompt(stdin=())
 
     def stage(self, stage):
-        return Staging(env={"POCKET_URL": f"{stage.url}/v1", "POCKET_KEY": "dummy"})
+        return Staging(env={"POCKET_URL": f"{stage.url}/v1", "POCKET_KEY": stage.key})
 
     def shell_step(self, step):
         return CallTool("shell", {"command": step.command})

@@ -82,14 +82,14 @@ class ScriptedEndpoint:
 
     @cached_property
     def _staging(self) -> Staging:
-        return self._adapter.stage(Stage(self.model.url, self.home, self._model_name))
+        return self._adapter.stage(Stage(self.model.url, self.home, self._model_name, self.model.key))
 
     def _without_accounts(self, env: Mapping[str, str]) -> dict[str, str]:
         """The spec's `env`, less all that is addressed to the CLI or its provider.
 
         To outrank single names is not enough: each CLI has others, which choose another provider or configuration.
         """
-        marks = (self.model.url, str(self.home), Stage.key)
+        marks = (self.model.url, str(self.home), self.model.key)
         pointers = [name for name, value in self._staging.env.items() if any(mark in value for mark in marks)]
         families = {_family(name) for name in (self._adapter.executable, *self._adapter.variables.values(), *pointers)}
         return {

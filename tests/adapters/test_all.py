@@ -150,9 +150,11 @@ def test_output_that_says_nothing_is_a_failure_with_unknown_usage(spec, tmp_path
 def test_a_rehearsal_points_at_the_scripted_model_and_stays_in_its_home(name):
     adapter, url = get_adapter(name), "http://127.0.0.1:1"
 
-    staging = adapter.stage(Stage(url, Path("/absent/home"), adapter.rehearsal_model))
+    staging = adapter.stage(Stage(url, Path("/absent/home"), adapter.rehearsal_model, "the-key"))
 
-    assert url in "\n".join([*staging.env.values(), *staging.files.values(), *staging.extra_args])
+    private, public = "\n".join([*staging.env.values(), *staging.files.values()]), "\n".join(staging.extra_args)
+    assert url in private + public
+    assert ("the-key" in private, "the-key" in public) == (True, False)
     assert all(Path(os.path.normpath(Path("/absent/home", file))).is_relative_to("/absent") for file in staging.files)
     assert isinstance(adapter, WithoutShell) or not isinstance(adapter.shell_step(Shell("true")), Shell)
     assert build_command(allow_shell(RunSpec(name, PROMPT, "/absent/project"))).cmd == adapter.executable

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from harness import get_adapter
+from harness.adapters import Stage
 from harness.contract.data import plain
 from harness.process.folders import data_folder, temporary_folder
 from harness.rehearsal import Say
@@ -27,6 +29,7 @@ from tests.recording.eliding import ELIDED, Elider
 from tests.recording.watching import ReadWatcher
 
 _SPEC_FIELDS = ("prompt", "model", "permission_policy", "trust_workdir", "extra_args")
+_KEY = re.compile(r"rehearsal-[0-9a-f]{32}")
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin")
 
 
@@ -105,7 +108,7 @@ def _anonymous(text, places):
         text = text.replace(value, placeholder)
     for folder in _folders_of_this_machine():
         text = text.replace(folder, "{{elsewhere}}")
-    return text
+    return _KEY.sub(Stage.key, text)
 
 
 def _folders_of_this_machine():

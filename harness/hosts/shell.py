@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Collection
 
 from harness.contract.command import Command
 from harness.scope.launching import command_environment, locate
@@ -22,6 +23,18 @@ def shell_line(command: Command, *, interactive: bool, inherit_env: bool = True)
     line = f"({' && '.join(steps)})"
     # Not every shell has $'\n', and none has another way to quote a control character.
     return line if line.isprintable() else f'eval "$(printf %b {shlex.quote("".join(map(_escaped, line)))})"'
+
+
+def exposure_warnings(command: Command, given: Collection[str]) -> list[str]:
+    """Of the caller's own values in the line: the variables `given`, and inherited ones that an adapter added to."""
+    names = sorted(name for name in command.env if name != "PWD" and (name in given or name in os.environ))
+    if not names:
+        return []
+    return [
+        f"the line holds the value of {', '.join(names)}, which other users can read in `ps` while a shell or tmux has "
+        "it as an argument. For a secret, put `env` in a private file and start `harness exec --spec FILE`, or set "
+        "the variables of `--json` yourself."
+    ]
 
 
 def _argv(command: Command, inherit_env: bool) -> list[str]:

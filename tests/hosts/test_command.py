@@ -77,3 +77,17 @@ def test_a_command_that_needs_files_has_json_but_no_line(workdir):
     assert as_json.json["files"][0]["path"] == str(workdir / "AGENTS.md")
     assert (as_line.status, as_line.stdout, "harness prepare" in as_line.stderr) == (2, "", True)
     assert os.listdir(workdir) == []
+
+
+@pytest.mark.parametrize("verb", ["command", "prepare"])
+def test_a_line_that_holds_the_callers_values_has_a_warning_without_them(verb, workdir, monkeypatch):
+    flags = [verb, "Go.", "-h", "kilo", "-m", "gpt-5.4", "-d", workdir]
+    plain = harness(*flags)
+    monkeypatch.setenv("TOKEN", "sk-123")
+    monkeypatch.setenv("KILO_CONFIG_CONTENT", '{"apiKey": "sk-456"}')
+
+    done = harness(*flags, "--env", "TOKEN")
+
+    assert (plain.status, plain.stderr, done.status) == (0, "", 0)
+    assert "the value of KILO_CONFIG_CONTENT, TOKEN, which other users can read" in done.stderr
+    assert "sk-" not in done.stderr

@@ -1,9 +1,9 @@
 from harness.cli.flags import Json
 from harness.cli.hosting import Interactive, hosted_command, with_host_flags
-from harness.cli.output import STDOUT, print_json
+from harness.cli.output import STDOUT, print_json, print_warnings
 from harness.cli.run_flags import Prompt, RunFlags
 from harness.contract.errors import HarnessError
-from harness.hosts.shell import shell_line
+from harness.hosts.shell import exposure_warnings, shell_line
 
 
 @with_host_flags
@@ -16,4 +16,5 @@ def command(prompt: Prompt = None, *, interactive: Interactive = None, as_json: 
         message = f"{spec.harness} needs files for these options. `harness prepare` makes them and prints the line."
         raise HarnessError("unsupported-capability", message)
     else:
+        print_warnings(exposure_warnings(built, spec.env or ()))
         STDOUT.line(shell_line(built, interactive=bool(interactive), inherit_env=spec.inherit_env))

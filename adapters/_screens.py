@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-State = Literal["ready", "busy", "dialog"]
+State = Literal["ready", "typed", "busy", "dialog"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,17 +18,26 @@ class Screens:
     """
 
     dialog: str
-    """It asks a question, which Enter might answer. This outranks the other two."""
+    """It asks a question, which Enter might answer. This outranks the others."""
     busy: str
     """It is starting or working. This outranks `ready`."""
     ready: str
-    """Its input box is there, and empty."""
+    """Its input box is there, and empty. This outranks `typed`."""
+    typed: str
+    """Its input box is there, and the first group is what it shows. Only then is Enter pressed."""
+    trims: bool = True
+    """It drops the spaces at the end of a message."""
+    completes: str = r"^\W|[@$]|\\$"
+    """Found in a message's last word, this makes Enter complete that word or start a new line, and submit nothing."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Variables that keep its screens as they are declared here, when a program is reading them."""
 
     def state_of(self, screen: str) -> State | None:
-        patterns: dict[State, str] = {"dialog": self.dialog, "busy": self.busy, "ready": self.ready}
-        return next((state for state, pattern in patterns.items() if re.search(pattern, screen, re.MULTILINE)), None)
+        states: tuple[State, ...] = ("dialog", "busy", "ready", "typed")
+        return next((state for state in states if re.search(getattr(self, state), screen, re.MULTILINE)), None)
+
+    def typed_text(self, screen: str) -> str | None:
+        return found[1].strip() if (found := re.search(self.typed, screen, re.MULTILINE)) else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,9 +76,10 @@ class ClaudeCode(Adapter):
     )
 
     screens = Screens(
-        dialog=r"(?i)(?:enter to \w+|esc to (?:cancel|close)).*(?:\n(?!─).*){,3}\Z",
+        dialog=r"(?i)(?:enter to \w+|esc to (?:cancel|close|decline)).*(?:\n(?!─).*){,3}\Z",
         busy=r"^─+\n.*esc to interrupt.*(?:\n.*){,3}\Z",
         ready=r"^─.*\n\u276f(?:\sTry \".*)?\n─+(?:\n.*){,6}\Z",
+        typed=r"^─.*\n\u276f\s(.*(?:\n(?:  .*)?)*)\n─+(?:\n.*){,6}\Z",
         env={"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"},  # A suggestion looks like typed text.
     )
     session_log = SessionLog(

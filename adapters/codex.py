@@ -92,6 +92,7 @@ class Codex(Adapter):
         dialog=r"^ *\u203a \d\. .*(?:\n(?!─).*)*\Z",
         busy=r"esc to interrupt\).*(?:\n.*){,12}\Z|model: +loading",
         ready=r"^\u203a Ask Codex to do anything(?:\n.*){,6}\Z",
+        typed=r"^─+\n\u203a(.*(?:\n(?:  .*)?)*)\n─+(?:\n.*){,6}\Z",
     )
     session_log = SessionLog(
         naming=("-c", "log_dir={folder}"),

@@ -81,6 +81,7 @@ class Gemini(Adapter):
         dialog=r"^ ?│ +● +\d+\. .*(?:\n(?: ?[│╰].*)?)*\Z",
         busy=r"(?:\(esc to cancel, |^ *Queued \(press ).*(?:\n.*){,16}\Z",
         ready=r"^ ?[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
+        typed=r"^─+\n(?:.*\n){,4}? ?[>*] (.*(?:\n(?:   .*)?)*)(?:\n.*){,4}\Z",
     )
     session_log = SessionLog(opening={"type": "init", "session_id": "{id}", "timestamp": "{time}"})
 

@@ -74,6 +74,9 @@ class Opencode(Adapter):
         busy=r"^ *╹.*\n.* esc (?:again to )?interrupt",
         # Three rows of its box with nothing typed in them. On a wide screen, a side bar follows each.
         ready=r"^(?! *┃).*\n(?: *┃(?:  Ask anything.*| {40}.*)?\n){3} *┃  \S.*\n *╹",
+        typed=r"^(?! *┃).*\n((?: *┃.*\n)+) *┃  \S.*\n *╹",
+        trims=False,
+        completes="^@",
     )
 
     _servers = {

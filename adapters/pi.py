@@ -51,6 +51,7 @@ class Pi(Adapter):
         dialog=r"(?i)enter (?:select|confirm|submit).*(?:\n.*){,5}\Z",
         busy=r"^── [⠀-⣿] .*(?:\n.*){,8}\Z",
         ready=r"^─+\n\n─+(?:\n.*){1,4}\Z",
+        typed=r"^─.*\n((?:(?!─).*\n)+)─.*(?:\n.*){1,4}\Z",
     )
     session_log: SessionLog | None = SessionLog(
         opening={"type": "session", "id": "{id}"},

@@ -54,6 +54,7 @@ class Qwen(Adapter):
         dialog=r"^[ │]*[\u203a●] +\d+\. .*(?:\n(?!─).*)*\Z",
         busy=r"esc to cancel\).*(?:\n.*){,12}\Z|Initializing\.\.\.",
         ready=r"^─+\n[>*] +Type your message or @path/to/file(?:\n.*){,6}\Z",
+        typed=r"^─+\n[>*] (.*(?:\n(?:  .*)?)*)\n─+(?:\n.*){,6}\Z",
     )
     session_log = SessionLog(opening={"type": "system", "subtype": "init", "session_id": "{id}"})
 

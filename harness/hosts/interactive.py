@@ -32,6 +32,17 @@ from harness.scope.planning import Plan
 # The agent gets these too, and decides what they mean. If it stops, its keeper stops us.
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
 
+_PLAIN_KEYBOARD = "\x1b[<99u\x1b[>4m\x1b>"  # kitty's protocol, xterm's `modifyOtherKeys`, and the keypad.
+# Cursor keys, the mouse, focus, pasting, synchronized output, and reports of the theme and the size.
+_PRIVATE_MODES = (1, 9, 1000, 1002, 1003, 1005, 1006, 1007, 1015, 1016, 1004, 2004, 2026, 2031, 2048)
+# What an interface undoes when it exits by itself. Leaving the alternate screen moves the cursor to where it was on
+# entering, so it is entered first, in case the agent never did. Each screen has a keyboard mode of its own.
+_RESET_DISPLAY = (
+    "".join(f"\x1b[?{mode}l" for mode in _PRIVATE_MODES)
+    + f"\x1b[?1049h\x1b[r{_PLAIN_KEYBOARD}\x1b[?1049l{_PLAIN_KEYBOARD}"
+    + "\x1b[m\x1b[?7h\x1b[0 q\x1b[?25h"  # Colours, wrapping, and the cursor's shape and visibility.
+)
+
 
 class InteractiveRun(Run):
     mode = "terminal"
@@ -82,8 +93,10 @@ def run_in_foreground(spec: RunSpec) -> RunResult:
         result = drive(run.steps())
         # A shell mends the terminal after a job that was killed, but it sees us exit.
         with suppress(OSError, termios.error):
-            if result.termination != "exited" and os.tcgetpgrp(keyboard) == os.getpgrp():
+            if run.has_started and result.exit_code != 0 and os.tcgetpgrp(keyboard) == os.getpgrp():
                 termios.tcsetattr(keyboard, termios.TCSANOW, modes)
+                if os.isatty(1):
+                    os.write(1, _RESET_DISPLAY.encode())
         return result
 
 

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple
 import pexpect
 from pexpect.fdpexpect import fdspawn
 
-from harness.adapters._screens import State
+from harness.adapters._screens import Screens, State
 from harness.contract.checks import check_instance, check_value, invalid
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
@@ -38,6 +38,8 @@ _UNSEEN_TURN_SECONDS = 10
 _MAX_SIDE = 1000
 _MAX_TEXT_CHARACTERS = 1 << 20
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PASTE = "\x1b[200~{}\x1b[201~"
+_WAYS_TO_QUIT = re.compile(r"exit|quit|:w?q!?")
 
 
 class TerminalError(Exception):
@@ -61,6 +63,10 @@ class _View(NamedTuple):
     @property
     def is_steady(self) -> bool:
         return time.monotonic() - self.state_began >= _STEADY_SECONDS
+
+    @property
+    def is_typed(self) -> bool:
+        return self.state == "typed" and self.is_steady
 
     @property
     def is_idle(self) -> bool:
@@ -89,6 +95,8 @@ class Terminal:
         self._result: Future[RunResult] = Future()
         self._view = _View("", None, time.monotonic(), time.monotonic())
         self._was_busy = False
+        self._unsent: str | None = None
+        """The text that `send` has pasted and not yet submitted."""
         master, device = os.openpty()
         self._pty = fdspawn(master, encoding="utf-8", codec_errors="replace", use_poll=True)
         self._keyboard = Keyboard(master)
@@ -116,28 +124,23 @@ class Terminal:
 
     def wait_ready(self, timeout_seconds: float = 300) -> None:
         """Wait until the agent is idle, with its input box empty. Raises `TerminalError` at a dialog."""
-        if self._screens is None:
-            message = f"the screens of {self._run.plan.spec.harness} are not known. Use `screen` and `press`."
-            raise HarnessError("unsupported-capability", message)
+        self._known_screens()
         self._wait_for(lambda view: view.is_idle, _deadline(timeout_seconds))
 
     def send(self, text: str, timeout_seconds: float = 300) -> None:
-        """Wait until the agent is ready, paste `text`, submit it, and return once the turn has begun."""
-        paste, deadline = _as_paste(text), _deadline(timeout_seconds)
-        self.wait_ready(timeout_seconds)
-        self._keyboard.type(paste)
-        self._wait_for(lambda view: view.state is None and view.is_steady and not self._keyboard.is_typing, deadline)
-        self._was_busy, draft, pressed_at = False, self.screen(), -math.inf
+        """Wait until the agent is ready, paste `text`, submit it, and return once the turn has begun.
 
-        def has_begun(view: _View) -> bool:
-            nonlocal pressed_at
-            if view.text == draft and not self._was_busy and time.monotonic() - pressed_at >= _ENTER_AGAIN_SECONDS:
-                self._keyboard.type("\r")
-                pressed_at = time.monotonic()
-            patience = _UNSEEN_TURN_SECONDS if view.state == "ready" else _STEADY_SECONDS
-            return self._was_busy or (view.state is not None and time.monotonic() - view.state_began >= patience)
-
-        self._wait_for(has_begun, deadline)
+        Raises `HarnessError` for text that the CLI would not take as a message, and `TerminalError` if a wait cannot
+        succeed. If that leaves the text in the input box, sending it again submits it.
+        """
+        screens, deadline = self._known_screens(), _deadline(timeout_seconds)
+        paste = _as_paste(text, screens)
+        view = self._wait_for(lambda view: view.is_idle or (view.state == "typed" and self._unsent == text), deadline)
+        if view.state == "ready":
+            self._keyboard.type(paste)
+        self._unsent = text
+        self._submit(screens, deadline)
+        self._unsent = None
 
     def press(self, keys: str) -> None:
         """Type exactly these characters, such as `"\\r"` for Enter. This is how to answer a dialog."""
@@ -156,6 +159,32 @@ class Terminal:
         self._keyboard.close()
         self._pty.close()
         return self._result.result()
+
+    def _known_screens(self) -> Screens:
+        if self._screens is None:
+            message = f"the screens of {self._run.plan.spec.harness} are not known. Use `screen` and `press`."
+            raise HarnessError("unsupported-capability", message)
+        return self._screens
+
+    def _submit(self, screens: Screens, deadline: float) -> None:
+        """Press Enter, but only while the box shows what was pasted: a dialog may take its place at any moment."""
+        view = self._wait_for(lambda view: view.is_typed and not self._keyboard.is_typing, deadline)
+        self._was_busy, draft, pressed_at = False, screens.typed_text(view.text), -math.inf
+
+        def has_begun(view: _View) -> bool:
+            nonlocal pressed_at
+            if self._was_busy:
+                return True
+            if view.state in ("ready", "dialog"):
+                patience = _UNSEEN_TURN_SECONDS if view.state == "ready" else _STEADY_SECONDS
+                return pressed_at > -math.inf and time.monotonic() - view.state_began >= patience
+            is_unchanged = view.state == "typed" and screens.typed_text(view.text) == draft
+            if is_unchanged and time.monotonic() - pressed_at >= _ENTER_AGAIN_SECONDS:
+                self._keyboard.type("\r")
+                pressed_at = time.monotonic()
+            return False
+
+        self._wait_for(has_begun, deadline)
 
     def _start(self) -> None:
         def run() -> None:
@@ -194,10 +223,10 @@ class Terminal:
         self._was_busy |= state == "busy"
         self._view = _View(text, state, before.state_began if state == before.state else now, now)
 
-    def _wait_for(self, is_there: Callable[[_View], bool], deadline: float) -> None:
+    def _wait_for(self, is_there: Callable[[_View], bool], deadline: float) -> _View:
         while not self._result.done():
             if is_there(view := self._view):
-                return
+                return view
             if view.state == "dialog" and view.is_steady:
                 raise TerminalError("dialog", view.text)
             if time.monotonic() >= deadline:
@@ -212,7 +241,7 @@ def _deadline(timeout_seconds: float) -> float:
     return time.monotonic() + timeout_seconds
 
 
-def _as_paste(text: str) -> str:
+def _as_paste(text: str, screens: Screens) -> str:
     check_value("text", text, str)
     text = text.replace("\r\n", "\n")
     if not text.strip():
@@ -223,7 +252,15 @@ def _as_paste(text: str) -> str:
         invalid("text", f"has the control character {found[0]!r}, which would act as a key. `press` types keys.")
     if (first := text.lstrip()[0]) in "/!":  # No prefix hides it from every CLI: some trim even invisible ones.
         invalid("text", f"begins with {first!r}, which would make it a command. Reword it, or type it with `press`.")
-    return f"\x1b[200~{text}\x1b[201~"
+    if _WAYS_TO_QUIT.fullmatch(text.strip()):
+        invalid("text", f"is only {text.strip()!r}, at which some CLIs quit. Reword it, or call `close`.")
+    last_word = "" if text[-1].isspace() else text.rsplit(maxsplit=1)[-1]
+    if not re.search(screens.completes, last_word):
+        return _PASTE.format(text)
+    if not screens.trims:
+        invalid("text", f"ends in {last_word[:40]!r}, which Enter would complete. Put a space after it.")
+    # A space ends the word. It is pasted apart, since the CLI does not trim a long paste that it shows as a label.
+    return _PASTE.format(text) + _PASTE.format(" ")
 
 
 class Keyboard:

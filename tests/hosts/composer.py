@@ -1,4 +1,7 @@
-"""A stand-in for a terminal interface, drawn like Claude Code's. It swallows the first Enter after each paste."""
+"""A stand-in for a terminal interface, drawn like Claude Code's. It swallows the first Enter after each paste.
+
+With `--ask`, a question that is not among its known screens opens as text is pasted.
+"""
 
 import os
 import re
@@ -21,6 +24,9 @@ def converse(history):
         keys = b""
         while not (paste := re.search(rb"\x1b\[200~(.*)\x1b\[201~", keys, re.DOTALL)):
             keys += os.read(0, 1 << 16)
+        if history == ["--ask"]:
+            os.write(1, b"\x1b[H\x1b[2JShall I?")
+            assert os.read(0, 1) == b"n"
         draw(history, "pasted")
         assert os.read(0, 1) + os.read(0, 1) == b"\r\r"
         draw(history, footer="esc to interrupt")

@@ -34,7 +34,7 @@ def test_text_is_pasted_as_text_and_a_swallowed_enter_is_repeated(stub):
 
 
 @pytest.mark.parametrize(
-    "text", ["", " \n", "a\x1b[201~b", "a\rb", "a\x03", "!ls", " /quit", "x" * (1 << 20 | 1)], ids=range(8)
+    "text", ["", " \n", "a\x1b[201~b", "a\rb", "a\x03", "!ls", " /quit", "exit\n", "x" * (1 << 20 | 1)], ids=range(9)
 )
 def test_text_that_would_act_as_keys_is_refused(stub, text):
     with open_terminal(stub.spec("exec sleep 60")) as terminal, pytest.raises(HarnessError, match="text"):
@@ -54,6 +54,27 @@ def test_a_dialog_is_reported_and_answered_only_by_press(stub):
 
         assert (dialog.value.reason, dialog.value.screen) == ("dialog", "Trust this folder?\nenter to confirm")
         assert (exited.value.reason, terminal.close().exit_code) == ("exited", 4)
+
+
+def test_enter_is_not_pressed_on_an_unknown_dialog_and_the_text_can_be_sent_afterwards(stub):
+    with open_terminal(stub.spec(f"exec {COMPOSER} --ask")) as terminal:
+        terminal.wait_ready()
+        with pytest.raises(TerminalError) as obstacle:
+            terminal.send("hello", 1)
+        terminal.press("n")
+        terminal.send("hello")
+        terminal.wait_ready()
+
+        assert (obstacle.value.reason, terminal.screen().splitlines()[1]) == ("timeout", "'hello'")
+
+
+@pytest.mark.parametrize(("text", "keys"), [("a $b", "a $b|| "), ("a\\", "a\\|| "), ("@a b", "@a b")])
+def test_a_last_word_that_enter_would_complete_is_ended_with_a_space(stub, text, keys):
+    with open_terminal(stub.spec(f"exec {COMPOSER}")) as terminal:
+        terminal.send(text)
+        terminal.wait_ready()
+
+        assert terminal.screen().splitlines()[0] == ascii(keys.replace("||", "\x1b[201~\x1b[200~"))
 
 
 def test_the_agent_has_a_controlling_terminal_of_the_size_asked_for(stub):

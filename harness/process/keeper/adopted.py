@@ -62,6 +62,9 @@ class AdoptedTree(Tree):
         if pidfd is not None:
             os.close(pidfd)
 
+    def is_stopped(self, pid: int) -> bool:
+        return _stat(pid)[:1] == [b"T"]
+
     def _kill_round(self) -> None:
         super()._kill_round()
         # A process that forks and exits in a loop outruns any list of pids, but not a signal to its group.
@@ -103,7 +106,8 @@ def _read(pid: int) -> Member | None:
     # A process whose first thread has exited shows as a zombie while its other threads run on.
     if not fields or (fields[0] == b"Z" and fields[17] == b"1"):
         return None
-    return Member(pid, born=int(fields[19]), parent=int(fields[1]), rss_bytes=int(fields[21]) * _PAGE_BYTES)
+    rss_bytes = int(fields[21]) * _PAGE_BYTES
+    return Member(pid, born=int(fields[19]), parent=int(fields[1]), rss_bytes=rss_bytes, is_stopped=fields[0] == b"T")
 
 
 def _is_same_process(member: Member) -> bool:

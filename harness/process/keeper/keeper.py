@@ -6,6 +6,7 @@ It has one thread and sleeps in one place, `_wait_for_events`. It goes through t
     preparing   take the lease, make the private folder, start the command; a failure skips to "reporting"
     watching    until the command's first process exits, or there is a reason to stop: a limit, a message, a signal
                 to the keeper, or the death of the caller. The first reason is the one reported.
+                While the caller is suspended, so are the tree and the clock of its limits.
     ending      the graceful signal to whatever is left; after the grace, SIGKILL until the tree is empty
     reporting   restore the lease, and send the `Report`; it names a signal to the keeper as an interruption
     releasing   wait until the caller has read what it needs from the private folder, and remove that
@@ -30,6 +31,7 @@ from .limits import Limits
 from .locks import Lock
 from .settings import KeeperSettings
 from .spawn import Input, spawn
+from .stopwatch import TICK_SECONDS, Stopwatch
 from .tree import Tree
 from .waiting import STOP_SIGNALS, Host, Waiter
 from .wire import CONTROL_VERSION, LEASE_VARIABLE, Channel, failure_to_launch
@@ -60,6 +62,7 @@ class Keeper:
         self._control: ControlSocket | None = None
         self._clients: list[Channel] = []
         self._began = monotonic()
+        self._clock = Stopwatch()
         self._report: Report = {"warnings": [], "containment": tree.containment}
         self._stop: tuple[StopReason, str] | None = None
         self._skips_grace = False
@@ -115,7 +118,7 @@ class Keeper:
     def _supervise(self, request: StartRequest) -> None:
         try:
             self._prepare_files(request)
-            self._began = monotonic()
+            self._began, self._clock = monotonic(), Stopwatch()
             self._start(request)
             if self._outlives_caller:
                 self._open_control_socket(request)
@@ -125,7 +128,7 @@ class Keeper:
         self._channel.send("started", *((self._lease.paths, self._lease.token) if self._lease else ([], "")))
         self._watch(request)
         self._end_tree(request)
-        self._record_usage(monotonic() - self._began)
+        self._record_usage()
         self._wait_for_shutdown_signal()
 
     def _prepare_files(self, request: StartRequest) -> None:
@@ -157,22 +160,31 @@ class Keeper:
 
     def _watch(self, request: StartRequest) -> None:
         """Wait for the command to exit, or for the first reason to stop it."""
-        self._limits = limits = Limits(request, self._tree, self._pipes)
-        listing = math.inf if self._tree.leader is None else monotonic() + _UNLISTED_SECONDS
+        self._limits = limits = Limits(request, self._tree, self._pipes, self._clock.read)
+        while self._stop is None and self._tree.leader is None:
+            self._wait_for_events(math.inf)
+        listing = monotonic() + _UNLISTED_SECONDS
         while self._stop is None:
             if monotonic() >= listing:
                 listing = math.inf
                 with suppress(OSError):  # A run in a sandbox goes on unlisted.
                     self._open_control_socket(request)
-            self._wait_for_events(min(limits.seconds_to_next_check(), self._tree.poll_seconds, listing - monotonic()))
-            if self._tree.leader is not None:
-                self._tree.refresh()
+            next_check = math.inf if self._clock.is_paused else limits.seconds_to_next_check()
+            self._wait_for_events(min(next_check, TICK_SECONDS, listing - monotonic()))
+            self._tree.refresh()
             if self._tree.leader_status is not None:
                 return
             if self._tree.leader_was_suspended and request["foreground_group"] is not None:
                 self._pass_on_suspension(request["foreground_group"])
+            self._set_suspended(self._tree.is_stopped(self._waiter.host.pid))
             self._stop = self._stop or limits.check()
         self._report["stop"] = self._stop
+
+    def _set_suspended(self, is_suspended: bool) -> None:
+        if is_suspended != self._clock.is_paused:
+            self._clock.read()
+            self._clock.is_paused = is_suspended
+            self._tree.suspend() if is_suspended else self._tree.resume()
 
     def _pass_on_suspension(self, group: int) -> None:
         """The shell waits for our caller, and its `fg` wakes the whole group. With no shell, nobody would."""
@@ -184,14 +196,15 @@ class Keeper:
                 os.kill(self._waiter.host.pid, signal.SIGSTOP)
 
     def _end_tree(self, request: StartRequest) -> None:
-        tree, grace_ends = self._tree, monotonic() + request["grace_seconds"]
+        self._set_suspended(False)
+        tree, grace_ends = self._tree, self._clock.read() + request["grace_seconds"]
         while not tree.is_empty():
-            if self._skips_grace or monotonic() >= grace_ends:
+            if self._skips_grace or self._clock.read() >= grace_ends:
                 # A nested harness may be among the killed, with files still leased.
                 self._report["warnings"] += tree.kill() + self._settings.recover()
                 return
             tree.ask_to_end(request["graceful_signal"])
-            self._wait_for_events(min(grace_ends - monotonic(), tree.poll_seconds / 10))
+            self._wait_for_events(min(grace_ends - self._clock.read(), TICK_SECONDS, tree.poll_seconds / 10))
 
     def _wait_for_shutdown_signal(self) -> None:
         if not self._tree.leader_status:
@@ -202,9 +215,9 @@ class Keeper:
         while self._stop is None and monotonic() < give_up:
             self._wait_for_events(give_up - monotonic())
 
-    def _record_usage(self, duration: float) -> None:
+    def _record_usage(self) -> None:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        self._report["duration_seconds"] = duration
+        self._report["duration_seconds"] = self._clock.read()
         self._report["cpu_seconds"] = round(used.ru_utime + used.ru_stime, 6)
         self._report["peak_rss_bytes"] = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         self._report["leftovers"] = self._tree.leftovers

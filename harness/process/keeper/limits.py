@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import select
-from time import monotonic
+from collections.abc import Callable
 
 from .tree import Tree
 from .wire import ACTIVITY_INTERVAL_SECONDS, unread_bytes
@@ -17,23 +17,26 @@ _MEASURE_INTERVAL_SECONDS = 0.1
 
 
 class Limits:
-    """They are held here, not in the caller, so that they fire while the caller is busy or blocked."""
+    """They are held here, not in the caller, so that they fire while the caller is busy or blocked.
 
-    def __init__(self, request: StartRequest, tree: Tree, pipes: list[int]) -> None:
-        self._request, self._tree = request, tree
-        self._wall = monotonic() + (request["timeout_seconds"] or math.inf)
+    Time is read from `clock`, which stands still while the tree is suspended.
+    """
+
+    def __init__(self, request: StartRequest, tree: Tree, pipes: list[int], clock: Callable[[], float]) -> None:
+        self._request, self._tree, self._clock = request, tree, clock
+        self._wall = self._clock() + (request["timeout_seconds"] or math.inf)
         self._linger = math.inf
-        self.silence = Silence(request["inactivity_seconds"] or math.inf, pipes)
+        self.silence = Silence(request["inactivity_seconds"] or math.inf, pipes, clock)
         self._next_measure = 0 if request["max_memory_bytes"] or request["max_processes"] else math.inf
 
     def set_finished(self, is_finished: bool) -> None:
-        self._linger = monotonic() + self._request["linger_seconds"] if is_finished else math.inf
+        self._linger = self._clock() + self._request["linger_seconds"] if is_finished else math.inf
 
     def seconds_to_next_check(self) -> float:
-        return min(self._wall, self._linger, self._next_measure, self.silence.next_check()) - monotonic()
+        return min(self._wall, self._linger, self._next_measure, self.silence.next_check()) - self._clock()
 
     def check(self) -> tuple[StopReason, str] | None:
-        request, now = self._request, monotonic()
+        request, now = self._request, self._clock()
         is_silent = self.silence.is_too_long()
         # An agent that has finished has not timed out, whichever deadline it meets while it lingers.
         if self._linger < math.inf and (is_silent or now >= min(self._linger, self._wall)):
@@ -67,18 +70,18 @@ class Silence:
     tell instead: one that has grown means activity, and one that is full means that the wait is our fault.
     """
 
-    def __init__(self, seconds: float, pipes: list[int]) -> None:
+    def __init__(self, seconds: float, pipes: list[int], clock: Callable[[], float]) -> None:
         """`pipes` are the write ends of stdout and stderr and then, if `seconds` is finite, their read ends."""
-        self._seconds = seconds + ACTIVITY_INTERVAL_SECONDS
+        self._seconds, self._clock = seconds + ACTIVITY_INTERVAL_SECONDS, clock
         self._write_ends, self._read_ends = pipes[:2], pipes[2:]
         self._unread = [0] * len(self._read_ends)
-        self._last_heard = monotonic()
+        self._last_heard = self._clock()
 
     def reset(self) -> None:
-        self._last_heard = monotonic()
+        self._last_heard = self._clock()
 
     def next_check(self) -> float:
-        return min(self._last_heard + self._seconds, monotonic() + self._seconds / 4)
+        return min(self._last_heard + self._seconds, self._clock() + self._seconds / 4)
 
     def is_too_long(self) -> bool:
         if not self._read_ends:
@@ -88,4 +91,4 @@ class Silence:
         if unread != self._unread or len(writable) < len(self._write_ends):
             self.reset()
         self._unread = unread
-        return monotonic() >= self._last_heard + self._seconds
+        return self._clock() >= self._last_heard + self._seconds

@@ -52,9 +52,14 @@ class TrackedTree(Tree):
         return is_empty and (self.leader is None or self.leader_status is not None)
 
     def send(self, member: Member, signals: Collection[int]) -> None:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, KeyError):
             for number in signals:
                 self._known[member.pid].send_signal(number)  # psutil refuses if the pid has been reused.
+
+    def is_stopped(self, pid: int) -> bool:
+        with suppress(psutil.Error):
+            return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+        return False
 
     def _is_marked(self, process: psutil.Process) -> bool:
         if process.pid == self.leader and self.leader_status is None:  # Not yet reaped, so the pid is still its own.
@@ -79,5 +84,11 @@ def _living() -> dict[psutil.Process, Member]:
             process = psutil.Process(pid)
             with process.oneshot():
                 if process.status() != psutil.STATUS_ZOMBIE:
-                    living[process] = Member(pid, process.create_time(), process.ppid(), process.memory_info().rss)
+                    living[process] = Member(
+                        pid,
+                        process.create_time(),
+                        process.ppid(),
+                        process.memory_info().rss,
+                        process.status() == psutil.STATUS_STOPPED,
+                    )
     return living

@@ -1,4 +1,4 @@
-"""Ending a process tree, however its members are found."""
+"""Suspending and ending a process tree, however its members are found."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from typing import Literal
 
 # `born` tells a process from a later one with the same pid.
-Member = namedtuple("Member", "pid born parent rss_bytes")
+Member = namedtuple("Member", "pid born parent rss_bytes is_stopped")
 
 # Only a process of another user, or one stuck in the kernel, outlasts SIGKILL. Waiting longer would not help.
 _KILL_PATIENCE_SECONDS = 10
+_STOP_PATIENCE_SECONDS = 1
 
 
 class Tree:
@@ -32,6 +33,8 @@ class Tree:
         self.leader: int | None = None
         self.leader_status: int | None = None
         self.leader_was_suspended = False
+        """By anything but `suspend`."""
+        self._suspended: dict[int, Member] = {}
 
     def members(self) -> list[Member]:
         """The living members, parents before their children."""
@@ -44,8 +47,28 @@ class Tree:
         """Signal a member, unless it is gone. Its pid may by now be another process's."""
         raise NotImplementedError
 
+    def is_stopped(self, pid: int) -> bool:
+        """Whether any process, member or not, is stopped by a signal."""
+        raise NotImplementedError
+
     def refresh(self) -> None:
         self._reap()
+
+    def suspend(self) -> None:
+        """SIGSTOP every member. A parent is stopped before its children, or a shell would see its job stop."""
+        give_up, is_late = time.monotonic() + _STOP_PATIENCE_SECONDS, False
+        while not is_late and (running := {each.pid: each for each in self.members() if not each.is_stopped}):
+            is_late = time.monotonic() > give_up  # One may be waiting for a disk, or belong to another user.
+            for member in running.values():
+                if is_late or member.parent not in running:
+                    self._suspended[member.pid] = member
+                    self.send(member, [signal.SIGSTOP])
+            time.sleep(0.001)
+
+    def resume(self) -> None:
+        """Undo `suspend`, children first. What was stopped before it stays so."""
+        while self._suspended:
+            self.send(self._suspended.popitem()[1], [signal.SIGCONT])
 
     def ask_to_end(self, graceful_signal: int) -> None:
         """Signal everyone the first time. Later, only new orphans: the rest may be helping their parent to tidy up."""
@@ -90,6 +113,6 @@ class Tree:
         if pid != self.leader or self.leader_status is not None:
             return
         if os.WIFSTOPPED(status):
-            self.leader_was_suspended = True
+            self.leader_was_suspended = pid not in self._suspended
         else:
             self.leader_status = status

@@ -62,7 +62,8 @@ class AdoptedTree(Tree):
         if pidfd is not None:
             os.close(pidfd)
 
-    def is_stopped(self, pid: int) -> bool:
+    @staticmethod
+    def is_stopped(pid: int) -> bool:
         return _stat(pid)[:1] == [b"T"]
 
     def _kill_round(self) -> None:

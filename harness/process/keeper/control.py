@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import os
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from .locks import Lock
 from .wire import Channel
@@ -24,7 +25,8 @@ class ControlSocket:
         with _open_folder(state) as folder:
             folder.wait(exclusive=False)  # Between `bind` and `listen`, `sweep` would take it for abandoned.
             self._listener = socket.socket(socket.AF_UNIX)
-            self._listener.bind(_address(folder, name))
+            with _address(folder, name) as address:
+                self._listener.bind(address)
             self._listener.listen()
         self._listener.setblocking(False)
         self._path = os.path.join(folder.path, name)
@@ -52,7 +54,8 @@ def connect(state: str, name: str, seconds: float | None) -> Channel:
     """Raises ConnectionRefusedError or FileNotFoundError if the keeper has gone."""
     with _open_folder(state) as folder, socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(seconds)
-        connection.connect(_address(folder, name))
+        with _address(folder, name) as address:
+            connection.connect(address)
         return Channel(connection.dup())
 
 
@@ -73,6 +76,16 @@ def _open_folder(state: str) -> Lock:
     return Lock(path)
 
 
-def _address(folder: Lock, name: str) -> str:
-    path = os.path.join(folder.path, name)
-    return path if len(os.fsencode(path)) <= _LONGEST_ADDRESS_BYTES else f"/proc/self/fd/{folder.fd}/{name}"
+@contextmanager
+def _address(folder: Lock, name: str) -> Iterator[str]:
+    """A path to the socket that is short enough to be its address."""
+    if len(os.fsencode(path := os.path.join(folder.path, name))) <= _LONGEST_ADDRESS_BYTES:
+        yield path
+    elif os.path.isdir(by_descriptor := f"/proc/self/fd/{folder.fd}"):
+        yield f"{by_descriptor}/{name}"
+    else:  # macOS. Its TMPDIR is long too, and in /tmp only its owner can replace a link.
+        os.symlink(folder.path, link := f"/tmp/harness-link-{os.urandom(8).hex()}")
+        try:
+            yield f"{link}/{name}"
+        finally:
+            os.unlink(link)

@@ -46,6 +46,10 @@ _UNLISTED_SECONDS = 0.03
 # This is how long we wait for it after a death that looks like one, and after any other failure.
 _SHUTDOWN_SPREAD_SECONDS = 0.5
 _SHORT_SHUTDOWN_SPREAD_SECONDS = 0.025
+_MAY_HAVE_ESCAPED = (
+    "process {} began during the run and is still in its workdir. It was left running, since this system does not"
+    " show whether the run started it."
+)
 
 
 class Keeper:
@@ -82,6 +86,7 @@ class Keeper:
         except lease.LeaseConflict as conflict:
             self._channel.send("refused", "\n".join([str(conflict), *getattr(conflict, "__notes__", ())]))
             return
+        self._tree.close()
         if self._lease is not None:
             self._report["conflicts"] = self._lease.release()
         if self._control is not None:
@@ -129,6 +134,8 @@ class Keeper:
         self._watch(request)
         self._end_tree(request)
         self._record_usage()
+        if suspects := self._tree.suspects(request["cwd"]):
+            self._report["warnings"].append(_MAY_HAVE_ESCAPED.format(", ".join(suspects)))
         self._wait_for_shutdown_signal()
 
     def _prepare_files(self, request: StartRequest) -> None:
@@ -152,6 +159,7 @@ class Keeper:
             stdin = (
                 self._pipes.pop() if request["stdin_is_passed"] else self._input.open(request, self._settings.temporary)
             )
+            self._tree.prepare(self._settings.temporary)
             self._tree.leader = spawn(request["executable"], request, stdin, *self._pipes[:2])
 
     def _open_control_socket(self, request: StartRequest) -> None:

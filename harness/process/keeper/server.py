@@ -23,6 +23,7 @@ import math
 import os
 import signal
 import socket
+import sys
 from contextlib import suppress
 from functools import partial
 
@@ -186,8 +187,9 @@ def _tracked(mark: str, session: int | None = None) -> Tree:
 
 
 def _close_all_except(*kept: int) -> None:
-    first = 3
+    """The open ones are listed, since macOS closes a range one by one, and its limit may be "unlimited"."""
+    first, last = 3, max(map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")))
     for fd in sorted(fd for fd in kept if fd >= first):
         os.closerange(first, fd)
         first = fd + 1
-    os.closerange(first, os.sysconf("SC_OPEN_MAX"))
+    os.closerange(first, last + 1)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import signal
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from .waiting import Waiter
     from .wire import StartRequest
 
@@ -17,31 +17,71 @@ _RESETTABLE_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, s
 
 
 def spawn(executable: str, request: StartRequest, stdin: int, stdout: int, stderr: int) -> int:
-    """Start the command outside the keeper's group, so that its `kill 0` does not reach the keeper."""
+    """Start the command outside the keeper's group, so that its `kill 0` does not reach the keeper. Raises OSError."""
     os.chdir(request["cwd"])
     own_umask = os.umask(request["umask"])
     try:
+        if request["terminal"] is not None:
+            return _spawn_on_terminal(executable, request, request["terminal"])
         return os.posix_spawn(
             executable,
             request["argv"],
             request["env"],
-            **_placement(request, (stdin, stdout, stderr)),
+            file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate((stdin, stdout, stderr))],
+            setpgroup=request["foreground_group"] or 0,
             setsigmask=(),
             setsigdef=_RESETTABLE_SIGNALS,
         )
+    except OSError as error:
+        if error.errno == errno.E2BIG:
+            raise OSError(errno.E2BIG, _explain_size(request)) from None
+        raise
     finally:
         os.umask(own_umask)
         os.chdir("/")
         os.close(stdin)
 
 
-def _placement(request: StartRequest, streams: tuple[int, int, int]) -> dict[str, Any]:
-    if request["terminal"] is None:
-        copies = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(streams)]
-        return {"file_actions": copies, "setpgroup": request["foreground_group"] or 0}
-    # The first terminal that a new session's leader opens becomes its controlling terminal.
-    opening = (os.POSIX_SPAWN_OPEN, 0, request["terminal"], os.O_RDWR, 0)
-    return {"file_actions": [opening, (os.POSIX_SPAWN_DUP2, 0, 1), (os.POSIX_SPAWN_DUP2, 0, 2)], "setsid": True}
+def _spawn_on_terminal(executable: str, request: StartRequest, terminal: str) -> int:
+    """`posix_spawn` cannot do this: on macOS it opens files before it starts the session that would own them."""
+    failure_out, failure_in = os.pipe()
+    with open(failure_out, "rb") as failure:
+        try:
+            if (pid := os.fork()) == 0:
+                _exec_on_terminal(executable, request, terminal, failure_in)
+        finally:
+            os.close(failure_in)
+        if not (number := failure.read()):  # A successful exec has closed the pipe.
+            return pid
+    os.waitpid(pid, 0)
+    raise OSError(int(number), os.strerror(int(number)), executable)
+
+
+def _exec_on_terminal(executable: str, request: StartRequest, terminal: str, failure: int) -> None:
+    try:
+        for number in _RESETTABLE_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        os.login_tty(os.open(terminal, os.O_RDWR | os.O_NOCTTY))
+        os.execve(executable, request["argv"], request["env"])
+    except OSError as error:
+        os.write(failure, b"%d" % (error.errno or errno.EIO))
+    finally:
+        os._exit(127)
+
+
+def _explain_size(request: StartRequest) -> str:
+    texts = {f"argument {number}": text for number, text in enumerate(request["argv"])}
+    texts |= {f"the variable {name}": value for name, value in request["env"].items()}
+    sizes = {what: len(os.fsencode(text)) for what, text in texts.items()}
+    largest = max(sizes, key=sizes.__getitem__)
+    limit = f"{os.sysconf('SC_ARG_MAX'):,} bytes in all"
+    if sys.platform == "linux":
+        limit += f", and {32 * os.sysconf('SC_PAGE_SIZE') - 1:,} for each"
+    return (
+        f"{os.strerror(errno.E2BIG)}: the arguments and environment of {request['argv'][0]} have"
+        f" {sum(sizes.values()):,} bytes, of which {largest} has {sizes[largest]:,}. This system allows {limit}."
+        " Pass long text in a file, or on standard input."
+    )
 
 
 class Input:

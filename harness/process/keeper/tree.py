@@ -36,6 +36,16 @@ class Tree:
         """By anything but `suspend`."""
         self._suspended: dict[int, Member] = {}
 
+    def prepare(self, temporary_folder: str) -> None:
+        """Call it just before the leader is started."""
+
+    def close(self) -> None:
+        """Undo `prepare`, once the tree is empty."""
+
+    def suspects(self, workdir: str) -> list[str]:
+        """Once the tree is empty: the processes that may have escaped from it."""
+        return []
+
     def members(self) -> list[Member]:
         """The living members, parents before their children."""
         raise NotImplementedError
@@ -47,7 +57,8 @@ class Tree:
         """Signal a member, unless it is gone. Its pid may by now be another process's."""
         raise NotImplementedError
 
-    def is_stopped(self, pid: int) -> bool:
+    @staticmethod
+    def is_stopped(pid: int) -> bool:
         """Whether any process, member or not, is stopped by a signal."""
         raise NotImplementedError
 

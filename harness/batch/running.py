@@ -20,6 +20,7 @@ from harness.batch.status import BatchStatus
 from harness.contract.checks import check_value, invalid
 from harness.contract.script import Step
 from harness.contract.spec import StrPath
+from harness.process.clock import CLOCK
 
 MAX_JOBS = 1000
 
@@ -52,7 +53,7 @@ def run_batch(
     check_plan(loaded, path, budget, is_local=ray is None)
     if ray is None:
         check_open_files(min(jobs, loaded.size))
-    with _performer(ray) as performer, BatchFolder(path) as folder:
+    with _performer(ray) as performer, BatchFolder(path) as folder, CLOCK.noticing_suspensions():
         notes = deque([*loaded.notes, *folder.adopt(loaded, script)])
         schedule = Schedule(loaded, folder, budget, notes.append)
 

@@ -18,6 +18,7 @@ from harness.batch.spending import JournalTotal, SpendLog
 from harness.batch.status import BatchState, BatchStatus
 from harness.budget.budget import Budget
 from harness.contract.usage import Spend
+from harness.process.clock import CLOCK
 
 _LONGEST_BACKOFF_SECONDS = 600
 _A_YEAR_SECONDS = 366 * 86400
@@ -41,7 +42,7 @@ class Schedule:
         self._has_doubted = False
         self._task_numbers = {task.id: number for number, task in enumerate(plan.tasks)}
         self._recall()
-        self._began, self._done_before = time.monotonic(), self._done
+        self._began, self._done_before = CLOCK.now(), self._done
 
     @property
     def is_over_cap(self) -> bool:
@@ -95,7 +96,7 @@ class Schedule:
             queues, done_now = self._queues.values(), self._done - self._done_before
             total = sum(len(queue.scored) for queue in queues)
             left = sum(queue.waiting for queue in queues) + self._running
-            seconds_left = (time.monotonic() - self._began) / done_now * left if done_now else None
+            seconds_left = (CLOCK.now() - self._began) / done_now * left if done_now else None
             spent, cap = self.budget.cost_usd, self.budget.max_cost_usd
             return BatchStatus(
                 state=self._ending(total) if has_ended else "running",

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Iterator
 
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
+from harness.process.clock import CLOCK
 
 # The call that passes a cap is often an agent's last, and it says so a moment later.
 _SOFT_CAP_GRACE_SECONDS = 0.5
@@ -55,7 +55,7 @@ class Budget:
                 budget.cost_usd = round(budget.cost_usd + cost - self._own_cost_usd, 12)
                 budget.tokens += total.tokens - self._own_tokens
                 is_passed = any(spent > cap for _, spent, cap in budget._caps())
-                budget._passed_at = (budget._passed_at or time.monotonic()) if is_passed else None
+                budget._passed_at = (budget._passed_at or CLOCK.now()) if is_passed else None
             self._own_cost_usd, self._own_tokens = cost, total.tokens
 
     def exceeded(self, *, is_finished: bool = False) -> Failure | None:
@@ -63,7 +63,7 @@ class Budget:
         for budget in self._lineage:
             if (passed_at := budget._passed_at) is None:
                 continue
-            if not budget._is_soft or (not is_finished and time.monotonic() - passed_at >= _SOFT_CAP_GRACE_SECONDS):
+            if not budget._is_soft or (not is_finished and CLOCK.now() - passed_at >= _SOFT_CAP_GRACE_SECONDS):
                 return next((budget._failure(*cap) for cap in budget._caps() if cap[1] > cap[2]), None)
         return None
 

@@ -25,6 +25,7 @@ from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.hosts.interactive import InteractiveRun
 from harness.hosts.screen import Screen
+from harness.process.clock import CLOCK
 from harness.process.steps import drive
 
 Obstacle = Literal["dialog", "timeout", "exited"]
@@ -62,7 +63,7 @@ class _View(NamedTuple):
 
     @property
     def is_steady(self) -> bool:
-        return time.monotonic() - self.state_began >= _STEADY_SECONDS
+        return CLOCK.now() - self.state_began >= _STEADY_SECONDS
 
     @property
     def is_typed(self) -> bool:
@@ -71,7 +72,7 @@ class _View(NamedTuple):
     @property
     def is_idle(self) -> bool:
         """Some CLIs show no sign of work while an answer streams in, but the answer itself."""
-        return self.state == "ready" and time.monotonic() - self.text_changed >= _STEADY_SECONDS
+        return self.state == "ready" and CLOCK.now() - self.text_changed >= _STEADY_SECONDS
 
 
 def open_terminal(spec: RunSpec, *, columns: int = 120, rows: int = 40) -> Terminal:
@@ -93,7 +94,7 @@ class Terminal:
 
     def __init__(self, spec: RunSpec, columns: int, rows: int) -> None:
         self._result: Future[RunResult] = Future()
-        self._view = _View("", None, time.monotonic(), time.monotonic())
+        self._view = _View("", None, CLOCK.now(), CLOCK.now())
         self._was_busy = False
         self._unsent: str | None = None
         """The text that `send` has pasted and not yet submitted."""
@@ -148,7 +149,7 @@ class Terminal:
         if self._result.done():
             raise TerminalError("exited", self.screen())
         self._keyboard.type(keys)
-        self._view = self._view._replace(state_began=time.monotonic(), text_changed=time.monotonic())
+        self._view = self._view._replace(state_began=CLOCK.now(), text_changed=CLOCK.now())
 
     def close(self) -> RunResult:
         """End the tree and restore the files. The result is `ok` if the agent was idle, or had exited with 0."""
@@ -177,11 +178,11 @@ class Terminal:
                 return True
             if view.state in ("ready", "dialog"):
                 patience = _UNSEEN_TURN_SECONDS if view.state == "ready" else _STEADY_SECONDS
-                return pressed_at > -math.inf and time.monotonic() - view.state_began >= patience
+                return pressed_at > -math.inf and CLOCK.now() - view.state_began >= patience
             is_unchanged = view.state == "typed" and screens.typed_text(view.text) == draft
-            if is_unchanged and time.monotonic() - pressed_at >= _ENTER_AGAIN_SECONDS:
+            if is_unchanged and CLOCK.now() - pressed_at >= _ENTER_AGAIN_SECONDS:
                 self._keyboard.type("\r")
-                pressed_at = time.monotonic()
+                pressed_at = CLOCK.now()
             return False
 
         self._wait_for(has_begun, deadline)
@@ -189,7 +190,9 @@ class Terminal:
     def _start(self) -> None:
         def run() -> None:
             try:
-                self._result.set_result(drive(self._run.steps()))
+                with CLOCK.noticing_suspensions():
+                    result = drive(self._run.steps())
+                self._result.set_result(result)
             except BaseException as error:
                 self._result.set_exception(error)
             self._run.started.set()
@@ -219,7 +222,7 @@ class Terminal:
     def _show(self, text: str) -> None:
         if text == (before := self._view).text:
             return
-        state, now = self._screens.state_of(text) if self._screens else None, time.monotonic()
+        state, now = self._screens.state_of(text) if self._screens else None, CLOCK.now()
         self._was_busy |= state == "busy"
         self._view = _View(text, state, before.state_began if state == before.state else now, now)
 
@@ -229,7 +232,7 @@ class Terminal:
                 return view
             if view.state == "dialog" and view.is_steady:
                 raise TerminalError("dialog", view.text)
-            if time.monotonic() >= deadline:
+            if CLOCK.now() >= deadline:
                 raise TerminalError("timeout", view.text)
             time.sleep(_POLL_SECONDS)
         self._painter.join()
@@ -238,7 +241,7 @@ class Terminal:
 
 def _deadline(timeout_seconds: float) -> float:
     check_value("timeout_seconds", timeout_seconds, float)
-    return time.monotonic() + timeout_seconds
+    return CLOCK.now() + timeout_seconds
 
 
 def _as_paste(text: str, screens: Screens) -> str:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from harness.contract.checks import invalid
 from harness.contract.command import CommandFile
 from harness.contract.spec import DEFAULT_GRACE_SECONDS, DEFAULT_MAX_OUTPUT_BYTES, OutputCallback, Stream
+from harness.process.clock import CLOCK
 from harness.process.environment import find_executable, search_path
 from harness.process.inheritance import current_umask
 from harness.process.keeper.control import NAME_LENGTH
@@ -102,6 +103,7 @@ class Launch:
             "foreground_group": os.getpgrp() if self.in_foreground else None,
             "terminal": self.terminal,
             "host_pid": self.host_pid,
+            "followed_pid": CLOCK.followed_pid,
             "control_name": mark[:NAME_LENGTH],
             "run_id": self.run_id,
             "harness": self.harness and _exact(self.harness),

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from harness.contract.errors import HarnessError
 from harness.contract.result import SubprocOutcome, Termination
-from harness.process.cancellation import CANCEL_POLLER
 from harness.process.keeper.wire import ACTIVITY_INTERVAL_SECONDS, failure_to_launch
 from harness.process.launch import Launch
 from harness.process.link import STREAMS, Chunk, KeeperLink
+from harness.process.polling import POLLER
 from harness.process.steps import Await, Steps, Wait
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class OwnedProcess:
             return
         try:
             if cancel is not None:
-                self._cancellation.enter_context(CANCEL_POLLER.watching(cancel, lambda: link.send("stop", *_CANCELLED)))
+                self._cancellation.enter_context(POLLER.watching(cancel, lambda: link.send("stop", *_CANCELLED)))
             link.connect(self._launch)
         except OSError as error:
             link.report = failure_to_launch(error)

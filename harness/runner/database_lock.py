@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import selectors
 import threading
-import time
 from pathlib import Path
 
+from harness.process.clock import CLOCK
 from harness.process.file_lock import close_locked, try_lock
 from harness.process.steps import Steps, Wait
 
@@ -26,8 +26,8 @@ class DatabaseInitLock:
         try:
             database.parent.mkdir(parents=True, exist_ok=True)
             self._folder = os.open(database.parent, os.O_RDONLY)
-            give_up = time.monotonic() + min(_PATIENCE_SECONDS, timeout_seconds or _PATIENCE_SECONDS)
-            while not try_lock(self._folder, 0) and time.monotonic() < give_up and not (cancel and cancel.is_set()):
+            give_up = CLOCK.now() + min(_PATIENCE_SECONDS, timeout_seconds or _PATIENCE_SECONDS)
+            while not try_lock(self._folder, 0) and CLOCK.now() < give_up and not (cancel and cancel.is_set()):
                 with selectors.DefaultSelector() as nothing:
                     yield Wait(nothing, _POLL_SECONDS)
         except OSError:  # The CLI will meet the same fault, and say so in its own words.

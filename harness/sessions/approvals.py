@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from harness.adapters._registry import get_adapter
 from harness.contract.checks import check_value, invalid
 from harness.contract.events import Event
 from harness.contract.failure import Failure
+from harness.process.clock import CLOCK
 from harness.sessions.result import StopReason
 from harness.sessions.spec import SessionSpec, approval_fields_in
 from harness.sessions.stored import QUESTION, ApprovalCallback, Decision, ToolKind
@@ -92,7 +92,7 @@ class Approvals:
             await self._wait_for_reader(request, position)
         elif request.is_open:
             asking = callback and self._supervisor.spawn(lambda: self._ask(callback, request), is_callback=True)
-            with anyio.move_on_after(seconds):
+            with self._supervisor.move_on_after(seconds):
                 await self._supervisor.until(lambda: not request.is_open)
             if asking:
                 asking.cancel()
@@ -102,7 +102,7 @@ class Approvals:
 
         def is_over() -> bool:
             if self.is_open(buffer.request_in_hand):  # A reader that is deciding on one is not absent.
-                buffer.last_read_at = time.monotonic()
+                buffer.last_read_at = CLOCK.now()
             return not request.is_open or buffer.is_passed(position)
 
         while not is_over():

@@ -11,7 +11,6 @@ It starts again with its next iteration.
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from threading import Thread
 
@@ -20,6 +19,7 @@ import anyio
 from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.failure import Failure
+from harness.process.clock import CLOCK
 from harness.sessions.supervisor import Supervisor
 
 OVERFLOW = Failure("limit", "more than max_buffered_events were waiting. Read `turn.events`, or await `turn.result`.")
@@ -35,7 +35,7 @@ class EventBuffer:
         self.readers: set[Reader] = set()
         self.request_in_hand: str | None = None
         """The id of the request, if the Event that was taken last is one."""
-        self.last_read_at = time.monotonic()
+        self.last_read_at = CLOCK.now()
         self._supervisor, self._limit = supervisor, limit
         self._events: deque[Event] = deque()
         self._received = self._taken = self._passed = 0
@@ -44,14 +44,14 @@ class EventBuffer:
     @property
     def is_unread(self) -> bool:
         """The caller waits for the result alone."""
-        is_absent = bool(self._events) and time.monotonic() - self.last_read_at > ABSENCE_SECONDS
+        is_absent = bool(self._events) and CLOCK.now() - self.last_read_at > ABSENCE_SECONDS
         return self.is_result_awaited and (is_absent or not any(map(_is_alive, self.readers)))
 
     def put(self, event: Event) -> int:
         """Returns the event's position, for `is_passed`. After an overflow nothing is kept, so there is no gap."""
         self.has_overflowed |= len(self._events) >= self._limit
         if not self._events:
-            self.last_read_at = time.monotonic()
+            self.last_read_at = CLOCK.now()
         if not self.has_overflowed:
             self._events.append(event)
         self._received += 1
@@ -81,7 +81,7 @@ class EventBuffer:
         if self.has_overflowed and self._events[0].kind == "finished" and self._events[0].failure != OVERFLOW:
             raise HarnessError("protocol-error", f"all but the first {self._limit} events were dropped unread")
         self._taken += 1
-        self.last_read_at, self.request_in_hand = time.monotonic(), self._events[0].request_id
+        self.last_read_at, self.request_in_hand = CLOCK.now(), self._events[0].request_id
         return self._events.popleft()
 
 

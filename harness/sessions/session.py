@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +21,7 @@ from harness.contract.failure import Failure
 from harness.contract.goal import Goal
 from harness.contract.result import RunResult, SubprocOutcome
 from harness.contract.script import DEFAULT_SCRIPT
+from harness.process.clock import CLOCK
 from harness.process.steps_async import drive_async
 from harness.scope.planning import REHEARSAL_VARIABLE, Plan
 from harness.scope.schema import AnswerSchema
@@ -292,6 +292,7 @@ class Session:
             raise
 
     async def _connect(self) -> None:
+        self._backend.scope.resources.enter_context(CLOCK.noticing_suspensions())
         spec = self._spec
         asked = replace(as_run_spec(spec), goal=spec.goal, **{name: getattr(spec, name) for name in TURN_FIELDS})
         about = {"backend": spec.backend, **({"cli_version": None} if spec.opencode else {})}
@@ -309,7 +310,7 @@ class Session:
             self._goal = None if state.status == "complete" else state.goal
         if self.capabilities.features["cost"] == "emulated":
             await anyio.to_thread.run_sync(load_price_list)
-        self._opened_at = time.monotonic()
+        self._opened_at = CLOCK.now()
         self._supervisor.notify()
 
     async def _release(self) -> None:
@@ -331,7 +332,7 @@ class Session:
                     session_id=self.reference.session_id,
                     failure=None if reason == CLOSED else reason.failure,
                     rehearsal=REHEARSAL_VARIABLE in (self._backend.spec.env or {}),
-                    duration_seconds=round(time.monotonic() - self._opened_at, 6),
+                    duration_seconds=round(CLOCK.now() - self._opened_at, 6),
                 )
                 self._scope.finish(with_turns(whole, turns), turns=[turn.to_dict() for turn in turns])
 

@@ -21,17 +21,20 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 
 import anyio
 
 from harness.contract.errors import HarnessError
 from harness.contract.failure import Failure
+from harness.process.clock import CLOCK
 from harness.sessions.result import StopReason
 
 Action = Callable[[], Awaitable[object]]
 
 CLOSED = StopReason("closed", Failure("cancelled", "the session was closed"))
 
+_SHORTEST_SLEEP_SECONDS = 0.01
 _IN_CALLBACK_OF: ContextVar[Supervisor | None] = ContextVar("in_callback_of", default=None)
 
 
@@ -131,9 +134,26 @@ class Supervisor:
             await self._changed.wait()
 
     @contextmanager
+    def move_on_after(self, seconds: float | None) -> Iterator[anyio.CancelScope]:
+        """Like anyio's, except that until the session ends, time in which the job is suspended does not count."""
+
+        async def expire(at: float) -> None:
+            while (left := at - CLOCK.now()) > 0:
+                await anyio.sleep(max(left, _SHORTEST_SLEEP_SECONDS))
+            scope.cancel()
+
+        timer = self.spawn(partial(expire, CLOCK.now() + seconds)) if seconds and not self.end_reason else None
+        try:
+            with anyio.move_on_after(None if timer else seconds) as scope:
+                yield scope
+        finally:
+            if timer:
+                timer.cancel()
+
+    @contextmanager
     def deadline(self, what: str, *, bounded: bool = True) -> Iterator[None]:
         """A CLI that stays silent for longer than a request may take ends the session."""
-        with anyio.move_on_after(self._request_timeout_seconds if bounded else None) as scope:
+        with self.move_on_after(self._request_timeout_seconds if bounded else None) as scope:
             yield
         if scope.cancelled_caught:
             self.protocol_error(f"no answer to {what} within {self._request_timeout_seconds:g} s")

@@ -102,7 +102,7 @@ class TurnRunner:
 
     async def _wait(self) -> None:
         seconds = None if self._backend.keeps_time else self._turn.plan.spec.timeout_seconds
-        with anyio.move_on_after(seconds) as timer:
+        with self._supervisor.move_on_after(seconds) as timer:
             await self._supervisor.until(lambda: self._is_over or self._turn.stop_reason)
         if timer.cancelled_caught:
             self._turn.time_out()

@@ -18,7 +18,6 @@ running, and only then can another start.
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -26,6 +25,7 @@ from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult, SubprocOutcome
 from harness.parsers._fields import JsonObject
+from harness.process.clock import CLOCK
 from harness.process.owned import Capture
 from harness.runner.output import OutputProcessor, check_budget_can_hold, finished_event
 from harness.scope.planning import Plan
@@ -66,9 +66,9 @@ class TurnState:
         self.result: TurnResult | None = None
         self._is_turn = buffer is not None
         self._supervisor, self._scope = supervisor, scope
-        self._began = time.monotonic()
         self._stderr = Capture(plan.spec.max_output_bytes)
         self._warnings: list[str] = []
+        self._began = CLOCK.now()
 
     @property
     def is_active(self) -> bool:
@@ -133,7 +133,7 @@ class TurnState:
         self.flush()
         process: dict[str, object] = {}
         if run is None:
-            seconds = round(time.monotonic() - self._began, 6)
+            seconds = round(CLOCK.now() - self._began, 6)
             run = self.output.result(SubprocOutcome(exit_code=0, duration_seconds=seconds), None)
             process = {
                 "exit_code": server_exit and server_exit.exit_code,

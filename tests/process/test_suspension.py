@@ -12,8 +12,9 @@ import pytest
 
 from harness.process.live_runs import cancel_run, live_runs
 from tests.process.test_survivors import SETSID
+from tests.sessions.stubs import agent
 from tests.support.agents import FINISH, START
-from tests.support.cli import agent_flags, finish, started
+from tests.support.ordinary_user import CHECKOUT
 from tests.support.processes import is_alive, python_program, wait_until
 
 CALLER = """
@@ -42,17 +43,25 @@ def suspend(caller, census, count=1, number=signal.SIGSTOP):
     wait_until(lambda: all(stopped(census)))
 
 
+def suspend_past_the_limit(caller, census, workdir):
+    try:
+        suspend(caller, census)
+        time.sleep(LIMIT_SECONDS)
+    finally:
+        caller.send_signal(signal.SIGCONT)
+    (workdir / "go").touch()
+
+
 def resume_and_finish(caller, workdir):
     caller.send_signal(signal.SIGCONT)
     (workdir / "go").touch()
     return json.loads(caller.communicate(timeout=60)[0])
 
 
-@pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGSTOP])
-def test_the_whole_tree_stops_and_goes_on_with_its_caller(number, containment, census, workdir):
+def test_the_whole_tree_stops_and_goes_on_with_its_caller(containment, census, workdir):
     script = f"{census.sign_in}; ( {SETSID} {census.sleeper} & ); {census.sleeper} & {UNTIL_GO}; exit 7"
     with calling(script, workdir) as caller:
-        for _ in range(2):
+        for number in (signal.SIGTSTP, signal.SIGSTOP):
             suspend(caller, census, 3, number)
             caller.send_signal(signal.SIGCONT)
             wait_until(lambda: not any(stopped(census)))
@@ -60,6 +69,7 @@ def test_the_whole_tree_stops_and_goes_on_with_its_caller(number, containment, c
         assert resume_and_finish(caller, workdir)["exit_code"] == 7
 
 
+@pytest.mark.slow
 def test_suspended_time_counts_towards_no_limit(census, workdir):
     limits = {"timeout_seconds": LIMIT_SECONDS, "inactivity_timeout_seconds": LIMIT_SECONDS}
     with calling(f"{census.sign_in}; {UNTIL_GO}", workdir, **limits) as caller:
@@ -70,6 +80,7 @@ def test_suspended_time_counts_towards_no_limit(census, workdir):
     assert outcome["termination"] == "exited" and outcome["duration_seconds"] < LIMIT_SECONDS
 
 
+@pytest.mark.slow
 def test_a_limit_still_fires_after_a_suspension(census, workdir):
     with calling(f"exec {census.sleeper}", workdir, timeout_seconds=LIMIT_SECONDS) as caller:
         suspend(caller, census)
@@ -77,6 +88,7 @@ def test_a_limit_still_fires_after_a_suspension(census, workdir):
         assert resume_and_finish(caller, workdir)["timeout_kind"] == "wall"
 
 
+@pytest.mark.slow
 def test_the_clock_of_a_nested_run_stops_too(census, workdir):
     limit = json.dumps({"timeout_seconds": LIMIT_SECONDS})
     inner = [sys.executable, "-c", f"if True:{CALLER}", f"{census.sign_in}; {UNTIL_GO}", ".", limit]
@@ -121,12 +133,73 @@ def test_a_suspended_tree_is_woken_to_end_gracefully(ending, containment, census
     assert (workdir / "note").read_text() == "saved\n"
 
 
-def test_the_command_line(stub, census, workdir):
-    flags = [*agent_flags(stub, census.sign_in, START, UNTIL_GO, FINISH), "-t", LIMIT_SECONDS]
-    with started("run", *flags, "--json", "Go.", start_new_session=False, process_group=0) as caller:
-        suspend(caller, census, number=signal.SIGTSTP)
-        time.sleep(LIMIT_SECONDS)
-        caller.send_signal(signal.SIGCONT)
-        (workdir / "go").touch()
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["rpc_session", "open_terminal", "batch", "workflow", "skill"])
+def test_no_way_of_running_an_agent_times_out_while_suspended(way, census, workdir, tmp_path):
+    source = """
+        import pathlib, sys
+        from tests.scope.ways import Ways
+        from tests.support.agents import StubAgents
+        way, work, seconds, workdir, folder = *sys.argv[1:4], *map(pathlib.Path, sys.argv[4:])
+        ways = Ways(StubAgents(folder / "stubs", workdir), workdir, folder, work, {"timeout_seconds": float(seconds)})
+        print(getattr(ways, way)().failure)
+    """
+    arguments = way, f"cd {workdir}; {census.sign_in}; {UNTIL_GO}", str(LIMIT_SECONDS), workdir, tmp_path
+    with python_program(source, *arguments, cwd=CHECKOUT, stdout=subprocess.PIPE) as program:
+        census.wait_for(1)
+        _keeper, _server, caller, *_ = psutil.Process(census.pids()[0]).parents()
+        suspend_past_the_limit(caller, census, workdir)
 
-        assert finish(caller).json["ok"]
+        assert program.communicate(timeout=60)[0] == "None\n"
+
+
+CLIENT = """
+    import json, subprocess, sys
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-m", "harness", *sys.argv[1].split(), "--json"], **pipes) as server:
+        for message in sys.argv[2:]:
+            print(message, file=server.stdin, flush=True)
+            reply = next(reply for reply in map(json.loads, server.stdout) if "event" not in reply)
+        while "ok" not in (reply.get("result") or {}):
+            reply = json.loads(server.stdout.readline())
+        print(json.dumps(reply["result"]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["call run", "session"])
+def test_a_client_in_another_language_suspends_the_process_that_serves_it(command, stub, census, workdir):
+    work = f"{census.sign_in}; {START}; {UNTIL_GO}; {FINISH}"
+    spec = {"harness": "claude-code", "workdir": str(workdir), "timeout_seconds": LIMIT_SECONDS}
+    messages = {
+        "call run": [{**spec, "prompt": "Go.", "executable": str(stub.executable(work))}],
+        "session": [
+            {"id": 1, "method": "open", "params": {**spec, "backend": "rpc", "executable": str(agent(stub, work))}},
+            {"id": 2, "method": "start_turn", "params": {"prompt": "Go."}},
+        ],
+    }[command]
+    with python_program(CLIENT, command, *map(json.dumps, messages), stdout=subprocess.PIPE) as client:
+        suspend_past_the_limit(client, census, workdir)
+        result = json.loads(client.communicate(timeout=60)[0])
+
+    assert result["ok"] and result["duration_seconds"] < LIMIT_SECONDS
+
+
+def test_the_callers_clock_leaves_out_a_suspension_but_not_a_blocking_call():
+    source = """
+        import os, signal, time
+        from harness.process.clock import CLOCK
+        with CLOCK.noticing_suspensions():
+            began = CLOCK.now()
+            os.kill(os.getpid(), signal.SIGSTOP)
+            woke = CLOCK.now()
+            time.sleep(0.7)
+            print(woke - began, CLOCK.now() - woke)
+    """
+    with python_program(source, stdout=subprocess.PIPE) as caller:
+        wait_until(lambda: psutil.Process(caller.pid).status() == psutil.STATUS_STOPPED)
+        time.sleep(0.8)
+        caller.send_signal(signal.SIGCONT)
+        suspended, blocked = map(float, caller.communicate(timeout=60)[0].split())
+
+    assert suspended < 0.6 < blocked

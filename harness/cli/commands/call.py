@@ -15,6 +15,7 @@ from harness.contract.checks import check_keys, invalid, suggestion
 from harness.contract.events import Event
 from harness.contract.spec import OutputCallback, Stream
 from harness.documents import MAX_FILE_BYTES
+from harness.process.clock import CLOCK
 from harness.process.subprocesses import SubprocessOptions, run_subprocess
 
 _FUNCTIONS = ("run", "run_subprocess")
@@ -35,6 +36,7 @@ def command(
     if events and function != "run":
         invalid("--events", "only a run has Events")
     arguments, on_output = _read_arguments(), _print_output if output else None
+    CLOCK.follow_parent()
     _cancel_at_end_of_input(cancel := cancel_on_signal())
     if function == "run":
         print_json({"result": _run(arguments, cancel, on_output, events)})

@@ -18,8 +18,10 @@ def command(
     """
     import asyncio
 
+    from harness.process.clock import CLOCK
     from harness.sessions.service import Service, serve_stdin
 
+    CLOCK.follow_parent()
     service = Service(_print_if_read, steps_of(rehearse, script))
     cancel_when_reader_leaves(cancel := cancel_on_signal())
     asyncio.run(serve_stdin(service, cancel))

@@ -67,6 +67,7 @@ class Keeper:
         self._clients: list[Channel] = []
         self._began = monotonic()
         self._clock = Stopwatch()
+        self._is_suspended = False
         self._report: Report = {"warnings": [], "containment": tree.containment}
         self._stop: tuple[StopReason, str] | None = None
         self._skips_grace = False
@@ -172,27 +173,31 @@ class Keeper:
         while self._stop is None and self._tree.leader is None:
             self._wait_for_events(math.inf)
         listing = monotonic() + _UNLISTED_SECONDS
+        callers = [pid for pid in (self._waiter.host.pid, request["followed_pid"]) if pid is not None]
         while self._stop is None:
             if monotonic() >= listing:
                 listing = math.inf
                 with suppress(OSError):  # A run in a sandbox goes on unlisted.
                     self._open_control_socket(request)
-            next_check = math.inf if self._clock.is_paused else limits.seconds_to_next_check()
+            next_check = math.inf if self._is_suspended else limits.seconds_to_next_check()
             self._wait_for_events(min(next_check, TICK_SECONDS, listing - monotonic()))
             self._tree.refresh()
             if self._tree.leader_status is not None:
                 return
             if self._tree.leader_was_suspended and request["foreground_group"] is not None:
                 self._pass_on_suspension(request["foreground_group"])
-            self._set_suspended(self._tree.is_stopped(self._waiter.host.pid))
+            self._set_suspended(any(map(self._tree.is_stopped, callers)))
             self._stop = self._stop or limits.check()
         self._report["stop"] = self._stop
 
     def _set_suspended(self, is_suspended: bool) -> None:
-        if is_suspended != self._clock.is_paused:
-            self._clock.read()
-            self._clock.is_paused = is_suspended
-            self._tree.suspend() if is_suspended else self._tree.resume()
+        if is_suspended and not self._is_suspended:
+            self._clock.pause()
+            self._tree.suspend()
+        elif self._is_suspended and not is_suspended:
+            self._tree.resume()
+            self._clock.tick()
+        self._is_suspended = is_suspended
 
     def _pass_on_suspension(self, group: int) -> None:
         """The shell waits for our caller, and its `fg` wakes the whole group. With no shell, nobody would."""
@@ -234,6 +239,8 @@ class Keeper:
 
     def _wait_for_events(self, seconds: float) -> None:
         ready = self._waiter.wait(seconds)
+        if not self._is_suspended:
+            self._clock.tick()
         if self._input.fd in ready:
             self._input.feed()
         for channel in (self._channel, *self._clients):

@@ -3,25 +3,27 @@
 from time import monotonic
 
 TICK_SECONDS = 0.1
-_LONGEST_COUNTED_GAP_SECONDS = 0.5
+LONGEST_GAP_SECONDS = 0.5
 
 
 class Stopwatch:
-    """Read it at least every `TICK_SECONDS`.
+    """Call `tick` at least every `TICK_SECONDS`. Any thread may `read`.
 
-    A stopped process gets no notice of it, and only finds that much time has passed since its last reading. So a long
+    A stopped process gets no notice of it, and only finds that much time has passed since its last tick. So a long
     gap is taken for a suspension, and counts as half a second. That covers Ctrl-Z, SIGSTOP and a paused container.
     """
 
-    def __init__(self) -> None:
-        self.is_paused = False
-        """Set it to stop the count while this process runs on."""
-        self._seconds = 0.0
-        self._last_reading = monotonic()
+    def __init__(self, longest_gap: float = LONGEST_GAP_SECONDS) -> None:
+        self._last_tick = 0.0, monotonic(), longest_gap
 
     def read(self) -> float:
-        now = monotonic()
-        if not self.is_paused:
-            self._seconds += min(now - self._last_reading, _LONGEST_COUNTED_GAP_SECONDS)
-        self._last_reading = now
-        return self._seconds
+        counted, at, longest_gap = self._last_tick
+        return counted + min(monotonic() - at, longest_gap)
+
+    def tick(self, longest_gap: float = LONGEST_GAP_SECONDS) -> None:
+        """Of the time until the next tick, at most `longest_gap` will count."""
+        self._last_tick = self.read(), monotonic(), longest_gap
+
+    def pause(self) -> None:
+        """Count nothing until the next tick."""
+        self.tick(0)

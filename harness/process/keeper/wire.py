@@ -57,6 +57,7 @@ if TYPE_CHECKING:
         foreground_group: int | None  # Stay in the caller's session, and put the command in this group.
         terminal: str | None  # A device, to be the command's controlling terminal and all three of its streams.
         host_pid: int | None  # Outlive the caller, and watch this process instead.
+        followed_pid: int | None  # Be suspended with this process, as with the caller.
         control_name: str
         run_id: str | None
         harness: str | None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +24,7 @@ from harness.contract.errors import HarnessError
 from harness.contract.events import Event
 from harness.contract.script import Step as ScriptStep
 from harness.contract.spec import RunSpec
+from harness.process.clock import CLOCK
 from harness.process.launch import check_folder
 from harness.records.reading import Record
 from harness.scope.scope import Scope
@@ -85,7 +85,7 @@ async def run_workflow_async(
     workflow: str | Workflow | Main, spec: RunSpec, **options: Unpack[WorkflowOptions]
 ) -> WorkflowResult:
     """`run_workflow` for asyncio and trio. Cancellation stops every step before it propagates, and can be resumed."""
-    started = time.monotonic()
+    started = CLOCK.now()
     _check(spec, options)
     earlier = None if spec.resume is None else storing.find_run(spec.resume, spec.record)
     settings = _settings(spec, options, earlier)
@@ -99,6 +99,7 @@ async def run_workflow_async(
     }
     budget = Budget(settings.spec.max_cost_usd, settings.spec.max_tokens, owner="workflow")
     async with Scope(settings.spec, "workflow", budget=budget) as scope:
+        scope.resources.enter_context(CLOCK.noticing_suspensions())
         body = _body(loaded, scope, settings, identity["input"])
         source = storing.manifest(loaded.sources, settings.agent)
         if earlier is None:
@@ -115,9 +116,9 @@ async def run_workflow_async(
             await execute(execution, partial(body, execution, plain(identity["input"])), spec.cancel)
         except anyio.get_cancelled_exc_class():  # The caller gets no result, but the record has what was spent.
             with suppress(HarnessError):
-                conclude(execution, scope.record, time.monotonic() - started)
+                conclude(execution, scope.record, CLOCK.now() - started)
             raise
-        return conclude(execution, scope.record, time.monotonic() - started)
+        return conclude(execution, scope.record, CLOCK.now() - started)
 
 
 def _check(spec: RunSpec, options: WorkflowOptions) -> None:

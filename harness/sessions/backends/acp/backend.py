@@ -243,7 +243,7 @@ class AcpClient(Backend):
             self._read_ledger()
 
     async def _wait_for_ledger(self, ledger: Ledger, end: TurnEnd) -> None:
-        with anyio.move_on_after(_CATCH_UP_SECONDS) as waiting:
+        with self.supervisor.move_on_after(_CATCH_UP_SECONDS) as waiting:
             self._read_ledger()
             while not ledger.has_caught_up(end):
                 await anyio.sleep(_CATCH_UP_POLL_SECONDS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,7 +38,8 @@ class ParseContext:
         """Where the CLI keeps its files: at `variable` if that is set, else at `in_home` below its HOME."""
         if chosen := self.environment.get(variable):
             return self.command.cwd / chosen
-        return Path(self.environment.get("HOME") or Path.home(), in_home)
+        home = self.environment.get("HOME") or os.path.expanduser("~")
+        return Path("/" if home == "~" else home, in_home)  # With no passwd entry either, nothing is found there.
 
     def private_path(self, name: str) -> Path:
         """The path that the adapter got from `Draft.private_path(name)`."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.builtin.credentials import sign_in_folder
+from harness.contract.errors import HarnessError
 
 _FOLDERS = (".git", ".hg", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store")
 _NAMES = """
@@ -37,7 +38,10 @@ class SecretFiles:
     def __init__(self) -> None:
         self._devices = {os.stat(mount).st_dev for mount in _KERNEL_MOUNTS if os.path.ismount(mount)}
         self._places: set[tuple[int, int]] = set()
-        for place in (str(sign_in_folder()), *map(os.path.expanduser, _PLACES)):
+        places = list(map(os.path.expanduser, _PLACES))
+        with suppress(HarnessError):  # A user with no home has no sign-in.
+            places.append(str(sign_in_folder()))
+        for place in places:
             with suppress(OSError):
                 status = os.stat(place)
                 self._places.add((status.st_dev, status.st_ino))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import signal
 import sys
 from collections.abc import Sequence
@@ -36,8 +37,12 @@ def _explain(error: BaseException) -> tuple[str, str, int]:
         return error.code, error.message, REFUSED
     if isinstance(error, Interrupted):
         return "interrupted", f"interrupted by {error}", FAILED
+    if isinstance(error, RuntimeError) and str(error) == "can't start new thread":  # Python drops the errno.
+        error = OSError(errno.EAGAIN, str(error))
     if isinstance(error, OSError):
-        return "system-error", str(error), FAILED
+        from harness.process.keeper.wire import with_advice
+
+        return "system-error", with_advice(error) if error.errno == errno.EAGAIN else str(error), FAILED
     if sys.flags.dev_mode:
         raise error
     return "internal-error", f"a bug in harness: {error!r}. Set PYTHONDEVMODE=1 to see where.", FAILED

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from harness.contract.checks import check_value
 from harness.contract.data import plain_fields
 from harness.contract.result import SubprocOutcome
 from harness.installation.registries import unmet_node_requirement
+from harness.process.folders import temporary_workdir
 from harness.process.subprocesses import run_subprocess
 from harness.scope.cli_version import version_in
 from harness.scope.launching import locate
@@ -78,7 +78,7 @@ def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Eve
 
     def ask(arguments: Sequence[str]) -> SubprocOutcome:
         # In an empty folder, a CLI neither loads a project's hooks nor leaves its own files there.
-        with tempfile.TemporaryDirectory(prefix="harness-doctor-") as folder:
+        with temporary_workdir() as folder:
             argv = [executable, *arguments]
             return run_subprocess(
                 argv, cwd=folder, extra_env=path_addition, timeout_seconds=timeout_seconds, cancel=cancel
@@ -86,6 +86,8 @@ def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Eve
 
     found = Diagnosis(harness=adapter.name, verified_version=adapter.version, installed=True, path=Path(executable))
     answer = ask(adapter.version_args)
+    if answer.interruption:
+        return replace(found, problem=f"It could not be asked: {answer.interruption}", fix="Try again.")
     found = replace(found, version=version_in(answer))
     if adapter.package and _is_node_script(executable):
         if needed := unmet_node_requirement(adapter.package):

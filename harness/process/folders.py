@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
 from harness.contract.errors import HarnessError
-from harness.process.keeper.scratch import SCRATCH_PREFIX
+from harness.process.keeper import scratch
 
 STATE_VARIABLE = "HARNESS_STATE_DIR"
 DATA_VARIABLE = "HARNESS_DATA_DIR"
 
 
 def data_folder() -> Path:
-    """What the user asked to keep, such as installed CLIs. It may not exist yet."""
-    return Path(os.environ.get(DATA_VARIABLE) or platformdirs.user_data_dir("harness")).absolute()
+    """What the user asked to keep, such as installed CLIs. It may not exist yet.
+
+    Raises `invalid-options` if the user has no home, and HARNESS_DATA_DIR names no other place.
+    """
+    if not (folder := os.environ.get(DATA_VARIABLE) or _in_home(platformdirs.user_data_dir)):
+        raise HarnessError("invalid-options", f"this user has no home folder: set HOME, or {DATA_VARIABLE}")
+    return Path(folder).absolute()
 
 
 def installed_programs() -> Path:
@@ -32,23 +38,41 @@ def temporary_folder() -> Path:
 
 def scratch_folder(run_id: str) -> Path:
     """Where a run's private files will be. Nothing is checked or made."""
-    return temporary_folder() / f"{SCRATCH_PREFIX}{run_id}"
+    return temporary_folder() / f"{scratch.SCRATCH_PREFIX}{run_id}"
+
+
+@contextmanager
+def temporary_workdir() -> Iterator[Path]:
+    """An empty folder, for the block. If this process is killed, `recover` or the last command in it removes it."""
+    with scratch.create(str(folder := scratch_folder(os.urandom(8).hex())), []):
+        try:
+            yield folder
+        finally:
+            scratch.remove(str(folder))
 
 
 def state_folder() -> Path:
     """The user's private folder for locks and backups, made if need be.
 
-    With a read-only home it is a folder of the user's own in the temporary folder. Raises `invalid-options` if
-    that, or the folder that HARNESS_STATE_DIR names, is unusable or not private.
+    With no home, or a read-only one, it is a folder of the user's own in the temporary folder. Raises
+    `invalid-options` if that, or the folder that HARNESS_STATE_DIR names, is unusable or not private.
     """
     if chosen := os.environ.get(STATE_VARIABLE):
         return _private(Path(chosen).absolute())
-    usual = Path(platformdirs.user_state_dir("harness"))
-    with suppress(OSError):
-        os.makedirs(usual, 0o700, exist_ok=True)
-        if os.access(usual, os.W_OK, effective_ids=True):
-            return usual
+    if usual := _in_home(platformdirs.user_state_dir):
+        with suppress(OSError):
+            os.makedirs(usual, 0o700, exist_ok=True)
+            if os.access(usual, os.W_OK, effective_ids=True):
+                return Path(usual)
     return _private(temporary_folder() / f"harness-state-{os.geteuid()}")
+
+
+def _in_home(folder_of: Callable[[str], str]) -> str | None:
+    """None with no HOME and no passwd entry. By its version, platformdirs then raises, or leaves the `~` in."""
+    with suppress(RuntimeError):
+        if not (folder := folder_of("harness")).startswith("~"):
+            return folder
+    return None
 
 
 def _private(folder: Path) -> Path:

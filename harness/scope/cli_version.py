@@ -5,13 +5,12 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import tempfile
 from datetime import date
 
 from harness.adapters import Adapter
 from harness.contract.result import SubprocOutcome
 from harness.process.file_lock import locked
-from harness.process.folders import state_folder
+from harness.process.folders import state_folder, temporary_workdir
 from harness.process.launch import Launch
 from harness.process.subprocesses import run_subprocess
 
@@ -46,12 +45,13 @@ def version_in(answer: SubprocOutcome) -> str | None:
 
 
 def _ask(adapter: Adapter, launch: Launch) -> SubprocOutcome:
+    kept = {name: launch.env[name] for name in ("PATH", "HOME") if name in launch.env}
     # In an empty folder, a CLI neither loads a project's hooks nor leaves its own files there.
-    with tempfile.TemporaryDirectory(prefix="harness-version-") as folder:
+    with temporary_workdir() as folder:
         return run_subprocess(
             [launch.argv[0], *adapter.version_args],
             cwd=folder,
-            extra_env={"HOME": folder} | {name: launch.env[name] for name in ("PATH", "HOME") if name in launch.env},
+            extra_env={"HOME": str(folder)} | kept,
             inherit_env=False,
             timeout_seconds=_TIMEOUT_SECONDS,
             cancel=launch.cancel,

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from harness.contract.checks import invalid
 from harness.contract.command import Command
+from harness.contract.errors import HarnessError
 from harness.parsers import ParseContext
 from harness.process.environment import child_environment, find_executable, search_path
 from harness.process.folders import installed_programs
@@ -88,7 +90,7 @@ def locate(name: str, environment: Mapping[str, str]) -> tuple[str, dict[str, st
     path = search_path(environment)
     if found := find_executable(name, path):
         return found, {}
-    installed = str(installed_programs())
-    if found := find_executable(name, installed):
-        return found, {"PATH": f"{path}{os.pathsep}{installed}"}
+    with suppress(HarnessError):  # A user with no home has installed none.
+        if found := find_executable(name, installed := str(installed_programs())):
+            return found, {"PATH": f"{path}{os.pathsep}{installed}"}
     return name, {}

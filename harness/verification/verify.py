@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from harness.adapters import Adapter
@@ -16,6 +13,8 @@ from harness.contract.checks import check_value, invalid, suggestion
 from harness.contract.data import plain_fields
 from harness.contract.errors import HarnessError
 from harness.contract.spec import PermissionPolicy, RunSpec
+from harness.process.clock import CLOCK
+from harness.process.folders import temporary_workdir
 from harness.runner.running import run
 from harness.scope.launching import locate
 from harness.verification.scenarios import SCENARIOS, why_not_applicable
@@ -76,8 +75,8 @@ def verify_live(name: str, *, model: str | None = None) -> Check:
     adapter = get_adapter(name)
     if reason := _why_not_installed(adapter):
         return Check(name, "live", "skipped", reason)
-    with tempfile.TemporaryDirectory(prefix="harness-verify-") as folder:
-        workdir = Workdir(Path(folder).resolve(), is_repository=False)
+    with temporary_workdir() as folder:
+        workdir = Workdir(folder.resolve(), is_repository=False)
         spec = RunSpec(
             name,
             _LIVE_PROMPT,
@@ -101,14 +100,14 @@ def verify_live(name: str, *, model: str | None = None) -> Check:
 def check_scenario(adapter: Adapter, name: str, run_function: RunFunction = run_with_events) -> Check:
     if reason := why_not_rehearsed(adapter) or why_not_applicable(adapter, name):
         return Check(adapter.name, name, "skipped", reason)
-    started = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="harness-verify-") as folder:
-        scenario = ScenarioRun(adapter, Path(folder).resolve(), run_function)
+    started = CLOCK.now()
+    with CLOCK.noticing_suspensions(), temporary_workdir() as folder:
+        scenario = ScenarioRun(adapter, folder.resolve(), run_function)
         try:
             SCENARIOS[name].run(scenario)
         except HarnessError as refusal:
             scenario.problems.append(f"expected a run, saw a refusal: {refusal}")
-    seconds = round(time.monotonic() - started, 2)
+    seconds = round(CLOCK.now() - started, 2)
     if scenario.problems:
         return Check(adapter.name, name, "failed", "; ".join(scenario.problems), seconds)
     return Check(adapter.name, name, "passed", "; ".join(f"refused {what}" for what in scenario.refusals), seconds)

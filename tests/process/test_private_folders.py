@@ -6,7 +6,9 @@ import psutil
 import pytest
 
 from harness import recover, run_subprocess
+from tests.support.cli import started
 from tests.support.processes import is_alive, python_program, wait_until
+from tests.workflows.skills.support import write_skill
 
 CALLER = """
     import sys, threading, harness
@@ -53,6 +55,37 @@ def test_folder_of_a_killed_caller_outlasts_an_agent_that_saves_on_sigterm(where
         go.touch()
         wait_until(lambda: not is_alive(keeper))
     assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize("power_cut", [False, True])
+def test_a_killed_skill_leaves_no_input_or_journal(power_cut, temporary, census, tmp_path):
+    write_skill(tmp_path / "skill", f"import os; os.system({census.sleeper!r})")
+    with started("skill", "run", tmp_path / "skill") as caller:
+        census.wait_for(1)
+        everything = [psutil.Process(caller.pid), *psutil.Process(caller.pid).children(recursive=True)]
+        [folder] = {file.parent for file in temporary.glob("*/*.json")}
+        if power_cut:
+            for process in everything:
+                process.suspend()
+            for process in reversed(everything[1:]):
+                process.kill()
+    wait_until(lambda: not any(map(is_alive, everything)))
+
+    assert recover().removed == ([str(folder)] if power_cut else [])
+    assert list(temporary.iterdir()) == []
+
+
+def test_a_temporary_workdir_is_recovered_only_after_its_owner_has_died(temporary):
+    source = """
+        from harness.process.folders import temporary_workdir
+        with temporary_workdir() as folder:
+            input(f"{folder}\\n")
+    """
+    with python_program(source, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+        folder = owner.stdout.readline().strip()
+        assert recover().removed == []
+
+    assert recover().removed == [folder]
 
 
 def test_release_does_not_wait_for_a_command_that_is_still_there(temporary, census):

@@ -104,11 +104,16 @@ _ADVICE_ON_SHORTAGE = {
 }
 
 
+def with_advice(error: OSError) -> str:
+    """The error's own words and, if the machine has run out of something, what to do about it."""
+    advice = _ADVICE_ON_SHORTAGE.get(error.errno or 0)
+    return f"{error}. {advice}" if advice else str(error)
+
+
 def failure_to_launch(error: OSError) -> Report:
     """The report of a command that `error` kept from starting. Shortages and dead helpers are not its fault."""
-    advice = _ADVICE_ON_SHORTAGE.get(error.errno or 0)
-    why = "\n".join([f"{error}. {advice}" if advice else str(error), *getattr(error, "__notes__", ())])
-    if advice or isinstance(error, ConnectionError):
+    why = "\n".join([with_advice(error), *getattr(error, "__notes__", ())])
+    if error.errno in _ADVICE_ON_SHORTAGE or isinstance(error, ConnectionError):
         return {"launch_error": why, "interruption": why}
     return {"launch_error": why}
 

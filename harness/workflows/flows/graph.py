@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from functools import partial
 
 import anyio
@@ -15,7 +17,7 @@ from harness.workflows.engine.history import Kind
 from harness.workflows.flows.execution import Conclusion, Execution, WorkflowSettings
 from harness.workflows.flows.loading import INPUT, Graph, GraphStep
 from harness.workflows.flows.options import step_spec
-from harness.workflows.flows.placeholders import as_text, check_input, fill_command, fill_prompt
+from harness.workflows.flows.placeholders import as_text, check_input, fill_command, fill_prompt, names_in_command
 from harness.workflows.flows.results import StepResult, StepStatus, blame
 from harness.workflows.flows.tasks import gather
 
@@ -65,10 +67,16 @@ async def _perform(step: GraphStep, execution: Execution, values: dict[str, str]
             trace = _trace(step, step.command)
             await execution.command(trace, command, must_succeed=True, values=variables, stdin=stdin)
     except HarnessError as refusal:
-        execution.report(
-            _trace(step, step.command or text), status="failed", failure=Failure("launch", refusal.message)
-        )
+        failure = Failure("launch", refusal.message + _advice_on_size(step, values, refusal))
+        execution.report(_trace(step, step.command or text), status="failed", failure=failure)
     return execution.steps[step.name]
+
+
+def _advice_on_size(step: GraphStep, values: dict[str, str], refusal: HarnessError) -> str:
+    if os.strerror(errno.E2BIG) not in refusal.message or not (names := names_in_command(step.command or "", values)):
+        return ""
+    longest = max(names, key=lambda name: len(values[name]))
+    return f" Move {{{longest}}} from the command to the step's text, which is its standard input."
 
 
 def _trace(step: GraphStep, prompt: str, status: StepStatus = "running") -> StepResult:

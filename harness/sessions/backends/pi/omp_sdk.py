@@ -69,7 +69,7 @@ class OmpSdk(PiProtocol):
 
     def plan_command(self, draft: Draft) -> None:
         draft.args.append(str(_BRIDGE))
-        home = draft.inherited("HOME") or Path.home()
+        home = draft.inherited("HOME") or os.path.expanduser("~")
         draft.merged_env |= {
             "PI_CODING_AGENT_DIR": self._agent_dir,
             "PI_CONFIG_DIR": os.path.relpath(self._agent_dir, home),

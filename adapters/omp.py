@@ -11,7 +11,7 @@ import orjson
 from harness.adapters import Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._servers import AcpServer, Server
-from harness.adapters.pi import ALWAYS_COMPACT, Pi
+from harness.adapters.pi import ALWAYS_COMPACT, SHARED_NOTES, Pi
 from harness.parsers.omp import OmpParser
 
 
@@ -52,7 +52,7 @@ class Omp(Pi):
     )
     expands_mentions = True
     notes = (
-        Pi.notes[0],
+        *SHARED_NOTES,
         "A command that takes over 60 s is moved to the background, and the run may end without waiting for it.",
         "Subagents in the background report no usage, so a run that starts one is marked `partial`.",
         "Its first retries of a 429 are silent, so a run that times out during them fails as `timeout`.",

@@ -53,8 +53,9 @@ class Opencode(Adapter):
     package = Package("npm", "opencode-ai")
     login_hint = "run `opencode auth login`, or set your provider's API key"
 
-    # Without a title it asks a model for one, and does not report that call. Only its log shows a retry.
-    headless_args = ("run", "--format", "json", "--thinking", "--title", "harness", "--print-logs", "--log-level=ERROR")
+    # Without a title it asks a model for one, and does not report that call. Only its log shows a retry,
+    # or an MCP server that cannot start.
+    headless_args = ("run", "--format", "json", "--thinking", "--title", "harness", "--print-logs", "--log-level=WARN")
     interactive_args = ()
     _first_prompt = ("--prompt={}",)
     headless_only = ("effort",)

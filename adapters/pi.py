@@ -20,6 +20,11 @@ _EXTENSION = 'export default (pi) => pi.on("before_agent_start", (e) => ({ syste
 # A scripted history is too short to be compacted otherwise.
 ALWAYS_COMPACT = {"compaction": {"keepRecentTokens": 1}}
 
+SHARED_NOTES = (
+    "Model names are matched loosely; `usage.by_model` names the model that ran.",
+    "A session resumes only in its own workdir.",
+)
+
 
 class Pi(Adapter):
     name = "pi"
@@ -42,8 +47,7 @@ class Pi(Adapter):
     features = dict.fromkeys(["instructions", "large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
     approves_everything = True
     notes: tuple[str, ...] = (
-        "Model names are matched loosely; `usage.by_model` names the model that ran.",
-        "A session resumes only in its own workdir.",
+        *SHARED_NOTES,
         "An MCP server that cannot start is a warning only if an `agent` gives it servers.",
     )
 

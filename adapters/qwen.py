@@ -76,6 +76,7 @@ class Qwen(Adapter):
     rehearsal_model = "gpt-5.4"
     _shell_tool = "run_shell_command"
     _write_tool = ("write_file", "file_path", "content")
+    cannot_pass = {"cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`."}
     schema_tool = "structured_output"
 
     def configure(self, draft: Draft) -> None:

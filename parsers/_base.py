@@ -73,6 +73,8 @@ class Parser:
         """The CLI is known to have spent more than it reported."""
         self.was_cut = False
         """The latest reply stopped at the limit on output tokens. If the run finishes with it, that is a failure."""
+        self.was_interrupted = False
+        """The CLI ended as it does on a signal that it catches, with an exit code that does not say so."""
         self.failure: Failure | None = None
         self.fatal = False
         """The CLI has failed but will not exit, as when it waits for a login. The run is ended at once."""

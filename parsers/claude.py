@@ -128,6 +128,7 @@ class ClaudeParser(Parser):
         self.spent_in_total(self.totals_of(result))
         for denial in dicts_in(result.get("permission_denials")):
             self.denied(denial.get("tool_name"))
+        self.was_interrupted = result.get("terminal_reason") in ("aborted_streaming", "aborted_tools")
         if failure := self.failure_of(result):
             self.failed(failure)
             self.finished()

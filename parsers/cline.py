@@ -27,7 +27,7 @@ class ClineParser(Parser):
             case "run_result":
                 self._on_result(record)
             case "run_aborted":  # It exits 0 after a signal.
-                self.failed(Failure("agent", "the run was aborted"))
+                self.was_interrupted = True
 
     def on_stderr(self, line: str) -> None:
         record = decode(line.encode()) or {}

@@ -94,6 +94,10 @@ class CodexParser(Parser):
                 if text(call.get("root_turn_id")) in self._own_turns:
                     self._count_call(call)
 
+    def on_exit(self, exit_code: int) -> None:
+        has_complained = any(line.startswith("Error") for line in self.stderr_tail)
+        self.was_interrupted = exit_code == 1 and bool(self.session_id) and not (self.completed or has_complained)
+
     def explain_exit(self, exit_code: int) -> Failure:
         if any(line.startswith("Not inside a trusted directory") for line in self.stderr_tail):
             return Failure("permission", "codex refuses a workdir outside a git repository unless trust_workdir is set")

@@ -49,6 +49,7 @@ class ContinueParser(Parser):
         # A denied tool ends its turn in silence. So does SIGTERM, also with exit code 0.
         if exit_code == 0 and (answer or self.denied_tools):
             self.finished(answer or None)
+        self.was_interrupted = exit_code == 0 and not (self.completed or self.failure or self.meter.total().tokens)
 
     def _find_session(self) -> JsonObject:
         return read_json(self._sessions / f"{self.context.environment.get(SESSION_VARIABLE)}.json")

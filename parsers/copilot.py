@@ -51,11 +51,14 @@ class CopilotParser(Parser):
                 self._on_tool_result(data, subagent)
             case "model.call_failure":
                 self.is_retrying(classify(text(data.get("errorMessage")) or "", status=data.get("statusCode")))
+            case "session.mcp_server_status_changed" if data.get("status") == "failed":
+                self.mcp_server_failed(data.get("serverName"), data.get("error"))
             case "session.warning":
                 self.warned(data.get("message"))
             case "session.error" if subagent is None:
                 self._error = self._error or _failure_of(data)
             case "abort" if subagent is None:  # The result that follows says exit code 0.
+                self.was_interrupted = data.get("reason") == "user_initiated"
                 self.failed(Failure("agent", f"it aborted its turn ({text(data.get('reason')) or 'no reason given'})"))
             case "result":
                 self._on_result(record)

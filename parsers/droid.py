@@ -58,6 +58,9 @@ class DroidParser(Parser):
         if self.session_id and not self.completed:
             self._read_retries()
 
+    def on_exit(self, exit_code: int) -> None:
+        self.was_interrupted = exit_code == 0 and bool(self.session_id) and not (self.completed or self.failure)
+
     def _read_retries(self) -> None:
         """Tell of the model calls that failed after the last record. Only its log has those."""
         for line in self._log.new_matches(_LOG_ENTRY):

@@ -75,6 +75,10 @@ class OpencodeParser(Parser):
     def on_stderr(self, line: str) -> None:
         if error := re.search(_STREAM_ERROR, line):
             self.is_retrying(classify(error[1]))
+        elif re.match(r"timestamp=\S+ level=WARN ", line):
+            self.stderr_tail.pop()  # A warning explains no exit.
+            if server := re.search(r'message="server unavailable" key=(\S+) .*status=(\w+)', line):
+                self.mcp_server_failed(*server.groups())
 
     def follow(self) -> None:
         """The stream names no model, and leaves out subagents."""

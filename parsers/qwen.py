@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 from pathlib import Path
 
 from harness.contract.failure import Failure
@@ -43,6 +44,9 @@ class QwenParser(Parser):
         if line.startswith("Approval mode overridden"):  # It would go on without the tools that were granted.
             self.failed(Failure("permission", f"{line} Set trust_workdir to trust it."))
             self.fatal = True
+        elif servers := re.match(r"Warning: MCP server\(s\) failed to start: (.*?)\. Continuing", line):
+            for name in servers[1].split(", "):
+                self.mcp_server_failed(name, "failed")
 
     def follow(self) -> None:
         error = None

@@ -75,6 +75,7 @@ class VibeParser(Parser):
             self.warned(warning.get("message"))
         if self._alias and get_dict(export, "config").get("active_model") == "":  # In case its log is switched off.
             self.failure = self.failure or _unknown_alias(self._alias)
+        self.was_interrupted = export.get("outcome") == "terminated"
         if failure := _failure_of(export):
             self.failed(failure)
         self.closing_record = {key: value for key, value in export.items() if key != "config"}

@@ -64,12 +64,14 @@ def _stopped_by_harness(
 
 def _machine_fault(outcome: SubprocOutcome, parser: Parser) -> Failure | None:
     """The CLI was ended from outside, or died for lack of disk, memory or processes."""
-    if outcome.termination not in ("exited", "signaled") or (outcome.exit_code == 0 and parser.completed):
+    if outcome.termination not in ("exited", "signaled"):
         return None
     if parser.failure and parser.failure.kind != "agent":  # It had given a reason of its own.
         return None
-    if name := outside_signal(outcome):
-        return Failure("incomplete", f"it was killed by {name}", retryable=True)
+    if (name := outside_signal(outcome)) or parser.was_interrupted:
+        return Failure("incomplete", f"it was killed by {name or 'a signal'}", retryable=True)
+    if outcome.exit_code == 0 and parser.completed:
+        return None
     complaint = parser.failure or parser.explain_exit(outcome.exit_code)
     return complaint if is_machine_fault(complaint) else None
 

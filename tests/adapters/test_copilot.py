@@ -70,7 +70,7 @@ def test_the_callers_own_instruction_folders_are_kept():
 def test_an_abort_is_a_failure_though_it_reports_exit_code_0(stub):
     result = run(stub.spec(event("abort", reason="user_initiated"), say(closing()), harness="copilot"))
 
-    assert (result.exit_code, result.failure.kind) == (0, "agent")
+    assert (result.exit_code, result.failure.kind) == (0, "incomplete")
 
 
 def test_a_denied_tool_leaves_the_run_ok(stub):

@@ -1,18 +1,26 @@
-"""What only some CLIs can show: an account's limits, hooks, blocked work, broken MCP servers and service tiers."""
+"""What only some CLIs can show: an account's limits, signals, hooks, blocked work, MCP servers and service tiers."""
 
 import json
+import signal
 import sys
+import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import anyio
+import psutil
 import pytest
 
 from harness import RunSpec, run
 from harness.agents.definition import Agent
 from harness.agents.lowering import toml_value
 from harness.agents.parts import McpServer, fields_set
-from harness.rehearsal import CallTool, HttpError, Say, ScriptedModel, Shell, rehearse
+from harness.rehearsal import CallTool, HttpError, Say, ScriptedModel, Shell, Stall, rehearse
+from harness.sessions.rehearsal import rehearse_session
+from harness.sessions.session import open_session
+from harness.sessions.spec import SessionSpec
 
 pytestmark = pytest.mark.real
 
@@ -37,6 +45,10 @@ def play(workdir):
             return run(rehearsal.spec)
 
     return play
+
+
+def slow(*harnesses):
+    return [pytest.param(harness, marks=SLOW) for harness in harnesses]
 
 
 def hooks(event, command):
@@ -81,6 +93,42 @@ def test_claude_code_says_when_a_weekly_limit_resets(workdir, tmp_path):
     assert failure.retry_after_seconds == pytest.approx(THREE_DAYS, abs=120)
 
 
+def test_a_codex_session_reads_the_code_of_an_error(workdir):
+    async def converse(spec):
+        async with await open_session(spec) as session:
+            return await session.run("Go.")
+
+    spec = SessionSpec("codex", "rpc", workdir, trust_workdir=True)
+    with rehearse_session(spec, [HttpError(429, code="flex_unavailable")]) as rehearsal:
+        failure = anyio.run(converse, rehearsal.spec).failure
+
+    assert (failure.kind, failure.retryable) == ("provider", True)
+
+
+@pytest.mark.timeout(150)
+@pytest.mark.parametrize("harness", ["claude-code", "codex", *slow("continue-cli", "factory-droid", "mistral-vibe")])
+def test_a_signal_that_the_cli_catches_and_hides_is_not_the_agents_failure(harness, workdir):
+    def signal_when_waiting(rehearsal, is_over):
+        while not rehearsal.model.requests:
+            if is_over.wait(0.05):
+                return
+        for process in psutil.Process().children(recursive=True):  # A parent comes before its children.
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(rehearsal.home):
+                    process.send_signal(signal.SIGINT if harness == "claude-code" else signal.SIGTERM)
+                    return
+
+    is_over = threading.Event()
+    with rehearse(RunSpec(harness, "Go.", workdir, trust_workdir=True, timeout_seconds=100), [Stall(100)]) as rehearsal:
+        sender = threading.Thread(target=signal_when_waiting, args=[rehearsal, is_over])
+        sender.start()
+        failure = run(rehearsal.spec).failure
+        is_over.set()
+        sender.join()
+
+    assert (failure.kind, failure.retryable) == ("incomplete", True)
+
+
 @pytest.mark.parametrize(
     ("event", "command"), [("PostToolUse", STOP), ("UserPromptSubmit", STOP), ("UserPromptSubmit", BLOCK)]
 )
@@ -117,7 +165,8 @@ def test_the_work_that_codex_blocks_is_listed(play, workdir, policy, steps, deni
     assert (result.failure, set(result.denied_tools), list(workdir.iterdir())) == (None, denied, [])
 
 
-@pytest.mark.parametrize("harness", ["claude-code", "codex", "pi"])
+@pytest.mark.timeout(150)
+@pytest.mark.parametrize("harness", ["claude-code", "codex", "pi", *slow("copilot", "opencode", "qwen")])
 def test_an_mcp_server_that_cannot_start_is_a_warning(play, harness):
     agent = Agent("Work.", mcp_servers={"broken": McpServer(command="/no/such/program"), "glossary": SERVER})
 

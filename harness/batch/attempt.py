@@ -20,7 +20,7 @@ from harness.contract.usage import Spend
 from harness.process.folders import temporary_folder
 from harness.process.steps import drive
 from harness.records.storage import open_private
-from harness.runner.fault import whose_fault
+from harness.runner.fault import lacked_space, whose_fault
 from harness.runner.running import Run
 from harness.scope.scope import Scope
 from harness.workspace.baseline import Baseline
@@ -30,7 +30,6 @@ SHELL = "/bin/sh"
 DIFF, SETUP_LOG, CHECK_LOG = "diff.patch", "setup.log", "check.log"
 COMMAND_NOT_FOUND = 127
 
-_FULL_DISK_BYTES = 1 << 16
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _PASSING_TROUBLE = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EINTR)
 _QUOTED_CHARACTERS = 500
@@ -78,7 +77,7 @@ class AttemptOutcome:
     passed: bool = False
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields for the line of results."""
-    doubt: str | None = None
+    plan_warning: str | None = None
     """Why the score may be the plan's fault."""
 
 
@@ -147,8 +146,7 @@ class _Try:
         if setback := _setback_in(result, self.scope.budget.caps_cost or self.scope.options.max_cost_usd is not None):
             return AttemptOutcome(result, setback)
         try:
-            os.close(open_private(patch := self.records / result.run_id / DIFF, os.O_WRONLY))
-            baseline.write_diff(patch)
+            baseline.write_diff(self.records / result.run_id / DIFF)
         except OSError as error:
             if setback := _machine_setback(error, why := f"the diff was not kept: {error}"):
                 return AttemptOutcome(result, setback)
@@ -167,18 +165,18 @@ class _Try:
     def _score(self, result: RunResult) -> AttemptOutcome:
         if not self.workdir.is_dir():  # The agent removed it.
             return AttemptOutcome(result, details=self.details)
-        was_full = _is_full(self.workdir)
+        was_full = lacked_space(self.workdir, result)
         check = self._shell(self.job.task.check, self.job.settings.check_timeout_seconds, self.cancel.everything)
         self._keep_log(result, CHECK_LOG, check)
-        if was_full or _is_full(self.workdir):  # Whether it passed or not, or the passes alone would be counted.
+        if was_full or lacked_space(self.workdir, check):  # Also if it passed, or only passes would be counted.
             return AttemptOutcome(result, Setback("machine", f"there is no space left in {temporary_folder()}"))
         if check is None:
             return AttemptOutcome(result, passed=result.ok, details=self.details)
         if whose_fault(check) == "machine":
             return AttemptOutcome(result, _setback_of("check", check))
         self.details["check"] = {"exit_code": check.exit_code, "timed_out": check.timed_out}
-        doubt = _setback_of("check", check).message if check.exit_code == COMMAND_NOT_FOUND else None
-        return AttemptOutcome(result, passed=check.exit_code == 0, details=self.details, doubt=doubt)
+        plan_warning = _setback_of("check", check).message if check.exit_code == COMMAND_NOT_FOUND else None
+        return AttemptOutcome(result, passed=check.exit_code == 0, details=self.details, plan_warning=plan_warning)
 
     def _shell(self, command: str | None, seconds: float, cancel: threading.Event) -> SubprocOutcome | None:
         if command is None:
@@ -223,11 +221,3 @@ def _machine_setback(error: Exception, why: str) -> Setback | None:
     """A full disk is not tried again at once, since each try would pay for an agent and end the same way."""
     number = getattr(error, "errno", None)
     return Setback("machine", why, number in _PASSING_TROUBLE) if number in (*_NO_ROOM, *_PASSING_TROUBLE) else None
-
-
-def _is_full(folder: Path) -> bool:
-    with suppress(FileNotFoundError):
-        disk = os.statvfs(folder)
-        has_no_bytes = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES
-        return has_no_bytes or (disk.f_files > 0 and disk.f_favail == 0)
-    return False

@@ -49,6 +49,8 @@ class ContenderReport:
 
 @dataclass(frozen=True, kw_only=True)
 class BatchReport:
+    """How each contender did, on the attempts that are scored so far."""
+
     plan: str
     rehearsal: bool
     tasks: int
@@ -67,15 +69,17 @@ class BatchReport:
 def batch_report(out: StrPath) -> BatchReport:
     """The report on a batch's folder. The batch may be unfinished, or still running."""
     manifest = read_manifest(folder := batch_path(out))
-    sheets = {name: _Sheet() for name in manifest["contenders"]}
+    tallies = {name: _Tally() for name in manifest["contenders"]}
     for line in scored_attempts(folder, manifest):
-        sheets[line["contender"]].add(line)
+        tallies[line["contender"]].add(line)
     spent = JournalTotal()
     for line in journal_lines(folder):
         spent.add(line)
-        if line.get("setback") and line["contender"] in sheets:
-            sheets[line["contender"]].setbacks[line["setback"]["kind"]] += 1
+        if line.get("setback") and line["contender"] in tallies:
+            tallies[line["contender"]].setbacks[line["setback"]["kind"]] += 1
     tasks, attempts = len(manifest["tasks"]), manifest["settings"]["attempts"]
+    contenders = [tally.report(name, tasks, attempts) for name, tally in tallies.items()]
+    scored = {name: tally.scored_tasks for name, tally in tallies.items()}
     return BatchReport(
         plan=manifest["plan"],
         rehearsal=is_rehearsal(manifest),
@@ -83,8 +87,8 @@ def batch_report(out: StrPath) -> BatchReport:
         attempts=attempts,
         spent_usd=spent.usd,
         unknown_costs=spent.unknown_costs,
-        contenders=[sheet.report(name, tasks, attempts) for name, sheet in sheets.items()],
-        warnings=_coverage_warnings({name: sheet.scored_tasks for name, sheet in sheets.items()}, tasks),
+        contenders=contenders,
+        warnings=[*_coverage_warnings(scored, tasks), *_retry_warnings(contenders)],
     )
 
 
@@ -100,6 +104,12 @@ def _coverage_warnings(scored: Mapping[str, Set[str]], tasks: int) -> list[str]:
     return [f"The pass rates cover different tasks, so do not compare them. {counts}"]
 
 
+def _retry_warnings(contenders: list[ContenderReport]) -> list[str]:
+    lost = "; ".join(f"{each.name} {each.setbacks['machine']:,}" for each in contenders if "machine" in each.setbacks)
+    caution = "An agent's own work can cause that too, as by using up the memory, and so gain another try."
+    return [f"Some tries were lost to the machine, and not scored: {lost}. {caution}"] if lost else []
+
+
 def failure_kind(line: Mapping[str, Any]) -> str:
     """Why an attempt did not pass."""
     if line["failure"]:
@@ -109,7 +119,7 @@ def failure_kind(line: Mapping[str, Any]) -> str:
     return "check-not-found" if check and check["exit_code"] == COMMAND_NOT_FOUND else "check"
 
 
-class _Sheet:
+class _Tally:
     def __init__(self) -> None:
         self.setbacks: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()

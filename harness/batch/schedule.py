@@ -1,4 +1,14 @@
-"""Which attempt is next, and what follows from each outcome. Many threads share one schedule."""
+"""Which attempt is next, and what follows from each outcome. Many threads share one schedule.
+
+Each contender has a queue, and the one that has had the fewest attempts goes next. A try ends in one of three ways:
+
+    waiting ──take──> running ──> scored: a row in the results, which no resume repeats
+       ^                 ├──────> a passing setback: the queue pauses, and the attempt waits again, `max_tries` in all
+       └─────────────────┤
+                         └──────> any other setback: it is left unscored, for a resume to try last
+
+A queue stops for the rest of this batch when its setback would befall every attempt, or after three in a row.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +49,7 @@ class Schedule:
         self._ended_as: BatchState | None = None
         self._running = self._done = self._passed = 0
         self._unknown_costs = 0
-        self._has_doubted = False
+        self._has_warned_of_plan = False
         self._task_numbers = {task.id: number for number, task in enumerate(plan.tasks)}
         self._recall()
         self._began, self._done_before = CLOCK.now(), self._done
@@ -170,9 +180,9 @@ class Schedule:
         result = outcome.result
         assert result is not None
         self._done, self._passed = self._done + 1, self._passed + outcome.passed
-        if outcome.doubt and not self._has_doubted:
-            self._has_doubted = True
-            self._note(f"{job.id} is scored as failed, but the plan may be at fault: {outcome.doubt}")
+        if outcome.plan_warning and not self._has_warned_of_plan:
+            self._has_warned_of_plan = True
+            self._note(f"{job.id} is scored as failed, but the plan may be at fault: {outcome.plan_warning}")
         if not self.budget.caps_cost or result.cost_usd is not None:
             self._queues[job.contender.name].consecutive_failures = 0
         elif result.ok or result.tokens_in:
@@ -196,6 +206,8 @@ class Schedule:
             self._stop(job, why)
         else:
             self._note(f"{job.id} is left unscored: {why}")
+            if wait is not None:
+                queue.back_off(job, wait)
             if setback.kind != "setup":
                 self._count_failure(job, why)
 

@@ -209,7 +209,7 @@ class Scope:
         await drive_async(self.close())
 
     def _own(self, launch: Launch) -> OwnedProcess:
-        """Every process of the job starts here, so this is where a launch gets its last change."""
+        """Every agent and command of the user's starts here, and gets its last change. Our own git does not."""
         return OwnedProcess(replace(launch, env={**launch.env, **git_ceiling(launch.cwd, launch.env)}))
 
     def _hold(self, launch: Launch) -> Steps[OwnedProcess]:

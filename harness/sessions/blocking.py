@@ -78,6 +78,7 @@ class BlockingSession:
     request = _blocking(Session.request)
 
     def start_turn(self, prompt: str, **limits: Unpack[TurnLimits]) -> BlockingTurn:
+        """As `Session.start_turn`. It returns at once, and the turn goes on in the session's thread."""
         return self._start(lambda: self._session.start_turn(prompt, **limits))
 
     def pursue_goal(self, **limits: Unpack[TurnLimits]) -> BlockingTurn:
@@ -87,9 +88,11 @@ class BlockingSession:
         return self._session.needs_answer(request_id)
 
     def fork(self) -> BlockingSession:
+        """As `Session.fork`. The copy has a thread of its own, and must be closed too."""
         return BlockingSession(self._session._spec_of_fork())
 
     def close(self) -> None:
+        """As `Session.close`. It also ends the session's thread."""
         atexit.unregister(self.close)
         with self._resources:
             try:

@@ -40,6 +40,7 @@ class TurnResult(TurnResultAliases):
     """The verdict on one turn, its answer, and what it alone spent. The fields mean what RunResult's do."""
 
     status: TurnStatus
+    """How the turn ended. Only `completed` has no `failure`."""
     failure: Failure | None
     text: str | None
     data: Any

@@ -17,6 +17,7 @@ from tests.support.agents import FINISH, START, result, say
 from tests.support.cli import COMMAND, harness, started
 from tests.support.processes import wait_until
 
+ERRORS_OF_TESTS = ("MemoryError", "AssertionError: No space left on device")
 REJECTED = say(result("API Error: 400 Your request was malformed.", is_error=True))
 
 
@@ -46,9 +47,10 @@ def test_an_accident_is_no_verdict_and_the_attempt_is_made_again(stub, out, tmp_
     status = run_batch(plan_of(contender(stub, START, commands.pop("agent"), FINISH), **commands), out)
 
     assert (status.state, status.passed, setbacks(out)) == ("finished", 1, {"machine": 1})
+    assert "lost to the machine, and not scored: stub 1." in batch_report(out).warnings[0]
 
 
-@pytest.mark.parametrize("check", ["exit 1", "kill -SEGV $$", "echo No space left on device; echo 1 failed; exit 1"])
+@pytest.mark.parametrize("check", ["exit 1", "kill -SEGV $$", *(f"echo {words}; exit 1" for words in ERRORS_OF_TESTS)])
 def test_a_check_that_fails_by_itself_is_a_verdict(stub, out, check):
     status = run_batch(plan_of(contender(stub, FINISH), check=check), out)
     assert (status.done, status.passed, setbacks(out)) == (1, 0, {})
@@ -73,13 +75,20 @@ def test_a_copy_that_its_keeper_removed_is_no_verdict(stub, out, tmp_path):
     assert ([row["passed"] for row in results(out)], setbacks(out)) == ([True], {"machine": 1})
 
 
+def with_small_disk(folder):
+    folder.mkdir()
+    mount = 'mount -t tmpfs -o size=1m none "$0" && exec "$@"'
+    return ["unshare", "--mount", "--map-root-user", "sh", "-c", mount, folder]
+
+
 @pytest.mark.real
-def test_a_full_disk_is_no_verdict(stub, out, tmp_path):
-    (small := tmp_path / "small").mkdir()
-    agent = contender(stub, START, "head -c 700000 /dev/urandom > big", FINISH)
-    plan = saved(plan_of(agent, tasks=3, check="cp big copy"), tmp_path)
-    mounted = ["unshare", "--mount", "--map-root-user", "sh", "-c", 'mount -t tmpfs -o size=1m none "$0" && exec "$@"']
-    argv = [*mounted, small, "env", f"TMPDIR={small}", *COMMAND, "batch", plan, "--out", out]
+@pytest.mark.parametrize("victim", ["our git", "the check"])
+def test_a_full_disk_is_no_verdict(stub, out, tmp_path, victim):
+    fill, small = "head -c 700000 /dev/urandom > big", tmp_path / "small"
+    tidy_check = f"{fill}; cp big copy || {{ rm big copy; echo 1 failed; exit 1; }}"
+    work, check = (fill, "cp big copy") if victim == "our git" else (":", tidy_check)
+    plan = saved(plan_of(contender(stub, START, work, FINISH), tasks=3, check=check), tmp_path)
+    argv = [*with_small_disk(small), "env", f"TMPDIR={small}", *COMMAND, "batch", plan, "--out", out]
 
     done = subprocess.run(argv, capture_output=True, text=True, timeout=100)
 
@@ -102,6 +111,13 @@ def test_a_batch_waits_as_long_as_it_is_told(stub, out, tmp_path):
     status = run_batch(plan_of(agent, settings={"backoff_seconds": 500}), out)
 
     assert (status.passed, setbacks(out)) == (1, {"rate-limit": 1})
+    assert time.time() >= back_at - 1
+
+
+@pytest.mark.slow
+def test_the_next_attempt_waits_too_when_one_has_had_its_last_try(stub, out, tmp_path):
+    back_at, agent = time.time() + 3, contender(stub, START, once(tmp_path, limited(3)), FINISH)
+    assert run_batch(plan_of(agent, tasks=2, settings={"max_tries": 1}), out).passed == 1
     assert time.time() >= back_at - 1
 
 

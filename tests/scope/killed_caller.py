@@ -35,8 +35,21 @@ def jobs(folder):
     spec = harness.RunSpec("claude-code", "Go.", folder / "work", **options)
     task = {"id": "task", "prompt": "Go.", "workdir": spec.workdir, "setup": "true", "check": "true"}
     plan = {"tasks": [task], "runs": [{"harness": "claude-code", "rehearse": True, **options}]}
+
+    async def main(ctx):
+        await ctx.agent("main", "Go.")
+        await ctx.run_command("true")
+
+    def session():
+        session_spec = harness.SessionSpec("claude-code", "cli", spec.workdir, **recorded, **options)
+        with harness.BlockingSession(session_spec) as live:
+            assert live.run("Go.").ok
+
+    recorded = {"rehearse": True, "record": folder / "records"}
     return {
-        "run": lambda: harness.run(replace(spec, rehearse=True, record=folder / "records")).raise_for_status(),
+        "session": session,
+        "workflow": lambda: harness.run_workflow(main, replace(spec, agent=harness.Agent("Work."), **recorded)),
+        "run": lambda: harness.run(replace(spec, **recorded)).raise_for_status(),
         "prepare": lambda: harness.cleanup_command(harness.prepare_command(harness.build_command(spec))),
         "batch": lambda: harness.run_batch(plan, folder / f"out-{os.getpid()}"),
     }
@@ -84,7 +97,7 @@ def main(name, stride, folder):
     os.environ.update(TMPDIR=str(folder / "tmp"), HARNESS_STATE_DIR=str(folder / "state"))
     job = jobs(folder)[name]
     load_price_list()
-    harness.run, harness.run_batch  # noqa: B018
+    harness.run, harness.run_batch, harness.run_workflow, harness.BlockingSession  # noqa: B018
     for killed, line_number in enumerate(itertools.count(1, stride)):
         if not is_killed_at(line_number, job):
             print(killed)

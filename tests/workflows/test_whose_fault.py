@@ -27,8 +27,17 @@ def test_an_accident_to_a_workflows_command_blocks_nothing(stub, tmp_path, accid
     assert run_workflow(main, replace(spec_of(stub), resume=record.run_id), interrupted="rerun").status == "completed"
 
 
-def test_an_accident_to_a_skills_command_blocks_nothing(tmp_path):
-    command = once(tmp_path, ACCIDENTS["its keeper is killed"])
+def test_a_program_gets_the_status_of_a_command_that_was_killed_and_may_accept_it(stub):
+    async def main(ctx):
+        ctx.require((await ctx.run_command("exit 137")).exit_code == 137, "it is killed")
+        ctx.require(False, "it is done")
+
+    assert run_workflow(main, spec_of(stub)).status == "blocked"
+
+
+@pytest.mark.parametrize("accident", ["its keeper is killed", "its child is killed"])
+def test_an_accident_to_a_skills_command_blocks_nothing(tmp_path, accident):
+    command = once(tmp_path, ACCIDENTS[accident])
     runs = write_skill(
         tmp_path / "skill", f'ctx.require(ctx.run_command("t", {command!r}).exit_code == 0, "it passes")'
     )
@@ -52,7 +61,16 @@ def test_a_requirement_that_fails_after_a_step_with_no_verdict_can_be_resumed(st
     failed = run_workflow(mend_and_test, spec, fail_fast=False)
 
     assert (failed.status, failed.resumable) == ("failed", True)
-    assert run_workflow(mend_and_test, replace(spec, resume=failed.run_id)).status == "completed"
+    assert run_workflow(mend_and_test, replace(spec, resume=failed.run_id), interrupted="rerun").ok
+
+
+def test_a_failure_that_the_program_made_up_for_excuses_no_requirement(stub, tmp_path):
+    async def main(ctx):
+        await ctx.agent("main", "Try.")
+        await mend_and_test(ctx)
+
+    spec = spec_of(stub, once(tmp_path, f"{RATE_LIMITED}; exit 1"))
+    assert run_workflow(main, spec, fail_fast=False).status == "blocked"
 
 
 def test_a_requirement_that_fails_after_the_agents_own_failure_is_final(stub):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Literal, Unpack
 
@@ -11,7 +12,9 @@ from harness.contract.spec import StrPath
 from harness.process.steps import Steps
 from harness.process.subprocesses import SubprocessOptions
 from harness.runner.fault import whose_fault
+from harness.runner.verdict import outside_signal
 from harness.scope.scope import Scope
+from harness.workflows.engine.history import Operation
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
 
@@ -53,7 +56,8 @@ def run_command(
         if must_succeed and result.exit_code != 0:
             journal.fail(key, f"its exit status was {result.exit_code}")
             return result
-        journal.finish(key, asdict(result))
+        blame = {"machine_fault": _cause(outcome)} if whose_fault(outcome, cwd) == "machine" else {}
+        journal.finish(key, asdict(result), **blame)
     return CommandResult(**journal.history.operations[key].result)
 
 
@@ -65,6 +69,24 @@ def resolve_interrupted(journal: RunJournal, remedy: Remedy) -> None:
                 journal.fail(key, "it was interrupted, and is to be run again")
             else:
                 journal.finish(key, asdict(CommandResult(-1, "", "harness: the command was interrupted\n")))
+
+
+def reopen(journal: RunJournal, operations: Iterable[Operation]) -> None:
+    """Treat the finished commands among these as cut short, so that a person may have them run again."""
+    for operation in list(operations):
+        if operation.kind == "run_command" and operation.state == "finished":
+            journal.reopen(operation.key)
+
+
+def refuse_verdict(journal: RunJournal, evidence: Iterable[Operation]) -> None:
+    """For a requirement that has failed. If the machine failed one of these commands, that must not block the run."""
+    if spoiled := [operation for operation in evidence if operation.machine_fault and operation.state == "finished"]:
+        reopen(journal, spoiled)
+        reject(
+            "interrupted-command",
+            f"a requirement failed after a command that the machine may have failed ({spoiled[0].machine_fault}). "
+            "Resume with `--interrupted rerun`, or accept the failure with `--interrupted fail`.",
+        )
 
 
 def _begin(journal: RunJournal, key: str, command: str) -> bool:
@@ -81,11 +103,14 @@ def _result(journal: RunJournal, key: str, command: str, outcome: SubprocOutcome
     if outcome.launch_error is not None:
         journal.fail(key, outcome.launch_error)
         raise HarnessError("launch-failed", outcome.launch_error)
-    if whose_fault(outcome) == "machine":  # Its status says nothing of the work, so no `require` may see it.
-        cause = outcome.interruption or outcome.signal or outcome.stderr.strip()[-200:] or outcome.termination
-        _reject_interrupted(command, f" ({cause})")
+    if outcome.interruption is not None or outcome.termination in ("cancelled", "callback-error"):
+        _reject_interrupted(command, f" ({_cause(outcome)})")
     truncated = outcome.stdout_truncated or outcome.stderr_truncated
     return CommandResult(outcome.exit_code, outcome.stdout, outcome.stderr, outcome.timed_out, truncated)
+
+
+def _cause(outcome: SubprocOutcome) -> str:
+    return outcome.interruption or outside_signal(outcome) or outcome.stderr.strip()[-200:] or outcome.termination
 
 
 def _reject_interrupted(command: str, cause: str = "") -> None:

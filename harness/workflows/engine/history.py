@@ -50,6 +50,8 @@ class Operation:
     """It is replayed if the program asks for the same again, but the program need not."""
     stopped_after: str | None = None
     """If its run was cancelled: the operation that had last come to its own end, and so led the program to stop it."""
+    machine_fault: str | None = None
+    """For a command that failed: why the machine may be to blame."""
     requested_at: int = 0
     ended_at: int = 0
     """These two count entries, so they tell what came after what."""
@@ -82,6 +84,8 @@ class History:
     requirements: list[Requirement] = field(default_factory=list)
     outcome: RunEnd | None = None
     entries: int = 0
+    required_at: int = 0
+    """The entry of the latest requirement."""
     _last_ended: str | None = None
 
     def apply(self, entry: Mapping[str, Any]) -> None:
@@ -102,18 +106,17 @@ class History:
                 self.operations[entry["key"]].unfinished_spend[-1] = Spend(**entry["spend"])
             case "finished" | "failed":
                 _end_attempt(operation := self.operations[entry["key"]], entry)
-                operation.ended_at = self.entries
+                operation.ended_at, operation.machine_fault = self.entries, entry.get("machine_fault")
                 if entry.get("run", {}).get("termination") == "cancelled":
                     operation.stopped_after = None if self._last_ended == operation.key else self._last_ended
                 else:
                     self._last_ended = operation.key
             case "loosened":
-                for operation in map(self.operations.__getitem__, entry["keys"]):
-                    operation.is_loose = True
-                    if entry.get("redo") and operation.state == "finished" and operation.kind != "ask_user":
-                        operation.state = "requested"
+                for key in entry["keys"]:
+                    self.operations[key].is_loose = True
             case "required":
                 self.requirements.append(Requirement(entry["claim"], entry["passed"], entry["evidence_digest"]))
+                self.required_at = self.entries
             case "ended":
                 self.outcome = RunEnd(entry["status"], entry["result"], entry["reason"])
             case unknown:

@@ -5,8 +5,8 @@ asks for from the journal, until it comes to one that has no result. So the prog
 the same places, and `request` refuses one that does not. An operation has three states:
 
     requested ──begin──> began ──finish──> finished
-        ^                  │
-        └───────fail───────┘
+        ^                 │ ^                 │
+        └──────fail───────┘ └─────reopen──────┘
 
 Each entry is on the disk before the call that makes it returns, and `began` is written before the work can have any
 effect. An operation that is found `began` on a resume was therefore cut short, and what it did is unknown. An agent's
@@ -102,13 +102,17 @@ class RunJournal:
         """For branches that were stopped: a replay may stop them sooner."""
         self._requested.update(key for key in self.history.operations if key.startswith(prefix))
 
-    def loosen(self, keys: Collection[str], *, redo: bool = False) -> None:
-        """A resume need not ask for these again. With `redo`, it replays only the questions among them."""
+    def make_optional(self, keys: Collection[str]) -> None:
+        """A resume replays these if the program asks for the same again, but it need not."""
         if keys:
-            self._append("loosened", keys=sorted(keys), **({"redo": True} if redo else {}))
+            self._append("loosened", keys=sorted(keys))
 
     def begin(self, key: str) -> None:
         self._append_to("began", key)
+
+    def reopen(self, key: str) -> None:
+        """Withdraw an operation's result, as if it had been cut short."""
+        self._append("began", key=key)
 
     def note_spend(self, key: str, so_far: Spend) -> None:
         """So that an attempt that is killed still counts."""

@@ -19,7 +19,7 @@ from harness.workflows.engine.questions import Question
 from harness.workflows.flows import step_keys
 from harness.workflows.flows.execution import Conclusion, Execution, Halted
 from harness.workflows.flows.options import checked_options
-from harness.workflows.flows.results import StepFailed, StepResult, blame
+from harness.workflows.flows.results import StepFailed, StepResult
 from harness.workflows.flows.tasks import gather
 
 T = TypeVar("T")
@@ -80,9 +80,8 @@ class WorkflowContext:
             )
         if self._execution.ending:
             raise Halted
-        if not ok and (unjudged := self._execution.steps_without_verdict()):
-            self._execution.allow_retries([step.key for step in unjudged], redo_later_steps=True)
-            self._execution.halt(Conclusion("failed", blame(unjudged[0])))
+        if not ok:
+            self._execution.halt_unless_agents_fault()
         self._execution.journal.require(claim, passed=bool(ok))
         if not ok:
             self._execution.halt(Conclusion("blocked", Failure("incomplete", f"a requirement failed: {claim}")))

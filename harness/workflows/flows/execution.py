@@ -1,4 +1,11 @@
-"""One pass through a workflow: replaying what the journal holds, and performing the rest."""
+"""One pass through a workflow: replaying what the journal holds, and performing the rest.
+
+Graphs and programs both call `agent`, `command` and `question`. Each asks the journal first, then waits for its turn
+at the workdir, and reports the step as running, and later as ok, failed or stopped.
+
+The first call of `end` decides how the pass ends, and stops every step that is under way. From then on each of these
+methods raises `Halted`, so that a program cannot catch the ending and carry on.
+"""
 
 from __future__ import annotations
 
@@ -26,13 +33,13 @@ from harness.scope.planning import make_plan
 from harness.scope.schema import AnswerSchema
 from harness.scope.scope import Scope
 from harness.workflows.engine.agent_tasks import run_agent
-from harness.workflows.engine.commands import CommandResult, run_command
+from harness.workflows.engine.commands import CommandResult, refuse_verdict, reopen, run_command
 from harness.workflows.engine.history import Operation
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
 from harness.workflows.flows.options import step_spec
 from harness.workflows.flows.placeholders import as_text
-from harness.workflows.flows.results import StepResult, WorkflowStatus, label
+from harness.workflows.flows.results import StepResult, WorkflowStatus, blame, label
 from harness.workflows.flows.step_keys import followers
 from harness.workflows.flows.tasks import on_daemon_thread, run_shielded
 from harness.workflows.flows.workdir_queue import WorkdirQueue
@@ -100,16 +107,33 @@ class Execution:
         self._on_step(step)
         return step
 
-    def allow_retries(self, failed: Iterable[str], *, redo_later_steps: bool = False) -> None:
-        """These steps fail the workflow, so a resume must try them again, whatever the program did after them."""
+    def allow_retries(self, failed: Iterable[str]) -> list[Operation]:
+        """These steps fail the workflow, so a resume must try them again. Returns what the program did after them."""
         operations = self.journal.history.operations
-        later = (other.key for key in failed for other in followers(operations[key], operations.values()))
-        self.journal.loosen(set(later), redo=redo_later_steps)
+        later = [other for key in failed for other in followers(operations[key], operations.values())]
+        self.journal.make_optional({other.key for other in later})
+        return later
 
-    def steps_without_verdict(self) -> list[StepResult]:
-        """Those that failed through the provider or the machine."""
-        failed = (step for step in self.steps.values() if step.status == "failed")
-        return [step for step in failed if step.run and whose_fault(step.run) in ("provider", "machine")]
+    def halt_unless_agents_fault(self) -> None:
+        """A requirement has failed. If the provider or the machine failed a step, leave the run to be resumed."""
+        history = self.journal.history
+        if unjudged := [step for step in self.steps.values() if self._has_no_verdict(step)]:
+            reopen(self.journal, self.allow_retries(step.key for step in unjudged))
+            self.halt(Conclusion("failed", blame(unjudged[0])))
+        recent = [each for each in history.operations.values() if each.ended_at > history.required_at]
+        self.allow_retries([each.key for each in recent if each.machine_fault])
+        try:
+            refuse_verdict(self.journal, recent)
+        except HarnessError as refusal:
+            self.halt(refusal)
+
+    def _has_no_verdict(self, step: StepResult) -> bool:
+        """Not so if the program has made up for it with another agent's run."""
+        if step.status != "failed" or step.run is None or whose_fault(step.run) == "agent":
+            return False
+        operations = self.journal.history.operations
+        later = followers(operations[step.key], operations.values())
+        return not any(other.kind == "agent_task" and other.state == "finished" for other in later)
 
     def spec_for(self, agent: str, prompt: str, options: Mapping[str, Any]) -> RunSpec:
         return step_spec(self.settings.spec, self.settings.agent, agent, prompt, options)

@@ -16,6 +16,8 @@ WorkflowStatus = Literal["completed", "failed", "blocked", "paused", "cancelled"
 
 @dataclass(frozen=True, kw_only=True)
 class StepResult:
+    """One agent's run, command or question in a workflow. As text, it is its `output`."""
+
     key: str
     """What the journal knows it by: its name in a graph, its place in a program."""
     name: str
@@ -48,15 +50,22 @@ class WorkflowResult:
     """The spend is that of the whole run: earlier invocations, and attempts that failed or were killed, included."""
 
     workflow: str
+    """Its name."""
     run_id: str
+    """The name of its record, which `resume` takes."""
     status: WorkflowStatus
     failure: Failure | None
+    """Why it did not complete: a step's failure, a failed requirement, a pause or a cancellation."""
     output: str | None
+    """The last step's output, or what the program returned, as text."""
     data: Any
+    """The same as JSON data, where it is not just text."""
     steps: tuple[StepResult, ...]
+    """Those that this invocation ran or replayed."""
     tokens_in: int | None
     tokens_out: int | None
     cost_usd: float | None
+    """These three are None if unknown."""
     partial: bool
     """More may have been spent."""
     duration_seconds: float
@@ -69,6 +78,7 @@ class WorkflowResult:
 
     @property
     def resumable(self) -> bool:
+        """Whether a resume can take it further."""
         return self.status not in ("completed", "blocked")
 
     def to_dict(self) -> dict[str, Any]:

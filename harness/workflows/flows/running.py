@@ -143,7 +143,7 @@ def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -
     if spec.agent is None:
         invalid("agent", "a workflow needs one, or its folder")
     agent = spec.agent if isinstance(spec.agent, Agent) else Agent.from_folder(spec.agent)  # type: ignore[arg-type]
-    pace: Any = earlier.index["pace"] if earlier else {"concurrency": DEFAULT_CONCURRENCY, "fail_fast": True}
+    before: Any = earlier.index["pace"] if earlier else {"concurrency": DEFAULT_CONCURRENCY, "fail_fast": True}
     if earlier:  # A cap that is not repeated is not lifted.
         caps = {name: getattr(spec, name) or earlier.index["options"][name] for name in ("max_cost_usd", "max_tokens")}
         spec = replace(spec, **caps)
@@ -152,8 +152,8 @@ def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -
     return WorkflowSettings(
         spec=replace(spec, agent=agent, workdir=os.path.abspath(spec.workdir)),
         agent=agent,
-        concurrency=options.get("concurrency", pace["concurrency"]),
-        fail_fast=options.get("fail_fast", pace["fail_fast"]),
+        concurrency=options.get("concurrency", before["concurrency"]),
+        fail_fast=options.get("fail_fast", before["fail_fast"]),
         ask=options.get("ask"),
     )
 

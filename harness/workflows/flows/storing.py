@@ -81,5 +81,5 @@ def _about(settings: WorkflowSettings, identity: Mapping[str, Any]) -> dict[str,
     given = "" if identity["input"] is None else f": {as_text(identity['input'])}"
     about = describe_spec(replace(settings.spec, rehearse=False))
     del about["options"]["resume"], about["options"]["rehearse"]  # Each invocation says these for itself.
-    pace = {"concurrency": settings.concurrency, "fail_fast": settings.fail_fast}
-    return {**about, **identity, "prompt": identity["workflow"] + given, "pace": pace}
+    scheduling = {"concurrency": settings.concurrency, "fail_fast": settings.fail_fast}
+    return {**about, **identity, "prompt": identity["workflow"] + given, "pace": scheduling}

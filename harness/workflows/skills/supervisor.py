@@ -9,7 +9,7 @@ from typing import Any
 from harness.process.steps import drive
 from harness.process.subprocesses import SubprocessOptions
 from harness.workflows.engine.agent_tasks import total_spend
-from harness.workflows.engine.commands import run_command
+from harness.workflows.engine.commands import refuse_verdict, run_command
 from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.rejections import reject
@@ -67,6 +67,8 @@ class SkillRun:
     def _record(self, output: Output) -> Request | RunEnd:
         if isinstance(step := output.step, RunEnd):
             self.program.confirm(self._acted_on())
+        if not all(each.passed for each in output.requirements):
+            refuse_verdict(self.journal, self._operations()[-1:])  # Only the last can be redone in a sequence.
         for each in output.requirements:
             self.journal.require(each.claim, passed=each.passed, evidence_digest=each.evidence_digest)
         if isinstance(step, RunEnd):

@@ -13,6 +13,8 @@ ENTRIES = [
     {"stall": 0.5},
     {"error": 401},
     {"error": 429, "message": "Slow down."},
+    {"error": 429, "code": "slow_down", "headers": {"Retry-After": "26"}, "details": {"n": 1}, "in_stream": True},
+    {"say": "Voi", "truncated": True},
     {"say": "Voilà."},
 ]
 STEPS = [
@@ -22,6 +24,8 @@ STEPS = [
     Stall(0.5),
     HttpError(401),
     HttpError(429, "Slow down."),
+    HttpError(429, code="slow_down", headers={"Retry-After": "26"}, details={"n": 1}, in_stream=True),
+    Say("Voi", truncated=True),
     Say("Voilà."),
 ]
 
@@ -54,6 +58,9 @@ def test_every_kind_of_step_loads_however_the_file_was_saved(tmp_path, document,
         (b'[{"shell": " "}]', "step 1: 'shell' must be a string that is not blank"),
         (b'[{"error": "401"}]', "step 1: 'error' must be an HTTP status .*, not \"401\""),
         (b'[{"error": 200}]', "from 400 to 599"),
+        (b'[{"error": 429, "headers": {"Retry-After": 26}}]', "step 1: 'headers' must be .* ASCII text"),
+        (b'[{"error": 429, "headers": {"A": "b\\r\\nC: d"}}]', "step 1: 'headers' must be"),
+        (b'[{"say": "a", "truncated": "yes"}]', "step 1: 'truncated' must be true or false"),
         (b'[{"stall": true}]', "step 1: 'stall' must be a number"),
         (b'[{"stall": -1}]', "0 or more"),
     ],

@@ -5,7 +5,7 @@ import pytest
 
 from harness.contract.script import CallTool, HttpError, Say
 from harness.scripted_model import ScriptedModel
-from tests.scripted_model.clients import ANTHROPIC, CHAT, CLIENTS, GEMINI, RESPONSES, events, send
+from tests.scripted_model.clients import ANTHROPIC, CHAT, CLIENTS, GEMINI, RESPONSES, connect, events, send
 
 TEXT = 'Two\n\ndata: "lines" \u2028 é 🙂'
 
@@ -53,6 +53,37 @@ def test_errors_come_in_the_apis_own_format(client, key, expected):
     assert [status for status, _ in answers] == statuses
     errors = [json.loads(text)["error"] for _, text in answers]
     assert [(str(error[key]), error["message"]) for error in errors] == [(e, "No.") for e in expected.split()]
+
+
+@each_api
+def test_an_error_has_the_code_details_and_headers_that_the_script_gives(client):
+    error = HttpError(429, "No.", "slow_down", {"Retry-After": "26"}, {"resets_at": 7})
+    with ScriptedModel([error]) as model, connect(model) as connection:
+        connection.request("POST", client.path(False), json.dumps(client.body(False, {})))
+        response = connection.getresponse()
+        sent = json.load(response)["error"]
+
+    assert (response.status, response.headers["Retry-After"], sent["resets_at"]) == (429, "26", 7)
+    assert "slow_down" in sent.values()
+
+
+@each_api
+def test_an_error_in_the_stream_follows_a_status_of_200_unless_nothing_is_streamed(client):
+    with ScriptedModel([HttpError(429, "No.", in_stream=True)]) as model:
+        (status, stream), (plain_status, _) = client.post(model, stream=True), client.post(model)
+
+    last = events(stream)[-1]
+    assert (status, plain_status, last.get("response", last)["error"]["message"]) == (200, 429, "No.")
+
+
+@pytest.mark.parametrize(
+    ("client", "reason"),
+    [(ANTHROPIC, "max_tokens"), (CHAT, "length"), (RESPONSES, "max_output_tokens"), (GEMINI, "MAX_TOKENS")],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_truncated_reply_says_so_in_the_apis_own_word(client, reason, stream):
+    with ScriptedModel([Say("It began", truncated=True), Say("Whole.")]) as model:
+        assert [f': "{reason}"' in client.post(model, stream=stream)[1] for _ in range(2)] == [True, False]
 
 
 @each_api

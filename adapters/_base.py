@@ -166,6 +166,9 @@ class Adapter:
             approves_everything=self.approves_everything,
             expands_mentions=self.expands_mentions,
             notes=(*self.notes, *dict.fromkeys(self.cannot_pass.values())),
+            config_home_env=self.variables.get("config_home"),
+            config_file_flag=next(iter(self.flags.get("config_file", ())), None),
+            native_options_kind=self.options.kind if self.options else None,
         )
 
     def _capabilities_as(self, server: Server) -> Capabilities:

@@ -31,9 +31,15 @@ def get_adapter(name: str) -> Adapter:
     raise HarnessError("unknown-harness", f"harness: {name!r} is unknown. {suggestion(name, list_adapters())}")
 
 
-def get_capabilities(name: str) -> Capabilities:
-    """What a harness can do, as its adapter declares it. Nothing is probed."""
-    return get_adapter(name).capabilities()
+def get_capabilities(name: str, backend: str = "cli") -> Capabilities:
+    """What a harness can do in a run, as its adapter declares it. Nothing is probed.
+
+    Raises `unsupported-backend` for a session's backend, which `get_session_capabilities` describes.
+    """
+    adapter = get_adapter(name)
+    if backend != "cli":
+        raise HarnessError("unsupported-backend", f"backend: a run takes only 'cli', got {backend!r}")
+    return adapter.capabilities()
 
 
 @functools.cache

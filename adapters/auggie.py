@@ -32,7 +32,7 @@ class Auggie(Adapter):
     }
     permissions = {"bypass": ()}  # It runs every tool for which the user has set no rule.
     instruction_files = ("AGENTS.md", "CLAUDE.md")
-    features = dict.fromkeys(["instructions", "large_prompt", "cost"], "native")
+    features = dict.fromkeys(["instructions", "large_prompt", "stdin", "cost"], "native")
     resume_keeps_id = False  # It takes a prefix of an id too, and itself refuses one that is unknown.
     approves_everything = True
     notes = (

@@ -53,7 +53,11 @@ class Builtin(Adapter):
             draft.args += ["--instructions", draft.private_file("instructions.md", draft.instructions)]
         if draft.spec.output_schema is not None:
             draft.args.append("--bare-answer")
-        draft.send_prompt(stdin=(), file=lambda: ("--prompt", draft.private_file("prompt.md", draft.prompt)))
+        draft.send_prompt(
+            stdin=(),
+            file=lambda: ("--prompt", draft.private_file("prompt.md", draft.prompt)),
+            argv=(f"--prompt-text={draft.prompt}",),
+        )
 
     def resolve_model(self, model: str) -> str:
         return without_provider(model, "openai")

@@ -19,7 +19,8 @@ from harness.parsers.cline import ClineParser
 
 _LEAD_IN = "The task follows."
 # Otherwise tools run in a daemon that outlives the run, with the environment of whoever started it.
-_NO_DAEMON = {"CLINE_SESSION_BACKEND_MODE": "local"}
+# Its updater is detached too, and would be ended with the run, perhaps halfway.
+_NO_DAEMON = {"CLINE_SESSION_BACKEND_MODE": "local", "CLINE_RUN_AS_HUB_DAEMON": "0", "CLINE_NO_AUTO_UPDATE": "1"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Cline(Adapter):
     options = ClineOptions
     instruction_files = ("AGENTS.md",)
     features = dict.fromkeys(["large_prompt", "stdin", "events", "tokens", "cost", "budget"], "native")
+    graceful_signal = "SIGINT"  # In some versions, SIGTERM leaves its shell commands running.
     approves_everything = True
     expands_mentions = True
     notes = (
@@ -88,7 +90,7 @@ class Cline(Adapter):
         provider = {"settings": settings, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
         providers = {"version": 1, "lastUsedProvider": "anthropic", "providers": {"anthropic": provider}}
         return Staging(
-            env={"CLINE_NO_AUTO_UPDATE": "1", "CLINE_TELEMETRY_DISABLED": "1"},
+            env={"CLINE_TELEMETRY_DISABLED": "1"},
             files={".cline/data/settings/providers.json": orjson.dumps(providers).decode()},
         )
 

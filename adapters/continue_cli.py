@@ -47,7 +47,7 @@ class ContinueCli(Adapter):
     }
     # Instructions are leased, because `--rule` sends them to the model twice.
     instruction_files = ("AGENTS.md", "AGENT.md", "CLAUDE.md", "CODEX.md")
-    features = {**dict.fromkeys(["model", "large_prompt", "tokens"], "native"), "cost": "emulated"}
+    features = {**dict.fromkeys(["model", "large_prompt", "tokens"], "native"), "cost": "emulated", "stdin": "emulated"}
     stdin_is_file = True  # It reads a pipe only as far as it has been filled.
     session_markers = (SESSION_VARIABLE,)
     resume_keeps_id = False

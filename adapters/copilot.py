@@ -42,7 +42,7 @@ class Copilot(Adapter):
     package = Package("npm", "@github/copilot", oldest_runtime="22")
     login_hint = "run `copilot login`, or set COPILOT_GITHUB_TOKEN"
 
-    headless_args = ("--output-format", "json", "--no-ask-user")
+    headless_args = ("--output-format", "json", "--no-ask-user", "--no-auto-update", "--no-remote-export")
     interactive_args = ()
     flags = {"model": ("--model", "{}"), "effort": ("--reasoning-effort", "{}"), "resume": ("--resume={}",)}
     variables = {"config_home": "COPILOT_HOME"}
@@ -57,6 +57,7 @@ class Copilot(Adapter):
     features = {
         **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "budget"], "native"),
         "cost": "emulated",
+        "stdin": "emulated",
     }
     session_markers = ("COPILOT_CLI", "COPILOT_AGENT_SESSION_ID", "COPILOT_LOADER_PID", "COPILOT_CLI_RESOLVED_DIST_DIR")
     notes = (

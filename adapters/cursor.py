@@ -22,7 +22,13 @@ class Cursor(Adapter):
     variables = {"config_home": "CURSOR_CONFIG_DIR"}
     permissions = {"bypass": ("--force",)}
     instruction_files = ("AGENTS.md",)
-    features = {"large_prompt": "native", "events": "native", "tokens": "native", "cost": "emulated"}
+    features = {
+        "large_prompt": "native",
+        "events": "native",
+        "tokens": "native",
+        "cost": "emulated",
+        "stdin": "emulated",
+    }
     graceful_signal = "SIGINT"  # SIGTERM exits without aborting the work in flight.
     notes = (
         "A folder that Cursor has not seen before needs `trust_workdir`.",

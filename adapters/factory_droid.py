@@ -48,6 +48,7 @@ class FactoryDroid(Adapter):
     features = {
         **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "budget"], "native"),
         "cost": "emulated",
+        "stdin": "emulated",
     }
     expands_mentions = True
     notes = (

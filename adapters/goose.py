@@ -26,7 +26,10 @@ class Goose(Adapter):
     variables = {"model": "GOOSE_MODEL", "config_home": "GOOSE_PATH_ROOT"}
     permissions = {"bypass": ()}
     instruction_files = ("AGENTS.md", ".goosehints")
-    features = dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost"], "native")
+    features = {
+        **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost"], "native"),
+        "stdin": "emulated",
+    }
     graceful_signal = "SIGINT"  # It does not handle SIGTERM.
     approves_everything = True
     notes = (

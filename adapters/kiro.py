@@ -42,7 +42,7 @@ class Kiro(Adapter):
     efforts = ("low", "medium", "high", "xhigh", "max")
     options = KiroOptions
     instruction_files = ("AGENTS.md",)
-    features = {"large_prompt": "native", "events": "native"}
+    features = {"large_prompt": "native", "events": "native", "stdin": "emulated"}
     notes = (
         "It counts credits, and reports neither tokens nor dollars.",
         "Logged out, it opens a browser and may wait until the timeout.",

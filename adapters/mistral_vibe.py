@@ -23,6 +23,16 @@ class VibeOptions(NativeOptions):
     kind = "mistral-vibe"
     trust: bool | None = None
     """Load the workdir's AGENTS.md, settings and hooks, for this run only. The same as `trust_workdir`."""
+    agent: str | None = None
+    """One of its own agents, such as `ask`. The `read-only` and `edit` policies each choose one themselves."""
+
+
+def _choose_agent(draft: Draft, agent: str) -> None:
+    if not agent.strip():
+        invalid("native_options.agent", "is empty")
+    if (policy := draft.spec.permission_policy) in ("read-only", "edit"):
+        invalid("native_options.agent", f"conflicts with the {policy} policy")
+    draft.args.append(f"--agent={agent}")
 
 
 def _plan_acp(draft: Draft) -> None:
@@ -57,6 +67,7 @@ class MistralVibe(Adapter):
     features = {
         **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "budget"], "native"),
         "cost": "emulated",
+        "stdin": "emulated",
     }
     expands_mentions = True
     notes = (
@@ -89,6 +100,8 @@ class MistralVibe(Adapter):
             invalid("native_options.trust", "conflicts with trust_workdir, which the bypass policy implies")
         if trust and not draft.trusted:
             draft.args += self.trust_args
+        if isinstance(options, VibeOptions) and options.agent is not None:
+            _choose_agent(draft, options.agent)
         if draft.leases_instructions and not (trust or draft.trusted):
             draft.refuse("instructions_via", "reads AGENTS.md only in a trusted folder; set trust_workdir")
         if draft.instructions:  # It reads the AGENTS.md of an added folder, whether or not the workdir is trusted.

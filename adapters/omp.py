@@ -8,7 +8,7 @@ Usage over ACP: harness/sessions/backends/acp/ledgers.py
 
 import orjson
 
-from harness.adapters import Package, Stage, Staging
+from harness.adapters import Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._servers import AcpServer, Server
 from harness.adapters.pi import ALWAYS_COMPACT, SHARED_NOTES, Pi
@@ -72,6 +72,11 @@ class Omp(Pi):
             rehearsal_settings={".omp/agent/config.yml": {**ALWAYS_COMPACT, "async": {"enabled": False}}},
         ),
     }
+
+    def configure(self, draft: Draft) -> None:
+        super().configure(draft)
+        if draft.spec.config_home:  # A named profile, such as from OMP_PROFILE, would outrank it.
+            draft.args += ["--profile", "default"]
 
     def resolve_model(self, model: str) -> str:
         return with_provider(model)

@@ -40,11 +40,13 @@ class OpenClaude(Adapter):
     session_markers = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT")
     expands_mentions = True
     notes = (
-        "`model` does not choose the provider. With none configured, requests go to its makers' own gateway.",
+        "`model` does not choose the provider. OPENAI_API_KEY or OPENAI_BASE_URL in the spec's `env` chooses OpenAI's "
+        "API, unless the spec names another. With none configured, requests go to its makers' own gateway.",
         "Its own cost is not used, since it makes up a price for a model that it does not know.",
     )
 
     def configure(self, draft: Draft) -> None:
+        _choose_provider(draft)
         append_system_prompt(draft)
         draft.prompt = space_before_slash(draft.prompt)
 
@@ -52,3 +54,14 @@ class OpenClaude(Adapter):
         if draft.schema is not None:
             draft.args.append(f"--json-schema={orjson.dumps(draft.schema).decode()}")
         draft.send_prompt(stdin=(), argv=("--", draft.prompt))
+
+
+def _choose_provider(draft: Draft) -> None:
+    """By themselves it ignores OpenAI's key and address, and would send the code to another provider."""
+    env = draft.spec.env or {}
+    by_variable = any(name.startswith("CLAUDE_CODE_USE_") and env[name] not in ("", "0", "false") for name in env)
+    by_flag = any(argument.partition("=")[0] == "--provider" for argument in draft.spec.extra_args)
+    if (env.get("OPENAI_API_KEY") or env.get("OPENAI_BASE_URL")) and not (by_variable or by_flag):
+        draft.env["CLAUDE_CODE_USE_OPENAI"] = "1"
+        if draft.model:
+            draft.env["OPENAI_MODEL"] = draft.model

@@ -63,7 +63,10 @@ class Opencode(Adapter):
     variables = {"config_home": "OPENCODE_CONFIG_DIR", "config_file": "OPENCODE_CONFIG"}
     permissions = {**{policy: ("--agent", agent) for policy, agent in _AGENTS.items()}, "bypass": ("--auto",)}
     instruction_files = ("AGENTS.md", "CLAUDE.md")
-    features = dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost", "budget"], "native")
+    features = {
+        **dict.fromkeys(["instructions", "large_prompt", "events", "tokens", "cost", "budget"], "native"),
+        "stdin": "emulated",
+    }
     approves_everything = True
     notes: tuple[str, ...] = (
         *SHARED_NOTES,
@@ -114,7 +117,7 @@ class Opencode(Adapter):
         return settings
 
     def plan(self, draft: Draft) -> None:
-        draft.send_prompt(stdin=())  # In argv it would be put in quotes.
+        draft.send_prompt(stdin=(), argv=_as_words(draft.prompt) if draft.for_host else None)
 
     def resolve_model(self, model: str) -> str:
         return with_provider(model)
@@ -131,3 +134,12 @@ class Opencode(Adapter):
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("bash", {"command": step.command, "description": "Run a scripted command"})
+
+
+def _as_words(prompt: str) -> list[str]:
+    """It puts quotes around an argument that has a space, and joins its arguments with spaces. So each word is one.
+
+    After `--` it would crash at a number. After `=` it would strip a word's quotes, so only a dash calls for that form.
+    """
+    words = [f"--message={word}" if word.startswith("-") else word for word in prompt.split(" ")]
+    return words if prompt.startswith("-") else ["--message", *words]

@@ -43,7 +43,7 @@ class Qoder(Adapter):
     permissions = {"edit": ("--permission-mode", "accept_edits"), "bypass": ("--dangerously-skip-permissions",)}
     options = QoderOptions
     instruction_files = ("AGENTS.md",)
-    features = dict.fromkeys(["instructions", "large_prompt", "events"], "native")
+    features = {**dict.fromkeys(["instructions", "large_prompt", "events"], "native"), "stdin": "emulated"}
     session_markers = ("QODER_SESSION_ID", "QODER_WORKING_DIR")  # They stand in for flags.
     notes = ("It counts credits, and prints 0 for tokens and dollars, so both are unknown.",)
 
@@ -62,5 +62,5 @@ class Qoder(Adapter):
             invalid("native_options.permission_mode", f"conflicts with the {policy} policy")
 
     def plan(self, draft: Draft) -> None:
-        # As an argument, a prompt is taken for a flag even after `--`, or for a subcommand such as `update`.
-        draft.send_prompt(stdin=())
+        # A bare argument is taken for a flag even after `--`, or for a subcommand. `--prompt` is deprecated, but works.
+        draft.send_prompt(stdin=(), argv=(f"--prompt={draft.prompt}",))

@@ -50,7 +50,7 @@ def _work(options: argparse.Namespace) -> Answer:
         max_steps=options.max_steps,
         context_tokens=options.context_tokens,
     )
-    prompt = options.prompt.read_bytes().decode() if options.prompt else ""
+    prompt = options.prompt.read_bytes().decode() if options.prompt else options.prompt_text
     prompt = "\n\n".join(filter(None, [prompt, sys.stdin.buffer.read().decode()]))
     with closing(Workspace(".")) as workspace, closing(Model(_print)) as model:
         toolbox = Toolbox(workspace, approve=lambda patch: options.approve_patches)
@@ -73,6 +73,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     parser.add_argument("--check-login", action="store_true")
     parser.add_argument("--prompt", type=Path)  # A file. What is on stdin comes after it.
+    parser.add_argument("--prompt-text", default="")
     parser.add_argument("--instructions", type=Path)
     parser.add_argument("--approve-patches", action="store_true")
     parser.add_argument("--bare-answer", action="store_true")

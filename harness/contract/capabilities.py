@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from harness.contract.data import plain_fields
 
@@ -16,7 +16,7 @@ FEATURES: Mapping[str, str] = {
     "instructions": "Add instructions: by the CLI's own option, or emulated by a leased file or the prompt.",
     "instructions_file": 'Add instructions through the file that the CLI reads (`instructions_via="file"`).',
     "large_prompt": "Take a prompt too long for a command line (over 120 KB).",
-    "stdin": "Take the caller's own `stdin` beside the prompt.",
+    "stdin": "Take the caller's own `stdin`: beside the prompt, or emulated by adding it to the prompt's end.",
     "read-only": "Enforce the `read-only` permission policy.",
     "edit": "Approve edits in the workdir, without approving everything.",
     "bypass": "Approve everything.",
@@ -47,6 +47,22 @@ class Capabilities:
     expands_mentions: bool
     """The CLI puts a file's content in the request wherever the prompt says `@file`."""
     notes: tuple[str, ...] = ()
+    config_home_env: str | None = None
+    """The variable that `config_home` sets. None if it is a flag, or unsupported."""
+    config_file_flag: str | None = None
+    """The flag that takes `config_file`. None if it is a variable, or unsupported."""
+    native_options_kind: str | None = None
+    """The `kind` of the `native_options` that it takes, if any."""
+
+    # harness-cli's names. They describe a run: `get_session_capabilities` describes a session.
+    backend: ClassVar[str] = "cli"
+    streaming: ClassVar[bool] = True
+    cancellation: ClassVar[bool] = True
+    sessions: ClassVar[bool] = False
+
+    @property
+    def native_options(self) -> str | None:
+        return self.native_options_kind
 
     def supports(self, feature: str) -> bool:
         return self.features.get(feature, "unsupported") != "unsupported"

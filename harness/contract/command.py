@@ -36,7 +36,10 @@ class Command:
     unset_env: tuple[str, ...] = ()
     """Variables to drop from the host's environment: the marks of a parent agent's session, and git's own."""
     stdin: str | None = field(default=None, repr=False)
-    """Text to send before end of input. With None, give the command `/dev/null`."""
+    """Text to send before end of input. With None, give the command `/dev/null`.
+
+    A host's command has it only for the spec's own `stdin`, or a prompt too long for `args`.
+    """
     stdin_is_file: bool = False
     """The CLI reads `stdin` reliably only from a regular file, not a pipe."""
     graceful_signal: str = "SIGTERM"
@@ -45,8 +48,20 @@ class Command:
     scratch: Path | None = None
     """A private folder that must exist while the command runs, and is removed afterwards."""
     run_id: str
+    model: str | None = None
+    """The name that was asked for. None if the CLI chooses."""
     warnings: tuple[str, ...] = ()
     """About the spec's agent, and about its options that have no effect because the host runs the command."""
+
+    @property
+    def directories(self) -> tuple[Path, ...]:
+        """harness-cli's name for the folders that `prepare_command` makes."""
+        return (self.scratch,) if self.scratch else ()
+
+    @property
+    def instruction_content(self) -> str | None:
+        """harness-cli's name for what `prepare_command` puts into `instructions_file`."""
+        return next((file.content for file in self.files if file.projected), None)
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)

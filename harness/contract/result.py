@@ -96,7 +96,7 @@ class RunResult(SubprocOutcome):
     model: str | None = None
     """The name that was asked for, or else the one that the CLI reported."""
     raw: Mapping[str, Any] | None = field(default=None, repr=False)
-    """The CLI's own closing record, where it has one."""
+    """The CLI's own closing record, where it has one, with the keys that harness-cli gave for that CLI."""
 
     tokens_in: int | None = None
     """All input, cached or not. Here and below, None means unknown."""

@@ -15,6 +15,7 @@ from harness.contract.result import RunResult, SubprocOutcome
 from harness.contract.usage import Spend, Usage
 from harness.parsers import ParseContext
 from harness.parsers._reader import OutputReader
+from harness.runner.raw_keys import with_harness_cli_keys
 from harness.runner.verdict import judge
 from harness.scope.planning import REHEARSAL_VARIABLE, Plan, requested_model
 from harness.scope.schema import InvalidAnswer
@@ -65,7 +66,7 @@ class OutputProcessor(OutputReader):
         process["warnings"] = [*outcome.warnings, *parser.warnings]
         if self._budget.is_capped and parser.completed and failure is None and not bill.by_model:
             process["warnings"].append("it reported no usage, so its budget could not be checked")
-        return RunResult(
+        result = RunResult(
             **process,
             harness=self._spec.harness,
             run_id=self._plan.command.run_id,
@@ -90,6 +91,7 @@ class OutputProcessor(OutputReader):
             cost_usd=bill.total.cost_usd,
             cost_source=bill.source,
         )
+        return with_harness_cli_keys(result)
 
     def _wrong_session(self) -> Failure | None:
         wanted, seen = self._spec.resume, self.parser.session_id

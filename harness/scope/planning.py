@@ -67,6 +67,8 @@ def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = N
     _apply_declarations(draft, adapter, server)
     warnings = _apply_agent_and_goal(draft, adapter, server)
     _place_instructions(draft, capabilities)
+    if draft.stdin and capabilities.features["stdin"] == "emulated":
+        draft.prompt, draft.stdin = f"{draft.prompt}\n\n{draft.stdin}", None
     if schema and capabilities.features["output_schema"] == "native":
         draft.schema = schema.json_schema
     elif schema:
@@ -148,9 +150,11 @@ def _check_interactive(spec: RunSpec, adapter: Adapter) -> None:
 
 def features_needed(spec: RunSpec) -> Iterator[tuple[str, str]]:
     """Each option that is set, with the feature that it needs."""
-    for option in ("effort", "resume", "config_home", "config_file", "stdin", "output_schema"):
+    for option in ("effort", "resume", "config_home", "config_file", "output_schema"):
         if getattr(spec, option) is not None:
             yield option, option
+    if spec.stdin:
+        yield "stdin", "stdin"
     for option in ("max_tokens", "max_cost_usd"):
         if getattr(spec, option) is not None:
             yield option, "budget"
@@ -181,7 +185,7 @@ def start_draft(spec: RunSpec, adapter: Adapter, mode: Mode) -> Draft:
         instruction_files=adapter.instruction_files,
         new_instruction_file=adapter.new_instruction_file,
         scratch=scratch_folder(run_id),
-        stdin=spec.stdin,
+        stdin=spec.stdin or None,
     )
 
 
@@ -263,5 +267,6 @@ def _to_command(draft: Draft, adapter: Adapter, server: Server | None, warnings:
         files=tuple(draft.files),
         scratch=draft.scratch if draft.uses_scratch else None,
         run_id=draft.run_id,
+        model=requested_model(spec),
         warnings=tuple(warnings),
     )

@@ -108,7 +108,7 @@ def test_nothing_is_bypassed_or_trusted_unasked(adapter, spec):
 @pytest.mark.parametrize("for_host", [False, True])
 def test_text_of_any_size_is_carried_whole_within_the_limits_of_exec_or_refused_by_name(spec, for_host):
     for name in ("prompt", "instructions"):
-        for text in ("--help me", LARGE.strip()):
+        for text in ("--help", LARGE.strip()):
             try:
                 command = make_plan(replace(spec, **{name: text}), "external" if for_host else "run").command
             except HarnessError as refusal:

@@ -36,8 +36,10 @@ def test_instructions_join_the_callers_own_configuration():
     assert json.loads(planned.env["OPENCODE_CONFIG_CONTENT"]) == merged
 
 
-def test_the_prompt_stays_out_of_argv_even_for_a_host():
-    assert build_command(RunSpec("opencode", 'Say "hi".', "/work")).stdin == 'Say "hi".'
+def test_a_hosts_prompt_is_in_arguments_that_it_does_not_alter():
+    command = build_command(RunSpec("opencode", 'Say  "hi" -v 2', "/work"))
+
+    assert command.args[-6:] == ["--message", "Say", "", '"hi"', "--message=-v", "2"]
 
 
 def test_the_database_gives_the_model_and_this_runs_subagents(play, tmp_path):

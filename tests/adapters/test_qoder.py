@@ -10,7 +10,7 @@ def plan(policy, mode):
 
 @pytest.mark.parametrize(("policy", "mode"), [("upstream", "dont_ask"), ("edit", "accept_edits")])
 def test_a_mode_that_agrees_with_the_policy_is_passed_once(policy, mode):
-    assert plan(policy, mode).args[3:] == ["--permission-mode", mode]
+    assert plan(policy, mode).args[3:-1] == ["--permission-mode", mode]
 
 
 @pytest.mark.parametrize(
@@ -24,5 +24,5 @@ def test_a_mode_that_contradicts_the_policy_is_refused(policy, mode):
 def test_a_prompt_is_never_taken_for_a_subcommand():
     command = build_command(RunSpec("qoder", "update", "/work"))
 
-    assert command.stdin == "update"
+    assert command.args[-1] == "--prompt=update"
     assert "update" not in command.args

@@ -80,6 +80,7 @@ export interface KiroOptions {
 export interface VibeOptions {
   kind: "mistral-vibe";
   trust?: boolean | null;
+  agent?: string | null;
 }
 
 export interface QoderOptions {
@@ -207,6 +208,7 @@ export interface Command {
   files: Array<CommandFile>;
   scratch: string | null;
   runId: string;
+  model: string | null;
   warnings: Array<string>;
 }
 
@@ -345,6 +347,9 @@ export interface Capabilities {
   approvesEverything: boolean;
   expandsMentions: boolean;
   notes: Array<string>;
+  configHomeEnv: string | null;
+  configFileFlag: string | null;
+  nativeOptionsKind: string | null;
 }
 
 export interface SubprocessOptions {

@@ -1,7 +1,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,9 @@ from harness.contract.checks import invalid
 from harness.contract.data import plain
 from harness.scope.launching import locate
 
+if TYPE_CHECKING:
+    from harness.catalog import Match
+
 _MAIN_FEATURES = ("events", "tokens", "budget", "resume", "read-only")
 _MARKS = {"native": Styled("yes", "green"), "emulated": Styled("yes", "green"), "unsupported": Styled("-", "dim")}
 _GRADE_STYLES = {"native": "green", "emulated": "yellow", "unsupported": "dim"}
@@ -27,13 +30,18 @@ def command(
         typer.Option(metavar="FEATURE", help="Only the harnesses and session backends that have this. Repeatable."),
     ] = None,
     native: Annotated[bool, typer.Option("--native", help="With --require: an emulation is not enough.")] = False,
+    names: Annotated[bool, typer.Option("--names", help="Print only the names, one a line.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the harnesses and what they can do. No CLI is started."""
     if native and not require:
         invalid("--native", "needs --require")
-    if require:
-        _print_matches(name, require, native, as_json)
+    if names and as_json:
+        invalid("--names", "cannot be combined with --json")
+    if names:
+        _print_names(name, require, native)
+    elif require:
+        _print_matches(_matches(name, require, native), as_json)
     elif name is not None:
         (print_json if as_json else _print_details)(_describe(name))
     elif as_json:
@@ -43,13 +51,24 @@ def command(
         print_table(headings, [_row(_describe(name)) for name in list_adapters()])
 
 
-def _print_matches(name: str | None, features: list[str], native: bool, as_json: bool) -> None:
+def _chosen(name: str | None) -> list[str]:
+    return list_adapters() if name is None else [get_adapter(name).name]
+
+
+def _matches(name: str | None, features: list[str], native: bool) -> list["Match"]:
     from harness.catalog import find_harnesses
 
-    matches = find_harnesses(*features, native=native)
-    if name is not None:
-        name = get_adapter(name).name
-        matches = [match for match in matches if match.harness == name]
+    chosen = _chosen(name)
+    return [match for match in find_harnesses(*features, native=native) if match.harness in chosen]
+
+
+def _print_names(name: str | None, features: list[str] | None, native: bool) -> None:
+    found = {match.harness for match in _matches(name, features, native)} if features else _chosen(name)
+    for harness in sorted(found):
+        STDOUT.line(harness)
+
+
+def _print_matches(matches: list["Match"], as_json: bool) -> None:
     if as_json:
         print_json({"matches": plain(matches)})
     elif matches:

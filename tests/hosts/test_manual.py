@@ -14,7 +14,7 @@ from tests.hosts.panes import pane_running
 from tests.support.processes import wait_until
 
 PAGE = (Path(__file__).parents[2] / "docs" / "hosts.md").read_text()
-EXEC, COMMAND, PREPARE = re.findall("```sh\n(.*?)```", PAGE, re.DOTALL)
+EXEC, COMMAND, SECRET, PREPARE = re.findall("```sh\n(.*?)```", PAGE, re.DOTALL)
 [PYTHON] = re.findall("```python\n(.*?)```", PAGE, re.DOTALL)
 
 

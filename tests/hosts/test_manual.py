@@ -1,5 +1,6 @@
 """The examples of docs/hosts.md, as they are written, with stand-ins for Claude Code on PATH."""
 
+import json
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.hosts.panes import pane_running
@@ -38,6 +40,22 @@ def test_tmux_examples(install, workdir, example, argv):
 
         wait_until((workdir / "argv").exists)
     assert (workdir / "argv").read_text() == argv
+
+
+@pytest.mark.real
+def test_the_example_for_a_secret_keeps_it_out_of_every_command_line(install, workdir):
+    secret = os.urandom(16).hex()
+    install("claude", 'echo "$TOKEN" > draft && mv draft seen', "exec sleep 60")
+    (workdir / "private.json").write_text(json.dumps({"harness": "claude-code", "env": {"TOKEN": secret}}))
+    with pane_running("sleep 100") as pane:
+        install("tmux", f'exec {shlex.quote(shutil.which("tmux"))} -S {shlex.quote(pane.socket)} "$@"')
+        execute("sh", "-c", SECRET, cwd=workdir)
+        wait_until((workdir / "seen").exists)
+
+        server = psutil.Process(int(pane.tmux("display-message", "-p", "#{pid}")))
+        lines = [" ".join(each.as_dict(["cmdline"])["cmdline"]) for each in (server, *server.children(recursive=True))]
+    assert (workdir / "seen").read_text() == f"{secret}\n"
+    assert (any("private.json" in line for line in lines), secret in " ".join(lines)) == (True, False)
 
 
 def test_prepare_example(install, workdir):

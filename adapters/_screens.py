@@ -23,8 +23,11 @@ class Screens:
     """It is starting or working. This outranks `ready`."""
     ready: str
     """Its input box is there, and empty. This outranks `typed`."""
-    typed: str
-    """Its input box is there, and the first group is what it shows. Only then is Enter pressed."""
+    typed: str = r"(?s)(.*)"
+    """Its input box is there, and the first group is what it shows. Only then is Enter pressed.
+
+    The default takes any other screen for that, so Enter may answer a dialog that `dialog` misses.
+    """
     trims: bool = True
     """It drops the spaces at the end of a message."""
     completes: str = r"^\W|[@$]|\\$"

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import HarnessError
+from harness.adapters._screens import Screens
+from harness.adapters.claude_code import ClaudeCode
 from harness.hosts import terminal as module
 from harness.hosts.screen import Screen
 from harness.hosts.terminal import TerminalError, open_terminal
@@ -171,3 +173,13 @@ def test_a_recorded_sessions_usage_is_its_own_part_of_its_own_log(stub, tmp_path
 
     result = terminal.close()
     assert (result.ok, result.tokens_in, result.session_id) == (True, 20, resume or result.run_id)
+
+
+def test_screens_that_do_not_describe_typed_text_can_still_be_sent_to(stub, monkeypatch):
+    known = ClaudeCode.screens
+    monkeypatch.setattr(ClaudeCode, "screens", Screens(dialog=known.dialog, busy=known.busy, ready=known.ready))
+    with open_terminal(stub.spec(f"exec {COMPOSER}")) as terminal:
+        terminal.send("hello", 30)
+        terminal.wait_ready()
+
+        assert terminal.screen().startswith("'hello'")

@@ -28,10 +28,10 @@ def impatient(monkeypatch):
 def test_text_is_pasted_as_text_and_a_swallowed_enter_is_repeated(stub):
     with open_terminal(stub.spec(f"exec {COMPOSER} 'The words enter to confirm are no dialog here.'")) as terminal:
         terminal.send("one\r\ntwo")
-        terminal.send("ünï /quit")
+        terminal.send("ünï /quit now")
         terminal.wait_ready()
 
-        assert terminal.screen().splitlines()[1:3] == [r"'one\ntwo'", r"'\xfcn\xef /quit'"]
+        assert terminal.screen().splitlines()[1:3] == [r"'one\ntwo'", r"'\xfcn\xef /quit now'"]
         assert terminal.close().ok
 
 

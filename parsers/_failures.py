@@ -79,7 +79,7 @@ _WORDINGS: Mapping[_Cause, str] = {
     """,
     _THROTTLED: r"rate.?limit | too.many.requests | resource.exhausted | throttl(?:ed|ing) | tokens.per.min",
     _TOO_LONG: r"""
-        (?:prompt|input|conversation).(?:is.)?too.long | (?:prompt|input).(?:length.)?exceeds.(?:the.)?max
+        (?:prompt|input|conversation).(?:[ia]s.)?too.long | (?:prompt|input).(?:length.)?exceeds.(?:the.)?max
         | (?:exceed|overflow|greater.than|longer.than|larger.than|too.large.for|out.of.room).{0,80}
             context.?(?:length|window|size|limit)
         | context.?(?:length|window|size|limit).{0,40}(?:exceed|overflow|is.full|is.only|reached)

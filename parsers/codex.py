@@ -76,9 +76,8 @@ class CodexParser(Parser):
     def on_stderr(self, line: str) -> None:
         if failed := re.search(_MCP_FAILURE, line):
             self.mcp_server_failed(*failed.groups())
-        for tool, wording in _BLOCKED_IN_LOG.items():
-            if " ERROR " in line and re.search(wording, line):
-                self.denied(tool)
+        if tool := blocked_in_log(line):
+            self.denied(tool)
 
     def follow(self) -> None:
         if self.session_id is None or not self._at_own_calls:
@@ -215,6 +214,13 @@ def was_blocked(spec: RunSpec, kind: str, status: object, output: str) -> bool:
     if status != "failed" or kind not in _BLOCKED_OUTPUT or spec.permission_policy == "bypass":
         return status == "declined"
     return re.search(_BLOCKED_OUTPUT[kind], output) is not None
+
+
+def blocked_in_log(line: str) -> str | None:
+    """The kind of tool call that this line of stderr says was stopped, if any."""
+    line = re.sub(r"\x1b\[[\d;]*m", "", line)  # Its server colours its log, even in a pipe.
+    blocked = (tool for tool, wording in _BLOCKED_IN_LOG.items() if re.search(wording, line))
+    return next(blocked, None) if " ERROR " in line else None
 
 
 def _wait_in(message: str) -> float | None:

@@ -35,6 +35,8 @@ class PiParser(Parser):
                 self.is_retrying(_failure_of(self._last_reply) or classify(text(record.get("errorMessage")) or ""))
             case "compaction_end":
                 self._count(get_dict(record, "result", "usage"), self.model)
+            case "extension_ui_request" if record.get("method") == "notify":
+                self._on_notice(record)
             case _ if self._is_closing(record):
                 self._close(record)
 
@@ -42,9 +44,12 @@ class PiParser(Parser):
         if "Session found in different project" in line:  # It asks whether to fork, and exits 0.
             self.failed(Failure("agent", f"resume: {line}"))
         elif line.startswith('{"method":"notify"'):  # From the extension that gives it an agent's MCP servers.
-            notice = text(get_dict(decode(line.encode())).get("message")) or ""
-            for name, reason in re.findall(r"^  (\S+): ((?:failed|needs sign-in).*)", notice, re.MULTILINE):
-                self.mcp_server_failed(name, reason)
+            self._on_notice(get_dict(decode(line.encode())))
+
+    def _on_notice(self, notice: JsonObject) -> None:
+        message = text(notice.get("message")) or ""
+        for name, reason in re.findall(r"^  (\S+): ((?:failed|needs sign-in).*)", message, re.MULTILINE):
+            self.mcp_server_failed(name, reason)
 
     def _is_closing(self, record: JsonObject) -> bool:
         return record.get("type") == "agent_settled"

@@ -286,5 +286,7 @@ class Backend:
         assert child.outcome is not None
         self.turn.output.feed("stderr", b"\n")
         failure = judge(child.outcome, self.parser, None, child.process.stop_explanation, None)
-        status: Literal["exited", "signaled"] = "signaled" if child.outcome.signal else "exited"
-        return StopReason(status, failure or Failure("incomplete", "it exited while its session was open"))
+        if failure is None or (failure.kind == "incomplete" and child.outcome.exit_code == 0):
+            # A server has no reason of its own to exit well, so it was told to, as by a SIGTERM that it handles.
+            failure = Failure("incomplete", "it exited while its session was open", retryable=True)
+        return StopReason("signaled" if child.outcome.signal else "exited", failure)

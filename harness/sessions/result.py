@@ -64,6 +64,8 @@ class TurnResult(TurnResultAliases):
     exit_code: int | None = None
     """With `signal`, how the CLI's process ended. Both are None if it has outlasted the turn."""
     signal: str | None = None
+    interruption: str | None = None
+    """Set if the machine or its operator ended that process, as in a shutdown. The turn is then no verdict."""
     stderr: str = field(default="", repr=False)
     """What the CLI wrote there during the turn, cut as a run's is."""
     stderr_bytes: int = 0

@@ -390,10 +390,11 @@ class Session:
     def _start(self, plan: Plan, action: TurnAction) -> Turn:
         self._check_is_idle()
         turn = self._backend.new_turn(plan, EventBuffer(self._supervisor, self._spec.max_buffered_events))
+        meanwhile = self._backend.parser.warnings  # Such as that an MCP server could not start.
         self._latest, self._backend.turn = Turn(turn), turn
         if plan.spec.prompt:
             self._scope.emit(Event("prompt", text=plan.spec.prompt))
-        if warning := unasked_warning(self._spec, self._backend.why_it_never_asks()):
+        for warning in filter(None, [unasked_warning(self._spec, self._backend.why_it_never_asks()), *meanwhile]):
             turn.warn(warning)
         self._supervisor.spawn(TurnRunner(self._backend, action).run)
         return self._latest

@@ -136,8 +136,7 @@ class TurnState:
             seconds = round(CLOCK.now() - self._began, 6)
             run = self.output.result(SubprocOutcome(exit_code=0, duration_seconds=seconds), None)
             process = {
-                "exit_code": server_exit and server_exit.exit_code,
-                "signal": server_exit and server_exit.signal,
+                **{name: getattr(server_exit, name, None) for name in ("exit_code", "signal", "interruption")},
                 "stderr": self._stderr.text,
                 "stderr_bytes": self._stderr.total_bytes,
                 "stderr_truncated": self._stderr.is_truncated,
@@ -151,7 +150,8 @@ class TurnState:
             )
         self._scope.emit(last := finished_event(run))
         self.buffer.complete(last)
-        run = self._scope.with_warnings(replace(run, session_id=session_id, warnings=[*self._warnings, *run.warnings]))
+        warnings = list(dict.fromkeys([*self._warnings, *run.warnings]))
+        run = self._scope.with_warnings(replace(run, session_id=session_id, warnings=warnings))
         self.result = turn_result(
             run, status=status, turn_id=self.id, events_truncated=self.buffer.has_overflowed, **process
         )

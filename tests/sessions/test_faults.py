@@ -36,7 +36,7 @@ async def refusal_of(spec):
     ("fault", "status", "words"),
     [
         ("echo 'out of cheese' >&2; exit 3", "exited", "out of cheese"),
-        ("exit 0", "exited", "exited without reporting"),
+        ("exit 0", "exited", "exited while its session was open"),
         ("kill -KILL $$", "signaled", "SIGKILL"),
         ("echo '{\"type\": '", "protocol-error", "not a JSON object"),
         ("echo '[1]'", "protocol-error", "not a JSON object"),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import open_record
 from harness.rehearsal import Say, Shell
 from harness.sessions import options
 from harness.sessions.spec import SessionSpec
@@ -54,6 +55,21 @@ def test_a_real_cli(project, runtime, workdir):  # noqa: F811
 
     assert (result["status"], result["tokensIn"]) == ("completed", rehearsal.model.total.tokens_in)
     assert (history[-1], grade, (workdir / "made").exists()) == ({"role": "assistant", "text": "Made."}, "native", True)
+
+
+@pytest.mark.real
+def test_a_callback_makes_pi_ask_in_a_recorded_rehearsal(project, runtime, workdir, tmp_path):  # noqa: F811
+    source = """
+        const session = await client.openSession({ ...given, onApproval: () => "reject" });
+        const result = await session.run("Make it.", { effort: "low" });
+        await session.close();
+        report([result, session.runId]);
+    """
+    given = {"harness": "pi", "backend": "rpc", "workdir": workdir, "record": tmp_path / "runs"}
+    result, run_id = project.evaluate(runtime, source, given | {"rehearse": [{"shell": "touch made"}]})
+
+    assert (result["deniedTools"], result["eventsTruncated"], (workdir / "made").exists()) == (["bash"], False, False)
+    assert open_record(run_id, tmp_path / "runs").result().denied_tools == ["bash"]
 
 
 @pytest.mark.real

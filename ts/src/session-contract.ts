@@ -71,7 +71,7 @@ type Answer = "text" | "data" | "sessionId" | "model";
 type Stderr = "stderr" | "stderrBytes" | "stderrTruncated";
 type Spending = "tokensIn" | "tokensOut" | "usage" | "costUsd" | "costSource";
 
-export interface TurnResult extends Pick<RunResult, Verdict | Answer | Spending | Stderr> {
+export interface TurnResult extends Pick<RunResult, Verdict | Answer | Spending | Stderr | "interruption"> {
   turnId: string;
   /** Events were dropped, because too many waited unread. */
   eventsTruncated: boolean;

@@ -58,6 +58,7 @@ class CodexAppServer(Backend):
         self._options = self.spec.codex or CodexSessionOptions()
         self._threads = Threads()
         self._wire_effort = self.spec.effort
+        self._tier: object = None
         self._is_goal_active = self._is_pursuing = False
         self._login: JsonObject | None = None
         """The reply that began the latest login."""
@@ -93,6 +94,7 @@ class CodexAppServer(Backend):
         thread = get_dict(opened, "thread")
         self.identify(thread.get("id"), file=thread.get("path"))
         self._threads.models[self.reference.session_id] = opened.get("model")
+        self._tier = opened.get("serviceTier")
         self._first_effort = text(opened.get("reasoningEffort"))
         if self.resumed:
             await self._repeat_instructions()
@@ -247,7 +249,9 @@ class CodexAppServer(Backend):
         match method:
             case "thread/tokenUsage/updated":
                 self.parser.record = record
-                self.parser.spent(self._threads.newly_spent(params), model=self._threads.models.get(thread))
+                self.parser.spent(
+                    self._threads.newly_spent(params), model=self._threads.models.get(thread), tier=self._tier
+                )
                 self.parser.record = None
                 return self.turn.flush()
             case "turn/started" if thread and not self.turn.is_active:  # Nobody asked for it, or wants it any more.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from harness.contract.failure import Failure
 from harness.contract.usage import Spend
-from harness.parsers import ParseContext, Parser, spend
-from harness.parsers._fields import JsonObject, content_text, get_dict, text
-from harness.parsers.codex import failure_of, was_blocked
+from harness.parsers import ParseContext, Parser, classify, spend
+from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, text
+from harness.parsers.codex import blocked_in_log, failure_of, was_blocked
 
 # For each kind of item that is a tool call: its name in a one-shot run, and the fields that make up its input.
 _TOOLS = {
@@ -29,6 +29,8 @@ class TurnParser(Parser):
         self.inputs: dict[str | None, JsonObject] = {}
         """Of the tool calls that are open."""
         self._streamed: set[str | None] = set()
+        self._stopped_by_hook: Failure | None = None
+        """Codex reports such a turn as completed. Any later work shows that it went on after all."""
 
     def on_record(self, record: JsonObject) -> None:
         params = get_dict(record, "params")
@@ -43,9 +45,14 @@ class TurnParser(Parser):
             case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta":
                 self.thought(params.get("delta"), delta=True, subagent=subagent)
             case "item/started":
+                self._stopped_by_hook = self._stopped_by_hook if subagent else None
                 self._open_tool(get_dict(params, "item"), subagent)
             case "item/completed":
                 self._on_item(get_dict(params, "item"), subagent)
+            case "hook/completed" if subagent is None:
+                self._on_hook(get_dict(params, "run"))
+            case "mcpServer/startupStatus/updated" if params.get("status") == "failed":
+                self.mcp_server_failed(params.get("name"), params.get("error"))
             case "warning":
                 self.warned(params.get("message"))
             case "error" if params.get("willRetry"):
@@ -53,11 +60,22 @@ class TurnParser(Parser):
             case "turn/completed" if subagent is None:
                 self._on_turn_completed(get_dict(params, "turn"))
 
+    def on_stderr(self, line: str) -> None:
+        if tool := blocked_in_log(line):
+            self.denied(tool)
+
+    def _on_hook(self, run: JsonObject) -> None:
+        if run.get("status") in ("blocked", "stopped") and run.get("eventName") != "stop":
+            reason = " ".join(filter(None, (text(entry.get("text")) for entry in dicts_in(run.get("entries")))))
+            self._stopped_by_hook = classify(f"a {run.get('eventName')} hook stopped it: {reason}", kind="permission")
+
     def _on_turn_completed(self, turn: JsonObject) -> None:
         if turn.get("status") == "interrupted":
             self.failure = self.failure or Failure("cancelled", "codex interrupted the turn")
         elif turn.get("status") != "completed":
             self.failed(_failure_in(get_dict(turn, "error")))
+        elif self._stopped_by_hook:
+            self.failed(self._stopped_by_hook)
         self.finished()
 
     def _on_item(self, item: JsonObject, subagent: str | None) -> None:

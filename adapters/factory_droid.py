@@ -59,7 +59,7 @@ class FactoryDroid(Adapter):
         "The cost is the tokens' list price, not what Factory charges.",
     )
 
-    _servers = {"acp": AcpServer(args=("exec", "--output-format", "acp"))}
+    _servers = {"acp": AcpServer(args=("exec", "--output-format", "acp"), features=("turn_effort",))}
 
     rehearsal_model = "claude-sonnet-4-6"
     _write_tool = ("Create", "file_path", "content")

@@ -93,7 +93,7 @@ def test_a_host_that_executes_cmd_args_cwd_and_env_alone_gets_the_answer(name, w
 @pytest.mark.parametrize("name", list_adapters())
 def test_stdin_reaches_every_cli_that_can_read_it(name):
     assert build_command(spec_for(name, stdin="")).stdin is None
-    if name in ("aider", "hermes", "kimi-code", "mini-swe-agent", "swe-agent"):
+    if name in ("aider", "hermes", "kimi-code", "mini-swe-agent", "openhands", "swe-agent"):
         with pytest.raises(HarnessError, match=r"^stdin"):
             build_command(spec_for(name, stdin="The-log."))
     else:

@@ -18,10 +18,15 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
 
 # CI plays these two scenarios on every CLI, and the others on three CLIs that start quickly.
 ON_EVERY_CLI, QUICK_CLIS = ("write", "kill"), ("claude-code", "codex", "pi")
+TOO_SLOW_FOR_CI = ("openhands",)
+
+
+def is_in_ci(harness, scenario):
+    return harness in QUICK_CLIS or (scenario in ON_EVERY_CLI and harness not in TOO_SLOW_FOR_CI)
+
+
 CLAIMED = [
-    pytest.param(
-        adapter.name, name, marks=() if name in ON_EVERY_CLI or adapter.name in QUICK_CLIS else pytest.mark.exhaustive
-    )
+    pytest.param(adapter.name, name, marks=() if is_in_ci(adapter.name, name) else pytest.mark.exhaustive)
     for name in SCENARIOS
     for adapter in map(get_adapter, list_adapters())
     if adapter.rehearsal_model and not why_not_applicable(adapter, name)

@@ -24,6 +24,7 @@ def placeholders(*, home, workdir, run_id):
         "{{workdir}}": str(workdir),
         "{{workdir-slug}}": re.sub(r"[^A-Za-z0-9]", "-", str(workdir)),
         "{{run-id}}": run_id,
+        "{{run-id-digits}}": run_id.replace("-", ""),
     }
 
 

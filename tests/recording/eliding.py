@@ -10,6 +10,8 @@ _PHRASE_WORDS = 6
 _STDERR_HEAD_LINES, _STDERR_TAIL_LINES = 20, 40
 # Several elided lines, with nothing between them but lines of at most one word.
 _ELIDED_STRETCH = re.compile(r"^\[elided\](?:(?:\n[^\s{]{0,20} *)*\n\[elided\])+$", re.MULTILINE)
+# The inside of a drawn box with prose in it. Its lines are wrapped, so that some hold too few words for a phrase.
+_ELIDED_BOX = re.compile(r"^(?:.*│.*\n)+\[elided\]\n(?:(?:.*│.*|\[elided\])\n)*", re.MULTILINE)
 
 
 class Elider:
@@ -25,7 +27,7 @@ class Elider:
         if (document := self._json(text)) is not None:
             return document
         lines = (self._json(line) or (ELIDED if self._is_prose_line(line) else line) for line in text.split("\n"))
-        return _ELIDED_STRETCH.sub(ELIDED, "\n".join(lines))
+        return _ELIDED_STRETCH.sub(ELIDED, _ELIDED_BOX.sub(f"{ELIDED}\n", "\n".join(lines)))
 
     def cell(self, text):
         """A value in a database. One word, such as a role or a model, is no prose, though a request has it too."""

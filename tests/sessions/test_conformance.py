@@ -23,8 +23,18 @@ INSTRUCTIONS = "Always mention zebrafish."
 FIRST_PROMPT = "/Remember the word heliotrope, naïve 🌱 as it is."
 SCHEMA = {"type": "object", "properties": {"petals": {"type": "integer"}}, "required": ["petals"]}
 UNCOUNTED_COMPACTION = {("hermes", "acp"), ("omp", "sdk")}
-ONLY_EXHAUSTIVELY = {(harness, "acp") for harness in ("cline", "factory-droid", "kilo", "omp")}
-GIVES_UP_AT_A_BAD_KEY = {"copilot", "factory-droid", "hermes", "kilo", "kimi-code", "omp", "opencode", "qwen"}
+ONLY_EXHAUSTIVELY = {(harness, "acp") for harness in ("cline", "factory-droid", "kilo", "omp", "openhands")}
+GIVES_UP_AT_A_BAD_KEY = {
+    "copilot",
+    "factory-droid",
+    "hermes",
+    "kilo",
+    "kimi-code",
+    "omp",
+    "opencode",
+    "openhands",
+    "qwen",
+}
 # By test_claude.py, test_codex.py and backends/test_real.py, since each needs a session that is set up for it.
 PROVED_ELSEWHERE = {
     ("claude-code", "rpc"): {"ephemeral", "questions", "subagents", "request"},

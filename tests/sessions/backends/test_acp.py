@@ -106,3 +106,27 @@ def test_an_agent_that_was_not_observed_claims_no_usage():
     capabilities = get_session_capabilities("goose", "acp")
 
     assert (capabilities.evidence, capabilities.supports("tokens")) == ("documented", False)
+
+
+def tool_call(kind):
+    update = {"sessionUpdate": "tool_call", "toolCallId": kind, "kind": kind, "status": "in_progress"}
+    return {"method": "session/update", "params": {"sessionId": "new", "update": update}}
+
+
+@pytest.mark.parametrize(("kinds", "answer"), [(["read"], "allow_once-0"), (["read", "execute"], "reject_once-1")])
+async def test_openhands_is_approved_only_for_the_calls_that_a_policy_has_seen(spec, kinds, answer):
+    """Its one request stands for all the calls of a reply, and names none."""
+    request = permission("other", "allow_once", "reject_once")
+    request["params"]["options"].append({"optionId": "risk_based", "kind": "allow_once"})
+    spec = replace(spec, harness="openhands", request_policy=allow_tools("read"))
+    (reply,) = await replies_to(spec, *map(tool_call, kinds), request)
+
+    assert reply["result"]["outcome"] == selected(answer)
+
+
+async def test_openhands_is_refused_what_its_server_would_ignore(spec, tmp_path):
+    (tmp_path / "agent_settings.json").write_text('{"llm": {"model": "openai/gpt-5.4"}}')
+    spec = replace(spec, harness="openhands", config_home=tmp_path)
+    for changes, complaint in [({"model": "gpt-4o"}, "settings, openai/gpt-5.4"), ({"resume": "lost"}, "no session")]:
+        with pytest.raises(HarnessError, match=complaint):
+            await open_session(replace(spec, **changes))

@@ -28,6 +28,7 @@ from harness.sessions.backends.acp.parser import TurnParser
 from harness.sessions.capabilities import SessionCapabilities
 from harness.sessions.result import Message, StoredSession
 from harness.sessions.rpc import JsonRpc
+from harness.sessions.spec import as_run_spec
 from harness.sessions.stored import QUESTION, Decision, SessionReference
 from harness.sessions.supervisor import Refused
 
@@ -60,10 +61,11 @@ class AcpClient(Backend):
         common, server, ledger = super().capabilities(adapter), cls.server_of(adapter), LEDGERS.get(adapter.name)
         assert isinstance(server, AcpServer)
         grades = dict(common.features)
-        if has_usage := ledger is not None and ledger.has_usage:
+        if ledger:
             grades |= {"tokens": "native" if server.logs_every_call else "emulated", "cost": "emulated"}
-        implied = {"budget": has_usage, "compact": server.compact_command, "rename": server.rename_method}
+        implied = {"budget": ledger, "compact": server.compact_command, "rename": server.rename_method}
         grades |= dict.fromkeys([*filter(implied.get, implied), *server.features], "native")
+        grades |= dict.fromkeys(ledger.lacks if ledger else (), "unsupported")
         return replace(common, features=grades, evidence="observed" if ledger else "documented", notes=server.notes)
 
     def plan_command(self, draft: Draft) -> None:
@@ -145,7 +147,7 @@ class AcpClient(Backend):
 
     def launch(self) -> Launch:
         launch = make_launch(self.plan)
-        launch = replace(launch, env={**launch.env, **self._new_ledger().login_variables()})
+        launch = replace(launch, env={**launch.env, **self._new_ledger().server_variables()})
         cli, *args = launch.argv
         if self.server.program and os.path.basename(cli) == self.plan.adapter.executable and os.sep in cli:
             return replace(launch, argv=[str(Path(cli).resolve().with_name(self.server.program)), *args])
@@ -190,7 +192,7 @@ class AcpClient(Backend):
             await self._on_session("session/set_mode", modeId=mode)
         if self._model and (option := messages.option_of(self._session_info, "model")):
             await self._choose("model", messages.value_named(option, self._model), "model")
-        elif self._model:
+        elif self._model and "model" in self.server.by_wire:
             await self._on_session("session/set_model", modelId=self._model)
         if self.effort:
             await self._choose("effort", self.effort, *messages.EFFORT)
@@ -207,6 +209,7 @@ class AcpClient(Backend):
             self._session_info |= await self._on_session(
                 "session/set_config_option", configId=option.get("id"), value=value
             )
+            option["currentValue"] = value  # Not every agent's reply lists its options again.
 
     async def _on_session(self, method: str, **params: object) -> JsonObject:
         return await self.request(method, {"sessionId": self.reference.session_id, **params})
@@ -255,17 +258,17 @@ class AcpClient(Backend):
         self.turn.flush()
 
     def _new_ledger(self) -> Ledger:
-        spec = replace(self.plan.spec, resume=self.reference.session_id)
+        spec = replace(self.plan.spec, resume=self.reference.session_id or as_run_spec(self.spec).resume)
         return LEDGERS.get(self.spec.harness, Ledger)(ParseContext(spec, self.plan.command, self.environment))
 
     def _on_update(self, notification: JsonObject) -> None:
         if notification.get("method") != "session/update":
             return self.feed(notification)
-        params = get_dict(notification, "params")
+        params = self.parser.corrected(get_dict(notification, "params"))
         session_id, update = params.get("sessionId"), get_dict(params, "update")
         if replay := self._replays.get(session_id):
             replay.add_update(update)
-        elif session_id == self.parser.session_id and update.get("sessionUpdate") != "user_message_chunk":
+        elif update and session_id == self.parser.session_id and update.get("sessionUpdate") != "user_message_chunk":
             self._transcript.add_update(update)
             self.feed(update)
         return None
@@ -274,7 +277,7 @@ class AcpClient(Backend):
         if record["method"] != "session/request_permission":
             self._rpc.decline(record)
             return
-        request, turn = get_dict(record, "params"), self.turn
+        request, turn = self.parser.corrected(get_dict(record, "params")), self.turn
         call, questions = self.parser.asked_about(get_dict(request, "toolCall")), messages.questions_in(request)
         if self.spec.permission_policy == "bypass" and not questions and turn.is_active:
             self._rpc.reply(record, messages.outcome_of(request, "once"))

@@ -2,26 +2,32 @@
 
 The protocol's usage is marked unstable and means something else in every agent, and some agents report an error as
 an ordinary answer. So each turn has a ledger: the parser of a run that resumes the session and prints nothing.
+A ledger also knows where its agent's server departs from the protocol.
 """
 
 from __future__ import annotations
 
-import glob
+import os
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from harness.contract.checks import invalid
 from harness.contract.failure import Failure, FailureKind
 from harness.parsers import Parser, classify, copilot, kimi, opencode, pi
-from harness.parsers._fields import JsonObject, count, get_dict, text
+from harness.parsers._fields import JsonObject, count, dicts_in, get_dict, text
 from harness.parsers._logs import LogFollower, read_json, skip
 from harness.parsers._sqlite import select
 from harness.parsers.gemini import GeminiParser
 from harness.parsers.hermes import HermesParser
+from harness.parsers.omp import OmpParser
+from harness.parsers.openhands import OpenHandsParser
 from harness.parsers.qwen import QwenParser
 from harness.parsers.vibe import VibeParser
+
+USAGE_FEATURES = ("tokens", "cost", "budget")
 
 _OPENCODE_MESSAGES = """
     WITH RECURSIVE family(id) AS (
@@ -45,13 +51,18 @@ class TurnEnd(NamedTuple):
 
 
 class Ledger(Parser):
-    has_usage: ClassVar[bool] = True
+    lacks: ClassVar[tuple[str, ...]] = ()
+    """The features of a session that it cannot have, though other agents with a ledger do."""
     unknown_error: ClassVar[FailureKind] = "agent"
     """The kind of an error in reply to a prompt, if its wording says nothing."""
 
-    def login_variables(self) -> Mapping[str, str]:
-        """Variables that hand the server a stored login, which it would not read by itself."""
+    def server_variables(self) -> Mapping[str, str]:
+        """Variables that hand the server the stored settings that it would not read. It may refuse the spec."""
         return {}
+
+    def corrected(self, params: JsonObject) -> JsonObject:
+        """The parameters of an update or a request for permission, as the protocol would have them."""
+        return params
 
     def has_caught_up(self, end: TurnEnd) -> bool:
         """Whether the logs have all of the turn. Some agents write them after they reply."""
@@ -62,10 +73,10 @@ class Ledger(Parser):
 
 
 class ClineLedger(Ledger):
-    has_usage = False
+    lacks = USAGE_FEATURES
     unknown_error = "provider"  # It passes on the provider's message without the status.
 
-    def login_variables(self) -> Mapping[str, str]:
+    def server_variables(self) -> Mapping[str, str]:
         """Its server restores only a sign-in by OAuth. It takes any other provider from its environment."""
         environment = self.context.environment
         data = environment.get("CLINE_DATA_DIR") or self.context.folder("CLINE_DIR", ".cline") / "data"
@@ -101,7 +112,7 @@ class CopilotLedger(Ledger, copilot.CopilotParser):
 
 
 class DroidLedger(Ledger):
-    has_usage = False
+    lacks = USAGE_FEATURES
 
 
 class GeminiLedger(Ledger, GeminiParser):
@@ -133,11 +144,11 @@ class KimiLedger(Ledger, kimi.KimiParser):
             yield record
 
 
-class OmpLedger(Ledger, pi.PiParser):
+class OmpLedger(Ledger, OmpParser):
     """On the wire a failed call is an ordinary answer. Only its message in the session's file says otherwise."""
 
     def before_launch(self) -> None:
-        self._log = LogFollower(self._find_log)
+        self._log = LogFollower(lambda: next(self._files_of(str(self.session_id)), None))
         skip(self._log.new_records())
 
     def follow(self) -> None:
@@ -150,9 +161,12 @@ class OmpLedger(Ledger, pi.PiParser):
             return True
         return self._last_reply.get("stopReason") not in (None, "toolUse")
 
-    def _find_log(self) -> Path | None:
-        sessions = self.context.folder("PI_CODING_AGENT_DIR", ".omp/agent") / "sessions"
-        return next(sessions.glob(f"*/*_{glob.escape(self.session_id or '')}.jsonl"), None)
+    def cause_of_failure(self, end: TurnEnd) -> Failure | None:
+        """It takes the error of a full context out of its file again."""
+        if self.has_caught_up(end):
+            return super().cause_of_failure(end)
+        said = classify(end.last_chunk or "it gave no answer")
+        return said if said.kind == "limit" or "usage" not in end.reply else None
 
 
 class OpencodeLedger(Ledger, opencode.OpencodeParser):
@@ -169,6 +183,50 @@ class OpencodeLedger(Ledger, opencode.OpencodeParser):
 
 class KiloLedger(OpencodeLedger, opencode.KiloParser):
     pass
+
+
+class OpenHandsLedger(Ledger, OpenHandsParser):
+    lacks = ("interrupt", "history")
+
+    def server_variables(self) -> Mapping[str, str]:
+        """Its server ignores a choice of model, and would begin a new session under an unknown id."""
+        stored, wanted = read_json(self.home / "agent_settings.json"), self.context.command.env.get("LLM_MODEL")
+        if (model := get_dict(stored, "llm").get("model")) and wanted not in (None, model):
+            invalid("model", f"a session of openhands can use only the one in its settings, {model}")
+        if self.context.spec.resume and not self._state():
+            invalid("resume", f"openhands has no session {self.context.spec.resume!r}")
+        return {}
+
+    def before_launch(self) -> None:
+        super().before_launch()
+        self._waiting: list[JsonObject] = []
+
+    def corrected(self, params: JsonObject) -> JsonObject:
+        update = get_dict(params, "update")
+        words = text(get_dict(update, "content").get("text")) or ""
+        match update.get("sessionUpdate"):
+            case "tool_call":
+                self._waiting.append(update)
+            case "tool_call_update":
+                self._waiting.clear()
+            case "agent_thought_chunk" if words.startswith("System Prompt:"):
+                return {}
+            case "agent_message_chunk":  # Each is a whole message. That of its `finish` tool has a heading.
+                content = {"type": "text", "text": words.rpartition("Finish with message:\n")[2]}
+                return params | {"update": update | {"content": content, "messageId": os.urandom(8).hex()}}
+            case None if "options" in params:
+                return params | self._request_for_waiting_calls(params)
+        return params
+
+    def _request_for_waiting_calls(self, request: JsonObject) -> JsonObject:
+        """Its request names no call, and has an option that would approve later calls too, marked as for once."""
+        options = [option for option in dicts_in(request.get("options")) if option.get("optionId") != "risk_based"]
+        together = get_dict(request, "toolCall") | {"rawInput": {"calls": [c.get("rawInput") for c in self._waiting]}}
+        return {"options": options, "toolCall": self._waiting[0] if len(self._waiting) == 1 else together}
+
+    def cause_of_failure(self, end: TurnEnd) -> Failure | None:
+        self.on_exit(0)
+        return self.failure
 
 
 class QwenLedger(Ledger, QwenParser):
@@ -194,6 +252,7 @@ LEDGERS: Mapping[str, type[Ledger]] = {
     "mistral-vibe": VibeLedger,
     "omp": OmpLedger,
     "opencode": OpencodeLedger,
+    "openhands": OpenHandsLedger,
     "qwen": QwenLedger,
 }
 """By harness, for each agent that is tested on its real binary. One that has none reports no usage."""

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import orjson
 
-from harness.parsers import ParseContext, Parser
+from harness.parsers import ParseContext
 from harness.parsers._fields import JsonObject, count, get_dict, text
 from harness.parsers.acp import AcpParser, _output_of
+from harness.sessions.backends.acp.ledgers import Ledger
 
 _FINAL = ("completed", "failed")
 
@@ -22,17 +23,20 @@ class TurnParser(AcpParser):
         super().__init__(context)
         self.last_chunk = ""
         self.announced_tokens = 0
-        self._ledger: Parser | None = None
+        self._ledger: Ledger | None = None
         self._calls: dict[object, JsonObject] = {}
         self._reported: set[object] = set()
         self._message_id: object = None
 
-    def attach_ledger(self, ledger: Parser) -> None:
+    def attach_ledger(self, ledger: Ledger) -> None:
         """Count what `ledger` finds from now on."""
         ledger.session_id = self.session_id
         ledger.before_launch()
         ledger.events = []
         self._ledger = ledger
+
+    def corrected(self, params: JsonObject) -> JsonObject:
+        return self._ledger.corrected(params) if self._ledger else params
 
     def on_record(self, record: JsonObject) -> None:
         subagent = _subagent_of(record)

@@ -1,0 +1,90 @@
+"""The OpenHands CLI.
+
+Parser: parsers/openhands.py
+Sessions: harness/sessions/backends/acp/
+Usage over ACP: harness/sessions/backends/acp/ledgers.py
+"""
+
+import os
+from pathlib import Path
+
+import orjson
+
+from harness.adapters import Adapter, Draft, Package, Stage, Staging
+from harness.adapters._models import with_provider
+from harness.adapters._servers import AcpServer
+from harness.contract.script import CallTool, Shell, Step
+from harness.parsers.openhands import HOME_VARIABLE, OpenHandsParser
+
+_LOW_RISK = {"security_risk": "LOW"}
+
+
+class OpenHands(Adapter):
+    name = "openhands"
+    executable = "openhands"
+    parser = OpenHandsParser
+    version = "1.16.0"
+    observed = True
+    package = Package("pypi", "openhands", oldest_runtime="3.12", newest_runtime="3.12")
+    login_hint = "run `openhands` and fill in its settings, or set LLM_API_KEY and name a model"
+
+    headless_args = ("--headless", "--json")
+    flags = {"resume": ("--resume", "{}")}
+    variables = {"model": "LLM_MODEL", "config_home": HOME_VARIABLE}
+    permissions = {"bypass": ()}
+    instruction_files = ("AGENTS.md",)
+    features = dict.fromkeys(["events", "tokens", "cost"], "native")
+    approves_everything = True
+    notes = (
+        "With a `model`, LLM_API_KEY and LLM_BASE_URL outrank its stored settings too.",
+        "It clones its public skills from GitHub when it starts, and goes on without them if it cannot.",
+    )
+
+    _servers = {
+        "acp": AcpServer(
+            args=("acp",),
+            takes="configuration",
+            by_wire=("bypass",),
+            notes=(
+                "Its model is the one in its stored settings. Any other `model` is refused.",
+                "It asks before every tool, and once for all the calls of one reply.",
+                "An interrupt waits for the running tool, and ends the session after `request_timeout_seconds`.",
+            ),
+        )
+    }
+
+    rehearsal_model = "claude-sonnet-4-6"
+    cannot_pass = {"cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`."}
+
+    def configure(self, draft: Draft) -> None:
+        draft.env["OPENHANDS_SUPPRESS_BANNER"] = "1"
+        # Its shell runs in tmux, if there is one. A server that runs shared would be outside our process tree.
+        draft.env["TMUX_TMPDIR"] = os.path.dirname(draft.private_file("tmux/.keep", ""))
+
+    def plan(self, draft: Draft) -> None:
+        if draft.model or draft.inherited("LLM_MODEL"):
+            draft.args.append("--override-with-envs")
+        if not draft.spec.resume:  # An unknown id names a new conversation, which it would otherwise do only at exit.
+            draft.args += ["--resume", draft.run_id]
+        draft.send_prompt(argv=(f"--task={draft.prompt}",))  # It would wrap a file in words of its own.
+
+    def resolve_model(self, model: str) -> str:
+        return with_provider(model, google="gemini")
+
+    def stage(self, stage: Stage) -> Staging:
+        model = self.resolve_model(stage.model)
+        url = stage.url if model.startswith("anthropic/") else f"{stage.url}/v1"
+        settings = {
+            "kind": "Agent",
+            "llm": {"usage_id": "agent", "model": model, "api_key": stage.key, "base_url": url},
+        }
+        return Staging(
+            env={"LLM_API_KEY": stage.key, "LLM_BASE_URL": url, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+            files={".openhands/agent_settings.json": orjson.dumps(settings).decode()},
+        )
+
+    def shell_step(self, step: Shell) -> Step:
+        return CallTool("terminal", {"command": step.command, **_LOW_RISK})
+
+    def write_step(self, path: Path, text: str) -> Step:
+        return CallTool("file_editor", {"command": "create", "path": str(path), "file_text": text, **_LOW_RISK})

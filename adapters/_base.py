@@ -12,6 +12,7 @@ from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
 from harness.adapters._stage import ShellGrant, Stage, Staging
 from harness.contract.capabilities import FEATURES, Capabilities, Grade
+from harness.contract.endpoint import ModelApi
 from harness.contract.script import CallTool, Say, Shell, Step
 from harness.contract.spec import NativeOptions, PermissionPolicy
 from harness.parsers import Parser
@@ -99,6 +100,8 @@ class Adapter:
 
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""
+    model_apis: Sequence[ModelApi] = ()
+    """The APIs that `stage` can have it speak to an endpoint. The first is the one for an endpoint of another."""
     _shell_tool: str | None = None
     """The tool that runs a shell command, if `command` is all that it needs. Otherwise see `shell_step`."""
     _write_tool: tuple[str, str, str] | None = None

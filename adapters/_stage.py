@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.contract.endpoint import ModelApi
 from harness.contract.spec import PermissionPolicy
 
 
@@ -20,7 +21,9 @@ class Stage:
     model: str
     """The model asked for, as the spec names it, or else the adapter's `rehearsal_model`."""
     key: str = "rehearsal-dummy-key"
-    """The API key to give the CLI. It opens no real account. Keep it out of `extra_args`, which `ps` shows."""
+    """The API key to give the CLI. It works for this job only. Keep it out of `extra_args`, which `ps` shows."""
+    api: ModelApi | None = None
+    """What the job's endpoint speaks, if it has one. `model` is then that endpoint's id, which may be any name."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,6 +27,7 @@ from harness.contract.capabilities import Capabilities as Capabilities
 from harness.contract.command import BuildCommand as BuildCommand
 from harness.contract.command import Command as Command
 from harness.contract.command import CommandFile as CommandFile
+from harness.contract.endpoint import Endpoint as Endpoint
 from harness.contract.errors import HarnessError as HarnessError
 from harness.contract.events import Event as Event
 from harness.contract.failure import Failure as Failure
@@ -50,6 +51,8 @@ from harness.process.subprocesses import run_subprocess_async as run_subprocess_
 from harness.records.reading import Record as Record
 from harness.records.reading import list_records as list_records
 from harness.records.reading import open_record as open_record
+from harness.replaying import ReplayResult as ReplayResult
+from harness.replaying import replay as replay
 from harness.runner.hosting import PreparedCommand as PreparedCommand
 from harness.runner.hosting import build_command as build_command
 from harness.runner.hosting import cleanup_command as cleanup_command

@@ -20,10 +20,10 @@ from harness.contract.checks import naming
 from harness.contract.script import DEFAULT_SCRIPT, CallTool, HttpError, Say, Shell, Stall, Step, script_from_data
 from harness.contract.spec import RunSpec
 from harness.documents.reading import parse_json, read_text
-from harness.process.steps import drive
-from harness.scope.endpoint import in_words_of
+from harness.scope.direct_rehearsal import DirectRehearsal
 from harness.scope.planning import plan_options
 from harness.scope.scope import Scope
+from harness.scope.scripts import in_words_of
 from harness.scripted_model import ScriptedModel
 
 __all__ = [
@@ -63,9 +63,8 @@ def rehearse(spec: RunSpec, script: Sequence[Step] = DEFAULT_SCRIPT) -> Iterator
     """
     plan_options(spec)
     with Scope(spec, "run") as scope:
-        staged = drive(scope.open_endpoint(spec.harness, replace(spec, rehearse=script)))
-        assert scope.endpoint is not None
-        yield Rehearsal(staged, scope.endpoint.model, scope.endpoint.home)
+        rehearsal = DirectRehearsal(scope, spec.harness, spec, script)
+        yield Rehearsal(rehearsal.spec, rehearsal.model, rehearsal.home)
 
 
 def load_script(path: str | os.PathLike[str]) -> list[Step]:

@@ -16,13 +16,12 @@ from harness.contract.spec import RunSpec
 from harness.contract.usage import Spend
 from harness.parsers._failures import MAX_MESSAGE_CHARACTERS, classify
 from harness.parsers._fields import JsonObject, count, get_dict, text
-from harness.parsers._meter import Charge, Meter
+from harness.parsers._meter import Charge, Meter, paid_tier
 
 MAX_ANSWER_CHARACTERS = 2 << 20
 _MAX_LISTED = 100
 _MAX_OPEN_CALLS = 1000
 _STDERR_TAIL_LINES = 40
-_STANDARD_TIERS = ("", "auto", "default", "standard")
 
 
 @dataclass(frozen=True)
@@ -201,8 +200,8 @@ class Parser:
         Two things change its price: how many of its cache writes are kept for an hour, and a `tier` such as "fast".
         """
         if spend.tokens or spend.cost_usd:
-            tier = None if tier in _STANDARD_TIERS else text(tier)
-            increase = self.meter.add_call(Charge(text(model), spend, 1, count(hour_writes) or 0, tier), text(key))
+            charge = Charge(text(model), spend, 1, count(hour_writes) or 0, paid_tier(tier))
+            increase = self.meter.add_call(charge, text(key))
             if self.events is not None and (increase.tokens or increase.cost_usd):
                 self._emit("usage", model=text(model) or self.model, spend=increase)
 

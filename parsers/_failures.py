@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from harness.contract.failure import Failure, FailureKind
@@ -143,6 +144,19 @@ def seconds_until(moment: object) -> float | None:
     """The wait until a limit resets, from its Unix time. None if that is past, or no time."""
     wait = round((amount(moment) or 0) - time.time())
     return wait if wait > 0 else None
+
+
+def retry_after_in(headers: Mapping[str, str]) -> float | None:
+    """`Retry-After` is a number of seconds or a date. OpenAI and Azure add a finer header of their own."""
+    from email.utils import parsedate_to_datetime
+
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError, OverflowError):
+        return seconds_until(parsedate_to_datetime(headers["retry-after"]).timestamp())
+    return None
 
 
 def is_machine_fault(failure: Failure) -> bool:

@@ -25,6 +25,11 @@ class Charge(NamedTuple):
     """The speed that was paid for, such as "fast" or "flex", if not the standard one."""
 
 
+def paid_tier(name: object) -> str | None:
+    """A provider's name for a tier, as `Charge` takes it."""
+    return name if isinstance(name, str) and name not in ("", "auto", "default", "standard") else None
+
+
 class Meter:
     """Takes usage as a CLI gives it: call by call, as totals, or both."""
 

@@ -158,8 +158,8 @@ class _Try:
         run = Run(replace(spec, cancel=self.cancel.everything), parent=self.scope, on_spend=self.on_spend)
         self.on_spend(Spend())
         result = drive(run.steps())
-        if run.scope.endpoint:
-            self.details["ledger"] = plain(run.scope.endpoint.model.total)
+        if scripted := run.scope.endpoint and run.scope.endpoint.scripted:
+            self.details["ledger"] = plain(scripted.total)
         return replace(result, stdout="", stderr="", raw=None)
 
     def _score(self, result: RunResult) -> AttemptOutcome:

@@ -13,7 +13,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from harness.batch.attempt import AttemptId, AttemptOutcome
 from harness.batch.plan import TASK_FIELDS, BatchPlan, Contender
 from harness.contract.checks import check_value, check_version, invalid
 from harness.contract.data import plain_fields
+from harness.contract.endpoint import Endpoint
 from harness.contract.script import Step
 from harness.contract.spec import StrPath
 from harness.records.journal import Journal, read_journal
@@ -169,6 +170,8 @@ def _contender_digest(contender: Contender) -> str:
     measured = {name: value for name, value in contender.written.items() if name != "prices"}
     if contender.spec.agent is not None:
         measured["agent"] = contender.spec.agent
+    if isinstance(endpoint := contender.spec.endpoint, Endpoint):
+        measured["endpoint"] = replace(endpoint, key_env=None, headers=None)
     return _digest(measured | {"env": sorted(contender.spec.env or ())})
 
 

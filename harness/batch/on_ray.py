@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import __version__
+from harness.adapters._registry import get_adapter
 from harness.batch.attempt import (
     AttemptOutcome,
     CancelEvents,
@@ -35,6 +36,7 @@ from harness.contract.checks import invalid
 from harness.contract.errors import HarnessError
 from harness.contract.spec import AgentOptions
 from harness.contract.usage import Spend
+from harness.gateway.providers import read_key, resolve_endpoint
 from harness.process.steps import drive
 from harness.scope.scope import Scope
 
@@ -85,7 +87,7 @@ class _Dispatcher:
         try:
             if not _wait_for(worker.check_version.remote(__version__), cancel.setups):
                 return _CANCELLED
-            worker.begin.remote(job, archive, budget.max_cost_usd, budget.cost_usd)
+            worker.begin.remote(_with_key(job), archive, budget.max_cost_usd, budget.cost_usd)
             return _see_through(worker, records, cancel, budget, on_spend)
         except ray.exceptions.RayTaskError as error:
             return AttemptOutcome(setback=Setback("launch", f"on a Ray worker: {error.cause}"))
@@ -93,6 +95,17 @@ class _Dispatcher:
             return AttemptOutcome(setback=Setback("worker-lost", _gist(error), retryable=True))
         finally:
             ray.kill(worker)
+
+
+def _with_key(job: Job) -> Job:
+    """An endpoint's key is set where the batch was started, and each worker's gateway needs it."""
+    spec = job.contender.spec
+    if spec.endpoint is None or spec.rehearse is not False:
+        return job
+    endpoint = resolve_endpoint(spec.endpoint, spec.harness, get_adapter(spec.harness).model_apis)
+    key = read_key(endpoint, spec.env)
+    env = {**(spec.env or {}), **({endpoint.key_env: key} if endpoint.key_env and key else {})}
+    return replace(job, contender=replace(job.contender, spec=replace(spec, env=env)))
 
 
 def _gist(error: Exception) -> str:

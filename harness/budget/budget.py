@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 
 from harness.contract.failure import Failure
+from harness.contract.spec import AgentOptions
 from harness.contract.usage import Spend
 from harness.process.clock import CLOCK
 
@@ -24,6 +25,7 @@ class Budget:
         self,
         max_cost_usd: float | None = None,
         max_tokens: int | None = None,
+        max_model_calls: int | None = None,
         *,
         parent: Budget | None = None,
         owner: str | None = None,
@@ -33,19 +35,35 @@ class Budget:
 
         Passing a soft cap is no agent's failure: one that has finished keeps its result, and the others are cancelled.
         """
-        self.max_cost_usd, self.max_tokens = max_cost_usd, max_tokens
-        self.cost_usd, self.tokens = 0.0, 0
+        self.max_cost_usd, self.max_tokens, self.max_model_calls = max_cost_usd, max_tokens, max_model_calls
+        self.cost_usd, self.tokens, self.calls = 0.0, 0, 0
         """As far as they are known, with those of all descendants."""
         self._owner, self._is_soft = owner, is_soft
         self._lineage: list[Budget] = [*parent._lineage, self] if parent else [self]
-        self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+        self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._own_cost_usd, self._own_tokens = 0.0, 0
         self._passed_at: float | None = None
         self.caps_cost = any(budget.max_cost_usd is not None for budget in self._lineage)
         self.is_capped = self.caps_cost or any(budget.max_tokens is not None for budget in self._lineage)
 
-    def child(self, max_cost_usd: float | None = None, max_tokens: int | None = None) -> Budget:
-        return Budget(max_cost_usd, max_tokens, parent=self)
+    @classmethod
+    def capped_by(cls, options: AgentOptions, *, parent: Budget | None = None, owner: str | None = None) -> Budget:
+        return cls(options.max_cost_usd, options.max_tokens, options.max_model_calls, parent=parent, owner=owner)
+
+    def child(self) -> Budget:
+        return Budget(parent=self)
+
+    def admit_call(self) -> Failure | None:
+        """Count one more model call, unless this budget or an ancestor has reached a cap."""
+        with self._lock:
+            if (refusal := next(filter(None, (budget.exhausted() for budget in self._lineage)), None)) is None:
+                self.count_calls(1)
+            return refusal
+
+    def count_calls(self, number: int) -> None:
+        with self._lock:
+            for budget in self._lineage:
+                budget.calls += number
 
     def update(self, total: Spend) -> None:
         """Replace what this job itself has spent. An unknown cost leaves the last known one."""
@@ -76,10 +94,13 @@ class Budget:
             yield "max_tokens", self.tokens, self.max_tokens
         if self.max_cost_usd is not None:
             yield "max_cost_usd", self.cost_usd, self.max_cost_usd
+        if self.max_model_calls is not None:
+            yield "max_model_calls", self.calls, self.max_model_calls
 
     def _failure(self, name: str, spent: float, cap: float) -> Failure:
         if self._owner is None:
-            used = f"used {spent} tokens" if name == "max_tokens" else f"spent ${spent:.6g}"
-            return Failure("budget", f"{used}, over {name}={cap:.12g}")
+            used = {"max_tokens": f"used {spent} tokens", "max_model_calls": f"made {spent} model calls"}
+            relation = "over" if spent > cap else "and so reached"
+            return Failure("budget", f"{used.get(name, f'spent ${spent:.6g}')}, {relation} {name}={cap:.12g}")
         message = f"the {self._owner} has used {spent:.9g} of its {name}={cap:.9g}"
         return Failure("cancelled" if self._is_soft else "budget", f"{message}. It can be resumed with a larger one.")

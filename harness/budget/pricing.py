@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from harness.contract.failure import Failure
 from harness.contract.usage import Price, Spend
 from harness.parsers._meter import BAND_TOKENS, Charge
 
@@ -22,16 +23,29 @@ class Bill:
     source: Literal["reported", "estimated"] | None
     unpriced: tuple[str, ...]
 
+    def uncappable(self) -> Failure | None:
+        """Why no cap in dollars can be held."""
+        problem = f"max_cost_usd cannot be held: no price is known for {', '.join(self.unpriced)}; see `prices`"
+        return Failure("budget", problem) if self.unpriced else None
 
-def make_bill(charges: Iterable[Charge], default_model: str | None, prices: Mapping[str, Price] | None) -> Bill:
+
+def make_bill(
+    charges: Iterable[Charge],
+    default_model: str | None,
+    prices: Mapping[str, Price] | None,
+    *,
+    asked_as: Mapping[str, str] | None = None,
+) -> Bill:
+    """`asked_as` has the name that was asked for, where a server answers under another. That may be the priced one."""
     by_model: dict[str, Spend] = {}
     unpriced: dict[str, None] = {}
     estimated = False
     for charge in charges:
         model, spend = charge.model or default_model or UNKNOWN_MODEL, charge.spend
-        own_price = _own_price(model, prices) if spend.tokens else None
+        priced = _priced_name(model, (asked_as or {}).get(model, model), prices)
+        own_price = _own_price(priced, prices) if spend.tokens else None
         if own_price or spend.cost_usd is None:
-            cost = _at_own_price(spend, own_price) if own_price else _at_list_price(model, charge)
+            cost = _at_own_price(spend, own_price) if own_price else _at_list_price(priced, charge)
             spend, estimated = replace(spend, cost_usd=cost), True
         if spend.cost_usd is None:
             unpriced[model] = None
@@ -49,6 +63,12 @@ def has_price(model: str, prices: Mapping[str, Price] | None) -> bool:
 def load_price_list() -> None:
     """Pay for the import now, while the agent is busy, instead of after it has finished."""
     import genai_prices.data  # noqa: F401
+
+
+def _priced_name(served: str, asked: str, prices: Mapping[str, Price] | None) -> str:
+    if served == asked or _own_price(served, prices):
+        return served
+    return asked if _own_price(asked, prices) or _listing(served) is None else served
 
 
 def _round_cost(spend: Spend, *, known: bool) -> Spend:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import astuple
-from email.utils import parsedate_to_datetime
 
 import httpx
 
@@ -15,7 +13,7 @@ from harness.builtin.credentials import Endpoint, find_endpoint
 from harness.builtin.errors import AgentError
 from harness.builtin.reply import Item, Reply, events_in, object_in, parse_reply, spend_in
 from harness.contract.events import Event
-from harness.parsers._failures import classify, seconds_until
+from harness.parsers._failures import classify, retry_after_in, seconds_until
 from harness.parsers._fields import get_dict, text
 
 Report = Callable[[Event], object]
@@ -141,18 +139,7 @@ def _refusal(message: str, error: Item, response: httpx.Response) -> AgentError:
         message,
         status=response.status_code,
         code=text(error.get("code")) or error.get("type"),
-        retry_after_seconds=_retry_after(response.headers) or seconds_until(error.get("resets_at")),
+        retry_after_seconds=retry_after_in(response.headers) or seconds_until(error.get("resets_at")),
         otherwise="provider",
     )
     return AgentError(*astuple(failure))
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    """`Retry-After` is a number of seconds or a date. OpenAI and Azure add a finer header of their own."""
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError, OverflowError):
-        return seconds_until(parsedate_to_datetime(headers["retry-after"]).timestamp())
-    return None

@@ -16,6 +16,7 @@ from harness.cli import values
 from harness.cli.files import read_object, read_text
 from harness.cli.rehearsing import REHEARSE_HELP, SCRIPT_HELP, steps_of
 from harness.contract.checks import invalid
+from harness.contract.endpoint import ModelApi
 from harness.contract.spec import (
     DEFAULT_GRACE_SECONDS,
     DEFAULT_MAX_OUTPUT_BYTES,
@@ -61,6 +62,21 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         "stdin": Flag("--stdin", "FILE", "Text for the agent's standard input.", read_text),
         "spec": Flag("--spec", "FILE", "A RunSpec as JSON. Other flags override it.", read_object),
     },
+    "Endpoint": {
+        "endpoint": Flag("--endpoint", "URL", "A model server, or openai, anthropic, gemini, openrouter or ollama."),
+        "endpoint_api": Flag("--endpoint-api", "API", f"What it speaks: {', '.join(get_args(ModelApi))}."),
+        "endpoint_key_env": Flag("--endpoint-key-env", "NAME", "The variable that holds its key."),
+        "endpoint_headers": Flag(
+            "--endpoint-header --endpoint-headers", "NAME=VALUE...", "Send a header.", values.headers
+        ),
+        "endpoint_max_output_tokens": Flag(
+            "--endpoint-max-output-tokens", "N", "The longest reply to ask for.", values.whole_number
+        ),
+        "endpoint_temperature": Flag("--endpoint-temperature", "T", "For every call.", values.number),
+        "endpoint_pin_model": Flag(
+            "--endpoint-pin-model/--no-endpoint-pin-model", None, "Send side calls to the same model. Default: yes."
+        ),
+    },
     "Authority": {
         "permission_policy": Flag("--permission-policy", "POLICY", f"{', '.join(get_args(PermissionPolicy))}."),
         "trust_workdir": Flag("--trust-workdir/--no-trust-workdir", None, "Tell the CLI to trust the folder."),
@@ -76,6 +92,10 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         ),
         "max_cost_usd": Flag("--max-cost-usd", "USD", "Stop once it has spent more.", values.number),
         "max_tokens": Flag("--max-tokens", "N", "Stop once it has used more, in and out.", values.whole_number),
+        "max_model_calls": Flag("--max-model-calls", "N", "Allow this many, with an endpoint.", values.whole_number),
+        "max_retry_seconds": Flag(
+            "--max-retry-seconds --max-retry", "TIME", "Give up on a failing endpoint after this long.", values.duration
+        ),
         "max_memory_bytes": Flag("--max-memory", "SIZE", "For the whole process tree, as 2G.", values.size),
         "max_processes": Flag("--max-processes", "N", "For the whole process tree.", values.whole_number),
         "max_output_bytes": Flag(
@@ -103,7 +123,8 @@ _SECTIONS: Mapping[str, Mapping[str, Flag]] = {
     },
 }
 FLAGS = {field: flag for section in _SECTIONS.values() for field, flag in section.items()}
-_OPTION_OF = {"record_dir": "record", "script": "rehearse"}
+_ENDPOINT_FLAGS = _SECTIONS["Endpoint"].keys()
+_OPTION_OF = {"record_dir": "record", "script": "rehearse", **dict.fromkeys(_ENDPOINT_FLAGS, "endpoint")}
 
 
 class RunFlags:
@@ -127,6 +148,8 @@ class RunFlags:
             flags["record"] = record_dir
         if (script := flags.pop("script", None)) is not None:
             flags["rehearse"] = steps_of(flags.get("rehearse", False), script)
+        if parts := {name: flags.pop(name) for name in flags.keys() & _ENDPOINT_FLAGS}:
+            flags["endpoint"] = _endpoint(parts, base.get("endpoint"))
         if "native_options" in flags:
             flags["native_options"] = values.field_values(
                 "--native-option", flags["native_options"], options_class(harness)
@@ -144,6 +167,16 @@ class RunFlags:
         return spec_from_data(data)
 
 
+def _endpoint(flags: dict[str, Any], base: object) -> dict[str, Any]:
+    """A new `--endpoint` replaces the whole of an earlier one, whose key and headers are not meant for it."""
+    if "endpoint" in flags:
+        base = flags.pop("endpoint")
+    if base is None:
+        invalid(FLAGS[min(flags)].names.split()[0], "needs --endpoint")
+    given = {name.removeprefix("endpoint_"): value for name, value in flags.items()}
+    return {**(base if isinstance(base, Mapping) else {"url": base}), **given}
+
+
 def with_run_flags(
     *, mode: Mode = "run", without: Collection[str] = ()
 ) -> Callable[[CommandFunction], CommandFunction]:
@@ -154,7 +187,8 @@ def with_run_flags(
             _parameter(field, flag, title)
             for title, section in _SECTIONS.items()
             for field, flag in section.items()
-            if field not in without and rule_for(_OPTION_OF.get(field, field), mode) is None
+            if field not in without
+            and rule_for(_OPTION_OF.get(field, field), mode, with_gateway=mode == "terminal") is None
         ]
 
         @functools.wraps(function, assigned=("__name__", "__doc__"))

@@ -69,6 +69,16 @@ def variables(option: str, assignments: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def headers(option: str, assignments: Sequence[str]) -> dict[str, str]:
+    """NAME=VALUE, or `Name: value` as curl takes it."""
+    found = {}
+    for position, assignment in enumerate(assignments, 1):
+        if len(parts := re.split("[:=]", assignment, maxsplit=1)) < 2:
+            invalid(option, f"expected NAME=VALUE, and number {position} has no =")
+        found[parts[0].strip()] = parts[1].strip()
+    return found
+
+
 def field_values(option: str, assignments: Sequence[str], cls: Any) -> dict[str, Any]:
     """NAME=VALUE pairs, as the types that a dataclass gives those fields. Repeating a name makes a list."""
     types = {field.name: (field.type, *get_args(field.type)) for field in fields(cls)}

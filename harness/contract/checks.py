@@ -17,7 +17,8 @@ from harness.contract.errors import HarnessError
 # No setting means anything past this, and timers overflow not far beyond it.
 _LARGEST_NUMBER = 10**15
 _MAY_BE_ZERO = frozenset(
-    {"seconds", "grace_seconds", "max_output_bytes", "input", "output", "cache_read", "cache_write"}
+    {"seconds", "grace_seconds", "max_retry_seconds", "max_output_bytes", "temperature"}
+    | {"input", "output", "cache_read", "cache_write"}
 )
 _NAMES: dict[object, str] = {
     str: "text",

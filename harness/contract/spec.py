@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, ClassVar, Literal
 
 from harness.contract.agent import AgentDefinition
+from harness.contract.endpoint import Endpoint
 from harness.contract.events import Event
 from harness.contract.goal import Goal
 from harness.contract.script import Step
@@ -42,6 +43,8 @@ class AgentOptions:
     """None leaves the choice to the CLI. A provider's prefix is added or removed as the CLI needs."""
     model_no_resolve: bool = False
     """Pass `model` exactly as it is written."""
+    endpoint: Endpoint | str | None = None
+    """Send the CLI's model calls to this server, through a gateway that meters them. `model` is the server's id."""
     effort: str | None = None
     """The reasoning effort, in the CLI's own words, such as "high"."""
     instructions: str | None = None
@@ -74,6 +77,10 @@ class AgentOptions:
     """Once it has spent more, the agent is stopped, and fails as `budget`. In a session, it is for each turn."""
     max_tokens: int | None = None
     """The same for input and output tokens together."""
+    max_model_calls: int | None = None
+    """A call past this many is refused, and the agent fails as `budget`. It needs an `endpoint`."""
+    max_retry_seconds: float | None = None
+    """Once its calls have failed for this long, the agent is stopped with that failure. It needs an `endpoint`."""
     max_memory_bytes: int | None = None
     """Once its processes together use more, the agent is stopped, and fails as `limit`."""
     max_processes: int | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,10 @@ class Usage:
     """What each model used, subagents' included. A model that the CLI does not name is "unknown"."""
     partial: bool = False
     """More may have been spent than is counted, as when the run was stopped during a model call."""
+    source: Literal["gateway", "cli"] | None = field(default=None, compare=False)
+    """Who counted: the gateway, from the provider's own replies, or the CLI. None if nobody did."""
+    calls: int | None = field(default=None, compare=False)
+    """How many model calls the gateway passed on, less those that the provider refused. None without a gateway."""
 
 
 @dataclass(frozen=True, slots=True)

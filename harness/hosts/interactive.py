@@ -17,6 +17,7 @@ import orjson
 
 from harness.adapters._screens import SessionLog
 from harness.contract.errors import HarnessError
+from harness.contract.failure import Failure
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
 from harness.parsers._fields import JsonObject, text
@@ -78,8 +79,9 @@ class InteractiveRun(Run):
             self._output.guard(self._session.read_into, self._output)
         self._output.parser.completed = True  # A session has no closing record. How it exited is the verdict.
 
-    def _stop_if_need_be(self) -> None:
-        """A person is in charge of it."""
+    def _reason_to_stop(self) -> Failure | None:
+        """A person is in charge of it, so only the gateway knows of any."""
+        return super()._reason_to_stop() if self._output.metering else None
 
 
 def run_in_foreground(spec: RunSpec) -> RunResult:

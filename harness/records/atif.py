@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from harness.contract.result import RunResult
+from harness.contract.usage import Spend
+from harness.records.calls import StoredCall, read_calls
 from harness.records.reading import Record, stored_events
 from harness.records.transcript import whole_messages
 
@@ -14,13 +17,14 @@ Data = dict[str, Any]
 
 
 def to_atif(record: Record) -> Data:
-    """Usage is given for the whole run only, since few CLIs say which step it belongs to."""
+    """Each step has its usage only if the job had a gateway, since few CLIs say which step it belongs to."""
     index, result = record.index, record.result()
     trajectory = _Trajectory()
     if record.kind != "session":  # A session's prompts are among its events.
         trajectory.add({"kind": "prompt", "time": index["started_at"], "text": index.get("prompt") or ""})
     for event in whole_messages(stored_events(record)):
         trajectory.add(event)
+    _add_metrics([step for step in trajectory.steps if step["source"] == "agent"], read_calls(record.folder))
     agent = {
         "name": index.get("harness") or record.kind,
         "version": index.get("cli_version") or "unknown",
@@ -87,6 +91,24 @@ class _Trajectory:
         step, call_id = self._callers.pop(event["call_id"], None) or (self._step(event), None)
         results = step.setdefault("observation", {"results": []})["results"]
         results.append(_known({"source_call_id": call_id, "content": event["text"]}))
+
+
+def _add_metrics(steps: list[Data], calls: list[StoredCall]) -> None:
+    """A step came of the earliest call that began before it and is not an earlier step's.
+
+    Side calls and failed ones go with the step that follows them, or else the last, so the steps add up to the total.
+    """
+    waiting = deque(call for call in calls if call.spend)
+    for step in steps:
+        own = []
+        while waiting and (step is steps[-1] or waiting[0].time <= step["timestamp"]):
+            own.append(call := waiting.popleft())
+            if not (call.is_side_call or call.failure or step is steps[-1]):
+                break
+        if own:
+            spend = sum((call.spend for call in own if call.spend), Spend())
+            tokens = {"prompt_tokens": spend.tokens_in, "completion_tokens": spend.tokens_out}
+            step["metrics"] = _known({**tokens, "cached_tokens": spend.cache_read, "cost_usd": spend.cost_usd})
 
 
 def _extend(step: Data, key: str, text: str) -> None:

@@ -15,6 +15,8 @@ INDEX = "record.json"
 RESULT = "result.json"
 EVENTS = "events.jsonl"
 """Its writer holds its lock, which is how a live run is known."""
+CALLS = "calls.jsonl"
+"""Only a job that had a gateway has it."""
 STREAMS = {"stdout": "stdout.log", "stderr": "stderr.log"}
 
 

@@ -15,7 +15,7 @@ from harness.contract.checks import invalid
 from harness.contract.events import Event
 from harness.contract.spec import Stream, StrPath
 from harness.process.file_lock import close_locked, try_lock
-from harness.records.layout import EVENTS, FORMAT_VERSION, INDEX, RESULT, STREAMS, records_folder
+from harness.records.layout import CALLS, EVENTS, FORMAT_VERSION, INDEX, RESULT, STREAMS, records_folder
 from harness.records.storage import (
     cut_torn_line,
     end_torn_line,
@@ -48,6 +48,7 @@ class RecordWriter:
         self._index = {"version": FORMAT_VERSION, "kind": kind, "run_id": run_id, "started_at": timestamp()}
         self._index |= {"written_by": f"harness {__version__}", **about}
         self._files: dict[str, int] = {}
+        self._has_calls = False
         self._closing = ExitStack()
         self._appending = threading.Lock()
         try:
@@ -68,6 +69,15 @@ class RecordWriter:
             self._index["prompt"] = event.text or ""
             with self._tolerating(INDEX):
                 replace_json(self.folder / INDEX, self._index)
+
+    def model_call(self, entry: Mapping[str, Any]) -> None:
+        """One line of `calls.py`'s format. The first makes the file."""
+        with self._appending, self._tolerating(CALLS):
+            if self._files and not self._has_calls:
+                self._has_calls = True
+                self._files[CALLS] = open_private(self.folder / CALLS, os.O_WRONLY | os.O_APPEND)
+                self._closing.callback(os.close, self._files[CALLS])
+        self._append(CALLS, json_line(entry))
 
     def finish(self, result: Mapping[str, Any]) -> None:
         """Keep the result, as JSON data. The index gets its verdict and spend, under a RunResult's names."""

@@ -91,7 +91,7 @@ def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | N
     if command is not None:
         check_instance("command", command, Command)
         plan = replace(plan, command=command)
-    reading = OutputProcessor(plan, run_environment(plan), Budget(spec.max_cost_usd, spec.max_tokens), listening=False)
+    reading = OutputProcessor(plan, run_environment(plan), Budget.capped_by(spec), listening=False)
     for stream, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
         output = text.encode(errors="replace")
         for start in range(0, len(output), _FEED_BYTES):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from harness.budget.pricing import Bill, load_price_list
 from harness.contract.events import Event
+from harness.contract.failure import Failure
 from harness.contract.result import RunResult
 from harness.contract.spec import EventCallback, RunSpec
 from harness.contract.usage import Spend
@@ -18,14 +20,15 @@ from harness.process.subprocesses import refuse_async_callback
 from harness.runner.database_lock import DatabaseInitLock
 from harness.runner.output import OutputProcessor, check_budget_can_hold, finished_event
 from harness.scope.launching import make_launch
-from harness.scope.modes import Mode
+from harness.scope.modes import Mode, has_gateway
 from harness.scope.planning import Plan, make_plan, plan_options
 from harness.scope.scope import Scope
 
 if TYPE_CHECKING:
+    from harness.model_server.upstream import Upstream
     from harness.process.keeper.wire import StopReason
 
-_FOLLOW_SECONDS = 0.1
+FOLLOW_SECONDS = 0.1
 
 
 def run(spec: RunSpec) -> RunResult:
@@ -56,10 +59,11 @@ def dry_run(spec: RunSpec, parent: Scope) -> Plan:
     plan = plan_options(spec)
     parent.warn(*plan.command.warnings)
     with Scope(spec, "run", parent=parent) as scope:
-        if (staged := drive(scope.open_endpoint(spec.harness, spec))) is not spec:
+        if has_gateway(spec):
+            staged = drive(scope.open_endpoint(spec.harness, _with_model_of(plan, spec)))
             plan = plan_options(staged)
         make_launch(plan)
-        check_budget_can_hold(plan, scope.budget)
+        check_budget_can_hold(plan, scope.budget, scope.endpoint)
     return plan
 
 
@@ -76,16 +80,17 @@ class Run:
         parent: Scope | None = None,
         sink: Callable[[Event], None] | None = None,
         on_spend: Callable[[Spend], object] | None = None,
+        stand_in: Upstream | None = None,
     ) -> None:
         """Refuses a spec that cannot be honoured. Nothing is touched until its `steps` are done.
 
         `sink` must not fail. Unlike the listeners, it gets every Event, also after a callback has failed.
-        `on_spend` gets the run's total whenever that changes.
+        `on_spend` gets the run's total whenever that changes. `stand_in` takes the place of the scripted model.
         """
         self.plan = make_plan(spec, self.mode)
         self.scope = Scope(self.plan.spec, self.mode, parent=parent)
         self.scope.warn(*self.plan.command.warnings)
-        self._spec, self._sink, self._on_spend = spec, sink, on_spend
+        self._spec, self._sink, self._on_spend, self._stand_in = spec, sink, on_spend, stand_in
         self._listeners = [listener for listener in (spec.on_event, *listeners) if listener is not None]
         self._process: OwnedProcess | None = None
         self._stop: tuple[StopReason, str] | None = None
@@ -135,13 +140,16 @@ class Run:
 
     def _open(self) -> Steps[OwnedProcess]:
         scope, asked = self.scope, self.plan.spec
-        if (staged := (yield from scope.open_endpoint(asked.harness, self._spec))) is not self._spec:
+        if has_gateway(asked):
+            staged = yield from scope.open_endpoint(
+                asked.harness, _with_model_of(self.plan, self._spec), self._stand_in
+            )
             self.plan = make_plan(staged, self.mode)
         launch = self._launch()
-        check_budget_can_hold(self.plan, scope.budget)
+        check_budget_can_hold(self.plan, scope.budget, scope.endpoint)
         yield from scope.open_agent_record(asked, self.plan)
         is_heard = bool(self._listeners or self._sink or scope.record)
-        self._output = OutputProcessor(self.plan, launch.env, scope.budget, listening=is_heard)
+        self._output = OutputProcessor(self.plan, launch.env, scope.budget, listening=is_heard, endpoint=scope.endpoint)
         self._process = scope.agent_process(launch)
         if self._stop is not None:
             self._process.stop(*self._stop)
@@ -164,7 +172,7 @@ class Run:
 
     def _read(self, process: OwnedProcess) -> Steps[None]:
         output, is_capped = self._output, self.scope.budget.is_capped
-        for stream, chunk in (yield from process.read(_FOLLOW_SECONDS if is_capped else None)):
+        for stream, chunk in (yield from process.read(FOLLOW_SECONDS if is_capped or output.metering else None)):
             output.feed(stream, chunk)
         if is_capped:
             output.guard(output.parser.follow)
@@ -178,8 +186,11 @@ class Run:
         self._output.close(process.outcome().exit_code)
 
     def _stop_if_need_be(self) -> None:
-        if reason := self._output.reason_to_stop():
+        if reason := self._reason_to_stop():
             self.stop("over-limit" if reason.kind == "budget" else "cancelled", reason.message)
+
+    def _reason_to_stop(self) -> Failure | None:
+        return self._output.reason_to_stop()
 
     def _deliver(self, process: OwnedProcess) -> Steps[None]:
         if self._on_spend and (bill := self._output.charge()).by_model and bill != self._reported_bill:
@@ -205,6 +216,11 @@ class Run:
         if self._sink is not None:
             self._sink(finished_event(result))
         return self.scope.finish(result)
+
+
+def _with_model_of(plan: Plan, spec: RunSpec) -> RunSpec:
+    """The model may be its agent's."""
+    return replace(spec, model=plan.spec.model)
 
 
 def _load_prices() -> Steps[None]:

@@ -27,17 +27,28 @@ class Rule(NamedTuple):
     options: tuple[str, ...]
     reason: str
     code: ErrorCode = "unsupported-capability"
+    unless_gateway: bool = False
 
 
 _CAPS = ("max_cost_usd", "max_tokens")
 _LIMITS = ("timeout_seconds", "inactivity_timeout_seconds", "grace_seconds", "max_memory_bytes", "max_processes")
+_OF_THE_GATEWAY = ("max_model_calls", "max_retry_seconds")
 _LISTENERS = ("on_output", "on_event")
 
 RULES = (
-    Rule("refuse", INTERACTIVE, ("stdin", "output_schema", *_CAPS), "the CLI takes it only in a headless run"),
+    Rule("refuse", INTERACTIVE, ("stdin", "output_schema"), "the CLI takes it only in a headless run"),
+    Rule(
+        "refuse", INTERACTIVE, _CAPS, "only a headless run, or one with an endpoint, can be capped", unless_gateway=True
+    ),
     Rule("refuse", ("terminal",), ("inactivity_timeout_seconds", *_LISTENERS), "only a headless run's output is read"),
     Rule("warn", ("terminal",), ("max_output_bytes",), "a terminal's output is not kept"),
     Rule("refuse", EXTERNAL, ("rehearse",), "the scripted model would not outlive this call. Use `rehearse()`."),
+    Rule(
+        "refuse",
+        EXTERNAL,
+        ("endpoint", *_OF_THE_GATEWAY),
+        "the gateway would not outlive this call. Use `harness exec`.",
+    ),
     Rule(
         "warn",
         EXTERNAL,
@@ -55,9 +66,20 @@ RULES = (
 )
 
 
-def rule_for(option: str, mode: Mode) -> Rule | None:
+def has_gateway(options: AgentOptions) -> bool:
+    return options.endpoint is not None or options.rehearse is not False
+
+
+def rule_for(option: str, mode: Mode, *, with_gateway: bool = False) -> Rule | None:
     """None if the option works. Where two rules apply, the first one counts."""
-    return next((rule for rule in RULES if mode in rule.modes and option in rule.options), None)
+    rules = (rule for rule in RULES if not (with_gateway and rule.unless_gateway))
+    return next((rule for rule in rules if mode in rule.modes and option in rule.options), None)
+
+
+def check_gateway_options(options: AgentOptions) -> None:
+    for option in _OF_THE_GATEWAY:
+        if getattr(options, option) is not None and not has_gateway(options):
+            raise HarnessError("unsupported-capability", f"{option}: needs an `endpoint`, whose gateway sees each call")
 
 
 def check_mode(options: AgentOptions, mode: Mode) -> list[str]:
@@ -66,7 +88,7 @@ def check_mode(options: AgentOptions, mode: Mode) -> list[str]:
     for field in fields(options) if any(mode in rule.modes for rule in RULES) else ():
         value = getattr(options, field.name)
         is_set = value is not None and value is not False and value != field.default
-        if is_set and (rule := rule_for(field.name, mode)):
+        if is_set and (rule := rule_for(field.name, mode, with_gateway=has_gateway(options))):
             if rule.effect == "refuse":
                 raise HarnessError(rule.code, f"{field.name}: {rule.reason}")
             warnings.append(f"{field.name} is ignored: {rule.reason}")

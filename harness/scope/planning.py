@@ -6,7 +6,7 @@ No file is touched or checked, but an agent that is given as a folder is read.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from harness.adapters import Adapter, Draft
 from harness.adapters._registry import get_adapter
 from harness.adapters._servers import Server
 from harness.contract.agent import goal_section
-from harness.contract.capabilities import Capabilities
+from harness.contract.capabilities import Capabilities, Grade
 from harness.contract.checks import check_fields, check_instance, invalid, suggestion
 from harness.contract.command import Command
 from harness.contract.errors import HarnessError
@@ -23,13 +23,16 @@ from harness.contract.spec import AgentOptions, RunSpec
 from harness.parsers import Parser
 from harness.process.environment import check_environment
 from harness.process.folders import scratch_folder
-from harness.scope.modes import EXTERNAL, INTERACTIVE, Mode
+from harness.scope.modes import EXTERNAL, INTERACTIVE, Mode, has_gateway
 from harness.scope.schema import AnswerSchema
 from harness.workspace.environment import variables_to_unset
 
 MAX_TEXT_CHARACTERS = 32 << 20
 REHEARSAL_VARIABLE = "HARNESS_REHEARSAL"
 """In the environment of an agent whose model is the scripted one."""
+
+GATEWAY_FEATURES: Mapping[str, Grade] = {"tokens": "emulated", "cost": "emulated", "budget": "emulated"}
+"""What every CLI has behind the gateway."""
 
 _PATH_FIELDS = ("workdir", "agent", "executable", "config_home", "config_file", "record")
 
@@ -44,6 +47,7 @@ class Plan:
     prompt: str
     """The spec's prompt, with whatever is emulated by asking for it."""
     parser: type[Parser]
+    is_interactive: bool
 
 
 def make_plan(spec: RunSpec, mode: Mode = "run") -> Plan:
@@ -59,6 +63,8 @@ def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = N
     spec, interactive = resolve_spec(spec), mode in INTERACTIVE
     adapter = get_adapter(spec.harness)
     capabilities = adapter._capabilities_as(server) if server else adapter.capabilities()
+    if has_gateway(spec):
+        capabilities = replace(capabilities, features={**capabilities.features, **GATEWAY_FEATURES})
     _check_support(spec, adapter, capabilities)
     if interactive:
         _check_interactive(spec, adapter)
@@ -82,7 +88,7 @@ def plan_options(spec: RunSpec, mode: Mode = "run", *, server: Server | None = N
     except Exception as error:
         raise HarnessError("adapter-error", f"the adapter of {spec.harness} failed: {error!r}") from error
     command = _to_command(draft, adapter, server, warnings)
-    return Plan(spec, adapter, capabilities, command, schema, draft.prompt, adapter.parser)
+    return Plan(spec, adapter, capabilities, command, schema, draft.prompt, adapter.parser, interactive)
 
 
 def resolve_spec(spec: RunSpec) -> RunSpec:

@@ -6,7 +6,7 @@ Each has one Scope, and each agent that it starts is a job with a child Scope, w
     made ──> opening ──> working ──> closing ──> closed
 
 Making a scope checks the options against the table in `modes.py`, and touches nothing. Opening takes only what the
-options ask for, in this order: a private folder, the scripted model, the record. While it works, every process of the
+options ask for, in this order: a private folder, the gateway, the record. While it works, every process of the
 job, an agent or one of the user's own commands, is made by `_own`. Closing gives everything back in reverse, also
 after a failure halfway through opening.
 
@@ -39,13 +39,15 @@ from harness.process.owned import OwnedProcess
 from harness.process.steps import Offload, Steps, T, drive
 from harness.process.subprocesses import SubprocessOptions, command_launch, run_to_end
 from harness.scope.launching import check_resumed_folder, located, make_launch
-from harness.scope.modes import Mode, check_mode
+from harness.scope.modes import Mode, check_mode, has_gateway
 from harness.scope.planning import Plan, requested_model
 from harness.workspace.environment import REPOSITORY_VARIABLES, git_ceiling
 
 if TYPE_CHECKING:
+    from harness.model_server.upstream import Upstream
     from harness.records.writing import RecordWriter
-    from harness.scope.endpoint import ScriptedEndpoint
+    from harness.scope.cli_setup import CliSetup
+    from harness.scope.endpoint import AgentEndpoint
 
 Spec = TypeVar("Spec", bound=AgentOptions)
 
@@ -60,8 +62,8 @@ class Scope:
         self.options, self.mode = options, mode
         self.warnings = check_mode(options, mode)
         above = parent.budget if parent else None
-        self.budget: Budget = budget or Budget(options.max_cost_usd, options.max_tokens, parent=above)
-        self.endpoint: ScriptedEndpoint | None = None
+        self.budget: Budget = budget or Budget.capped_by(options, parent=above)
+        self.endpoint: AgentEndpoint | None = parent.endpoint if parent else None
         self.record: RecordWriter | None = None
         self.resources = ExitStack()
         """Whatever else must be closed with the job, and can be without waiting."""
@@ -80,19 +82,22 @@ class Scope:
         yield from self._hold(_in_folder(folder, files or {}))
         return folder
 
-    def open_endpoint(self, harness: str, spec: Spec) -> Steps[Spec]:
-        """Start the scripted model if `spec` is a rehearsal. Returns the spec from which to plan the agent."""
-        if spec.rehearse is False:
+    def open_endpoint(self, harness: str, spec: Spec, stand_in: Upstream | None = None) -> Steps[Spec]:
+        """Start the gateway if `spec` needs one, and the parent has none. Returns the spec to plan the agent from."""
+        if self.endpoint is not None or not has_gateway(spec):
             return spec
-        from harness.scope.endpoint import ScriptedEndpoint
+        from harness.scope.endpoint import AgentEndpoint
 
-        self.endpoint = endpoint = ScriptedEndpoint(harness, spec)
-        self.resources.enter_context(endpoint.model)
-        yield from self._hold(_in_folder(endpoint.folder, endpoint.files))
-        return endpoint.configure(spec)
+        self.endpoint = endpoint = AgentEndpoint(harness, spec, stand_in)
+        yield Offload(lambda: endpoint.start(self.resources))
+        return (yield from self.set_up_cli(endpoint.setup, spec))
+
+    def set_up_cli(self, setup: CliSetup, spec: Spec) -> Steps[Spec]:
+        yield from self._hold(_in_folder(setup.folder, setup.files))
+        return setup.configure(spec)
 
     def open_agent_record(self, spec: RunSpec, plan: Plan, kind: str = "run", **more: object) -> Steps[None]:
-        """Open the record, if `spec` asks for one. It describes that spec, and not what a rehearsal made of it.
+        """Open the record, if `spec` asks for one. It describes that spec, and not what the gateway made of it.
 
         `more` goes into its index. If that has a `cli_version`, the CLI is not asked for one.
         """
@@ -101,7 +106,8 @@ class Scope:
         from harness.scope.cli_version import cli_version
         from harness.scope.spec_data import describe_spec
 
-        about = describe_spec(spec) | {"model": requested_model(plan.spec), "workdir": str(plan.command.cwd)}
+        model = self.endpoint.model if self.endpoint else requested_model(plan.spec)
+        about = describe_spec(spec) | {"model": model, "workdir": str(plan.command.cwd)}
         if "cli_version" not in more:
             launch = make_launch(plan)
             yield Offload(lambda: about.update(cli_version=cli_version(plan.adapter, launch)))
@@ -113,6 +119,11 @@ class Scope:
         from harness.records.writing import RecordWriter
 
         self.record = self.resources.enter_context(RecordWriter(under, run_id, kind=kind, about=about, again=again))
+        if self.endpoint:
+            from harness.records.calls import CallLog
+
+            self.endpoint.gateway.log = CallLog(self.record.model_call)
+            self.resources.callback(self.endpoint.gateway.close)  # First, so that the record gets its last calls.
         return self.record
 
     # Working.
@@ -126,6 +137,8 @@ class Scope:
     def agent_process(self, launch: Launch) -> OwnedProcess:
         """The agent's process tree, for the caller to start and close. Its output goes into the nearest record."""
         record = self.record or (self._parent and self._parent.record)
+        if self.endpoint:
+            launch = replace(launch, env=self.endpoint.agent_environment(launch.env))
         return self._own(replace(launch, on_chunk=record.output) if record else launch)
 
     def run_command(

@@ -10,6 +10,7 @@ from harness.adapters._registry import get_adapter
 from harness.contract.agent import AgentDefinition
 from harness.contract.checks import invalid, naming
 from harness.contract.data import as_object, from_data, plain, plain_fields
+from harness.contract.endpoint import Endpoint
 from harness.contract.script import script_from_data, script_to_data
 from harness.contract.spec import NativeOptions, RunSpec
 
@@ -38,13 +39,15 @@ def decode_options(data: Mapping[str, Any], *, python_only: Sequence[str]) -> di
 
 
 def spec_to_data(spec: RunSpec) -> dict[str, Any]:
-    """What `spec_from_data` reads. Callbacks are left out, and so is `env`, which may hold secrets.
+    """What `spec_from_data` reads. Callbacks are left out, and so are `env` and headers, which may hold secrets.
 
     An agent is given by its folder, so one that has none is left out too.
     """
     data = plain_fields(spec, without={*_PYTHON_ONLY, "env", "output_schema", "agent"})
     if not isinstance(spec.rehearse, bool):
         data["rehearse"] = script_to_data(spec.rehearse)
+    if isinstance(spec.endpoint, Endpoint):
+        data["endpoint"]["headers"] = None
     data["agent"] = plain(spec.agent.folder if isinstance(spec.agent, AgentDefinition) else spec.agent)
     if spec.native_options is not None:
         data["native_options"] = {"kind": spec.native_options.kind, **data["native_options"]}

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import json
-import re
-import time
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
 
+from harness.contract.endpoint import ModelApi
 from harness.contract.usage import Spend
-
-Json = dict[str, Any]
-ApiName = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+from harness.model_apis import Api, Json
+from harness.model_apis.documents import refusing_malformed
 
 
 @dataclass(frozen=True)
 class Request:
     """One call to the model. `path` has no query string, and the names in `headers` are in lower case."""
 
-    api: ApiName
+    api: ModelApi
     path: str
     model: str
     stream: bool
@@ -97,45 +91,20 @@ class ToolCall:
     name: str
     arguments: Json
 
-    @property
-    def arguments_json(self) -> str:
-        return json.dumps(self.arguments, ensure_ascii=False)
-
 
 @dataclass(frozen=True)
 class Reply:
-    """What the model says. `id` is random, so that a session resumed on another model never repeats one."""
+    """What the model says."""
 
     text: str
     call: ToolCall | None
     tokens: Tokens
     truncated: bool
-    id: str = field(default_factory=lambda: uuid.uuid4().hex[:24])
-    created: int = field(default_factory=lambda: int(time.time()))
-
-    @property
-    def has_text(self) -> bool:
-        """Whether to send a text part: a reply with no call has one, even if it is empty."""
-        return bool(self.text) or self.call is None
 
 
-class BadRequest(Exception):
-    """A request that cannot be understood, and the HTTP status that says why."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-@contextmanager
-def refusing_malformed(part: str) -> Iterator[None]:
-    """Lets the code inside assume that `part` of a request has its API's shape: if not, that is a 400."""
-    try:
-        yield
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise BadRequest(400, f"Cannot read the request's {part}: {error!r}") from error
-
-
-def deltas(text: str) -> list[str]:
-    """Cut text into about three pieces to stream. Empty text is one empty piece."""
-    return re.findall(f".{{1,{len(text) // 3 + 1}}}", text, re.DOTALL) or [""]
+def parse_request(api: Api, path: str, headers: Mapping[str, str], body: Json) -> Request:
+    """Raises `BadRequest` if the body names no model, or its tools are malformed."""
+    model = api.model(path, body)
+    with refusing_malformed("tools"):
+        tools = tuple(api.tools(body))
+    return Request(api.name, path, model, api.form(path, "", body) != "whole", tools, headers, body)

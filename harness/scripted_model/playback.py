@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from harness.contract.errors import HarnessError
 from harness.contract.script import CallTool, HttpError, Say, Shell, Stall, Step, are_headers
-from harness.scripted_model.apis.api import Api
-from harness.scripted_model.exchange import LedgerEntry, Reply, Request, Tokens, ToolCall, refusing_malformed
+from harness.model_apis import Api
+from harness.model_apis.documents import refusing_malformed
+from harness.scripted_model.exchange import LedgerEntry, Reply, Request, Tokens, ToolCall
 from harness.scripted_model.schemas import example, with_nulls
 
 _Playable = Say | CallTool | HttpError | Stall
@@ -50,7 +51,7 @@ class Playback:
                 self._after_end = step if isinstance(step, Say | HttpError) else _CLOSING_STEP
                 self._expects_tools |= isinstance(step, CallTool)
 
-    def answer(self, api: Api, request: Request, stall: Callable[[float], None]) -> Reply | HttpError:
+    async def answer(self, api: Api, request: Request, stall: Callable[[float], Awaitable[None]]) -> Reply | HttpError:
         """Play the script for one request. If `stall` raises, the step after it is kept for the next."""
         with self._lock:
             self._requests.append(request)
@@ -58,7 +59,7 @@ class Playback:
         side_call = self._is_side_call(request)
         step = self._side_step(api, request) if side_call else self._take_step()
         while isinstance(step, Stall):
-            stall(step.seconds)
+            await stall(step.seconds)
             step = self._take_step()
         if isinstance(step, HttpError):
             return step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from harness.scripted_model.exchange import Json
+from harness.model_apis import Json
 
 
 def with_nulls(arguments: Json, schema: Json | None) -> Any:

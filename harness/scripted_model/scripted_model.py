@@ -1,50 +1,31 @@
-"""The scripted model and its server. No thread of it outlives `close()`."""
+"""The scripted model: behind a gateway, or on a port of its own."""
 
 from __future__ import annotations
 
-import socket
-import socketserver
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Self
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Self
+from urllib.parse import unquote
 
 from harness.contract.script import Step
 from harness.contract.usage import Spend
-from harness.scripted_model.access import new_key
-from harness.scripted_model.exchange import LedgerEntry, Request
-from harness.scripted_model.handler import Handler
+from harness.model_apis import Api, estimate_tokens
+from harness.model_apis.documents import encode, parse_body
+from harness.model_server.http import HttpRequest
+from harness.model_server.server import ModelServer
+from harness.model_server.upstream import Upstream, UpstreamReply, UpstreamRequest, at_once
+from harness.scripted_model.answers import Answer, render
+from harness.scripted_model.exchange import LedgerEntry, Request, parse_request
 from harness.scripted_model.playback import Playback
 
-_POLL_SECONDS = 0.02
 
+class Scripted:
+    """A script in play, with what has been asked and served."""
 
-class ScriptedModel:
-    """A model on a loopback port of its own, serving from now until `close()`.
-
-    A client must send its `key`, unless it is a process of the same user. Any other gets a 401, and takes no step.
-
-    Each request takes the next step of `script`. After the end, a last `Say` or `HttpError` repeats;
-    any other last step is followed by a short closing `Say`.
-
-    A side call, which a CLI makes for a title or a summary, takes no step. It gets a short answer, or the
-    error if the next step is an `HttpError`. Unless `is_side_call` decides, it is any request that offers
-    no tools when the script has a `CallTool` or an earlier request offered some.
-    """
-
-    def __init__(self, script: Sequence[Step], *, is_side_call: Callable[[Request], bool] | None = None) -> None:
+    def __init__(self, script: Sequence[Step], is_side_call: Callable[[Request], bool] | None) -> None:
         self._playback = Playback(script, is_side_call)
-        self._server = _Server(self._playback)
-
-    @property
-    def url(self) -> str:
-        """`http://127.0.0.1:PORT`. Clients may add `/v1` or `/v1beta`, or not."""
-        return self._server.url
-
-    @property
-    def key(self) -> str:
-        """The API key of this server alone. Keep it out of command lines, which other users can read."""
-        return self._server.key
 
     @property
     def requests(self) -> list[Request]:
@@ -65,6 +46,49 @@ class ScriptedModel:
         """Add steps to the end of the script, for a later turn."""
         self._playback.extend(steps)
 
+    async def _answer(self, api: Api, path: str, query: str, headers: Mapping[str, str], body: bytes) -> Answer:
+        document = parse_body(body, json.loads)  # It keeps half a surrogate pair as it came.
+        if not api.call_path.search(path):
+            return Answer(200, {"content-type": "application/json"}, [encode(api.token_count(estimate_tokens(body)))])
+        request = parse_request(api, path, headers, document)
+        return render(api, request, query, await self._playback.answer(api, request, asyncio.sleep))
+
+
+class ScriptedUpstream(Scripted, Upstream):
+    @asynccontextmanager
+    async def post(self, request: UpstreamRequest) -> AsyncIterator[UpstreamReply]:
+        path, _, query = request.target.partition("?")
+        answer = await self._answer(request.api, unquote(path), query, request.headers, request.body)
+        yield UpstreamReply(answer.status, answer.headers, at_once(answer.chunks))
+
+
+class ScriptedModel(Scripted):
+    """A model on a loopback port of its own, serving from now until `close()`. No thread of it outlives that.
+
+    A client must send its `key`, unless it is a process of the same user. Any other gets a 401, and takes no step.
+
+    Each request takes the next step of `script`. After the end, a last `Say` or `HttpError` repeats;
+    any other last step is followed by a short closing `Say`.
+
+    A side call, which a CLI makes for a title or a summary, takes no step. It gets a short answer, or the
+    error if the next step is an `HttpError`. Unless `is_side_call` decides, it is any request that offers
+    no tools when the script has a `CallTool` or an earlier request offered some.
+    """
+
+    def __init__(self, script: Sequence[Step], *, is_side_call: Callable[[Request], bool] | None = None) -> None:
+        super().__init__(script, is_side_call)
+        self._server = ModelServer("The scripted model", "scripted", self._serve, trusts_this_user=True)
+
+    @property
+    def url(self) -> str:
+        """`http://127.0.0.1:PORT`. Clients may add `/v1` or `/v1beta`, or not."""
+        return self._server.url
+
+    @property
+    def key(self) -> str:
+        """The API key of this server alone. Keep it out of command lines, which other users can read."""
+        return self._server.key
+
     def close(self) -> None:
         """Hang up on every client, even in a stall. The requests and the ledger stay readable."""
         self._server.close()
@@ -75,41 +99,9 @@ class ScriptedModel:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-
-class _Server(socketserver.TCPServer):
-    """Serves each connection on a thread. Not an `HTTPServer`, which looks up the host's name as it binds."""
-
-    request_queue_size = socket.SOMAXCONN
-
-    def __init__(self, playback: Playback) -> None:
-        self._closing = threading.Event()
-        self.key = new_key()
-        super().__init__(("127.0.0.1", 0), lambda *args: Handler(playback, self.key, self._closing, *args))
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self._clients: dict[threading.Thread, socket.socket] = {}
-        self._listener = threading.Thread(
-            target=self.serve_forever, args=(_POLL_SECONDS,), name="scripted-model", daemon=True
-        )
-        self._listener.start()
-
-    def close(self) -> None:
-        self._closing.set()
-        self.shutdown()
-        self._listener.join()
-        self.server_close()
-        for thread, connection in self._clients.items():
-            with suppress(OSError):  # Already closed.
-                connection.shutdown(socket.SHUT_RDWR)
-            thread.join()
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        thread = threading.Thread(
-            target=self._serve, args=(request, client_address), name="scripted-model-client", daemon=True
-        )
-        thread.start()
-        self._clients = {other: client for other, client in self._clients.items() if other.is_alive()}
-        self._clients[thread] = request
-
-    def _serve(self, connection: socket.socket, address: tuple[str, int]) -> None:
-        with connection, suppress(OSError):  # A client may hang up at any moment.
-            self.finish_request(connection, address)
+    async def _serve(self, api: Api, request: HttpRequest) -> None:
+        answer = await self._answer(api, request.path, request.query, request.headers, await request.read())
+        length = {} if answer.is_stream else {"content-length": str(sum(map(len, answer.chunks)))}
+        request.begin_reply(answer.status, length | answer.headers)
+        for chunk in answer.chunks:
+            await request.write(chunk)

@@ -62,8 +62,8 @@ class Backend:
     """The field of SessionSpec that holds its typed options. Those of other backends are refused."""
     when_ephemeral: ClassVar[Mapping[str, Grade]] = {}
     """The grades that are lower in a session that stores nothing."""
-    keeps_time: ClassVar[bool] = False
-    """`take_turn` enforces the turn's timeout itself."""
+    turn_is_a_run: ClassVar[bool] = False
+    """`take_turn` makes a whole run, which holds the turn to its own limits."""
 
     def __init__(self, spec: SessionSpec, scope: Scope) -> None:
         """Refuses what cannot be honoured. Nothing is started yet."""
@@ -199,7 +199,7 @@ class Backend:
     # Verbs.
 
     def new_turn(self, plan: Plan, buffer: EventBuffer | None) -> TurnState:
-        return TurnState(plan, self.environment, self.supervisor, self.scope, buffer)
+        return TurnState(plan, self.environment, self.supervisor, self.scope, buffer, is_a_run=self.turn_is_a_run)
 
     async def use_effort(self, effort: str | None) -> None:
         if effort != self.effort:

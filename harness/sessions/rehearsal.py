@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import orjson
-
-from harness.adapters._registry import get_adapter
-from harness.contract.checks import check_fields, invalid
+from harness.contract.checks import check_fields
 from harness.contract.script import DEFAULT_SCRIPT, Step
-from harness.parsers._logs import read_json
-from harness.process.steps import Steps, drive
+from harness.scope.direct_rehearsal import DirectRehearsal
 from harness.scope.scope import Scope
 from harness.scripted_model import ScriptedModel
-from harness.sessions.registry import find_backend
+from harness.sessions.endpoint import check_has_own_server, set_up_server
 from harness.sessions.spec import SessionSpec
 
 
@@ -40,20 +36,7 @@ def rehearse_session(spec: SessionSpec, script: Sequence[Step] = DEFAULT_SCRIPT)
     """
     check_fields(spec)
     with Scope(spec, "session") as scope:
-        staged, endpoint = drive(open_rehearsal(scope, replace(spec, rehearse=script))), scope.endpoint
-        assert endpoint is not None
-        yield SessionRehearsal(staged, endpoint.model, endpoint.home, endpoint.extend)
-
-
-def open_rehearsal(scope: Scope, spec: SessionSpec) -> Steps[SessionSpec]:
-    """Open the scope's endpoint, with what a server needs beyond a run's staging. Returns the spec to launch."""
-    server = find_backend(spec.harness, spec.backend).server_of(get_adapter(spec.harness))
-    if spec.opencode is not None:
-        invalid("opencode", "a rehearsal cannot choose the model of a server that it did not start")
-    staged = yield from scope.open_endpoint(spec.harness, spec)
-    assert scope.endpoint is not None
-    home = scope.endpoint.home
-    for name, settings in server.rehearsal_settings.items():
-        (home / name).write_bytes(orjson.dumps({**read_json(home / name), **settings}))
-    # The caller's own profile may hold real logins.
-    return replace(staged, omp_sdk=spec.omp_sdk and replace(spec.omp_sdk, agent_dir=home / ".omp/agent"))
+        check_has_own_server(spec)
+        rehearsal = DirectRehearsal(scope, spec.harness, spec, script)
+        staged = rehearsal.spec if spec.endpoint else set_up_server(rehearsal.spec, rehearsal.home)
+        yield SessionRehearsal(staged, rehearsal.model, rehearsal.home, rehearsal.extend)

@@ -129,6 +129,8 @@ def with_turns(session: RunResult, turns: Sequence[TurnResult]) -> RunResult:
     sources = {turn.cost_source for turn in turns if turn.usage.by_model}
     cost = None if total.cost_usd is None or None in sources else round(total.cost_usd, 12)
     is_partial = any(turn.usage.partial for turn in turns)
+    source = next((turn.usage.source for turn in turns if turn.usage.source), None)
+    calls = sum(turn.usage.calls or 0 for turn in turns) if source == "gateway" else None
     return replace(
         session,
         failure=session.failure or last.failure,
@@ -138,7 +140,7 @@ def with_turns(session: RunResult, turns: Sequence[TurnResult]) -> RunResult:
         denied_tools=list(dict.fromkeys(tool for turn in turns for tool in turn.denied_tools)),
         tokens_in=total.tokens_in,
         tokens_out=total.tokens_out,
-        usage=Usage(total.cache_read, total.cache_write, total.reasoning, dict(by_model), is_partial),
+        usage=Usage(total.cache_read, total.cache_write, total.reasoning, dict(by_model), is_partial, source, calls),
         cost_usd=cost,
         cost_source=None if cost is None else "estimated" if "estimated" in sources else "reported",
     )

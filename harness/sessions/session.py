@@ -23,12 +23,14 @@ from harness.contract.result import RunResult, SubprocOutcome
 from harness.contract.script import DEFAULT_SCRIPT
 from harness.process.clock import CLOCK
 from harness.process.steps_async import drive_async
-from harness.scope.planning import REHEARSAL_VARIABLE, Plan
+from harness.scope.modes import has_gateway
+from harness.scope.planning import GATEWAY_FEATURES, REHEARSAL_VARIABLE, Plan
 from harness.scope.schema import AnswerSchema
 from harness.scope.scope import Scope
 from harness.sessions.approvals import unasked_warning
 from harness.sessions.backend import Backend, LoginMethod
 from harness.sessions.capabilities import SessionCapabilities
+from harness.sessions.endpoint import open_endpoint
 from harness.sessions.event_buffer import EventBuffer
 from harness.sessions.registry import find_backend
 from harness.sessions.result import (
@@ -67,6 +69,7 @@ class TurnLimits(TypedDict, total=False):
     timeout_seconds: float | None
     max_cost_usd: float | None
     max_tokens: int | None
+    max_model_calls: int | None
     output_schema: Mapping[str, Any] | type | None
     effort: str | None
 
@@ -82,17 +85,17 @@ async def open_session(spec: SessionSpec) -> Session:
     backend = find_backend(spec.harness, spec.backend)
     spec = resolve_session_spec(spec)
     capabilities = backend.capabilities(get_adapter(spec.harness))
+    if has_gateway(spec):
+        capabilities = replace(capabilities, features={**capabilities.features, **GATEWAY_FEATURES})
     check_session(spec, capabilities, backend.options_field)
     if spec.ephemeral:
         capabilities = replace(capabilities, features={**capabilities.features, **backend.when_ephemeral})
     scope = Scope(spec, "session", budget=Budget())  # The spec's caps are for each turn.
     try:
         staged = spec
-        if spec.rehearse is not False:
-            from harness.sessions.rehearsal import open_rehearsal
-
+        if has_gateway(spec):
             script = () if spec.rehearse in _DEFAULT_REHEARSALS else spec.rehearse
-            staged = await drive_async(open_rehearsal(scope, replace(spec, rehearse=script)))
+            staged = await drive_async(open_endpoint(scope, replace(spec, rehearse=script)))
         session = Session(spec, backend(staged, scope), capabilities)
     except BaseException:
         await drive_async(scope.close())

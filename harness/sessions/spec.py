@@ -71,7 +71,7 @@ class SessionSpec(AgentOptions):
 
 
 BACKEND_OPTIONS = ("claude", "codex", "opencode", "omp_sdk", "amp_sdk")
-TURN_FIELDS = ("timeout_seconds", "max_cost_usd", "max_tokens", "output_schema")
+TURN_FIELDS = ("timeout_seconds", "max_cost_usd", "max_tokens", "max_model_calls", "output_schema")
 _LAUNCH_FIELDS = {"harness", "workdir", *AgentOptions.__dataclass_fields__} - {"goal", *TURN_FIELDS}
 
 

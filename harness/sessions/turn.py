@@ -12,6 +12,7 @@ import anyio.lowlevel
 from harness.contract.events import Event
 from harness.contract.result import RunResult
 from harness.parsers import classify
+from harness.runner.running import FOLLOW_SECONDS
 from harness.sessions.backend import Backend
 from harness.sessions.result import TurnResult
 from harness.sessions.supervisor import Refused, SessionEnded
@@ -101,9 +102,12 @@ class TurnRunner:
         self._is_over = True
 
     async def _wait(self) -> None:
-        seconds = None if self._backend.keeps_time else self._turn.plan.spec.timeout_seconds
+        seconds = None if self._backend.turn_is_a_run else self._turn.plan.spec.timeout_seconds
         with self._supervisor.move_on_after(seconds) as timer:
-            await self._supervisor.until(lambda: self._is_over or self._turn.stop_reason)
+            while not (self._is_over or self._turn.stop_reason):
+                with anyio.move_on_after(FOLLOW_SECONDS if self._turn.output.metering else None):
+                    await self._supervisor.until(lambda: self._is_over or self._turn.stop_reason)
+                self._turn.flush()  # The gateway may have news while the CLI is silent.
         if timer.cancelled_caught:
             self._turn.time_out()
 

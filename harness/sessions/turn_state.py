@@ -21,6 +21,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
+from harness.budget.budget import Budget
 from harness.contract.events import Event
 from harness.contract.failure import Failure
 from harness.contract.result import RunResult, SubprocOutcome
@@ -53,13 +54,16 @@ class TurnState:
         supervisor: Supervisor,
         scope: Scope,
         buffer: EventBuffer | None,
+        *,
+        is_a_run: bool,
     ) -> None:
         self.plan = plan
         self.id = f"turn-{os.urandom(6).hex()}"
         self.buffer = buffer or EventBuffer(supervisor, 0)
-        budget = scope.budget.child(plan.spec.max_cost_usd, plan.spec.max_tokens)
-        check_budget_can_hold(plan, budget)
-        self.output = OutputProcessor(plan, environment, budget, listening=buffer is not None)
+        budget = Budget.capped_by(plan.spec, parent=scope.budget)
+        check_budget_can_hold(plan, budget, scope.endpoint)
+        endpoint = None if buffer is None or is_a_run else scope.endpoint  # A run does its own metering.
+        self.output = OutputProcessor(plan, environment, budget, listening=buffer is not None, endpoint=endpoint)
         self.parser = self.output.parser
         self.stop_reason: StopReason | None = None
         """Why harness is stopping the turn."""
@@ -119,7 +123,7 @@ class TurnState:
         return self.result
 
     def time_out(self) -> None:
-        why, cause = f"the turn took more than {self.plan.spec.timeout_seconds:g} s", self.parser.retrying
+        why, cause = f"the turn took more than {self.plan.spec.timeout_seconds:g} s", self.output.retrying
         if cause and cause.kind in ("auth", "rate-limit", "provider"):
             self.stop(StopReason("timed-out", replace(cause, message=f"{why}, still retrying: {cause.message}")))
         self.stop(StopReason("timed-out", Failure("timeout", why)))
@@ -143,7 +147,7 @@ class TurnState:
             }
         status = _STATUS_OF_TERMINATION.get(run.termination, "completed" if run.ok else "agent-error")
         if self.stop_reason is not None:
-            usage = replace(run.usage, partial=bool(run.usage.by_model))
+            usage = run.usage if run.usage.source == "gateway" else replace(run.usage, partial=bool(run.usage.by_model))
             status, run = (
                 self.stop_reason.status,
                 replace(run, failure=self.stop_reason.failure, data=None, usage=usage),

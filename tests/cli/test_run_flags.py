@@ -1,5 +1,6 @@
 """The flags are parsed by the real command class, in this process: there are too many cases for a process each."""
 
+from harness import Endpoint
 import json
 from dataclasses import dataclass, fields
 
@@ -35,7 +36,8 @@ def refusal(*arguments):
 
 
 def test_every_field_that_is_data_has_a_flag():
-    assert {*FLAGS, "prompt"} == {*DATA_FIELDS, "spec", "record_dir", "script"}
+    of_the_endpoint = {f"endpoint_{field}" for field in Endpoint.__dataclass_fields__} - {"endpoint_url"}
+    assert {*FLAGS, "prompt"} == {*DATA_FIELDS, *of_the_endpoint, "spec", "record_dir", "script"}
     assert {field.name for field in fields(RunSpec)} - set(DATA_FIELDS) == {"cancel", "on_output", "on_event"}
 
 

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from harness.contract.script import CallTool, Say, Stall
+from harness.model_apis import MAX_BODY_BYTES
 from harness.scripted_model import ScriptedModel
-from harness.scripted_model.body import MAX_BODY_BYTES
 from tests.scripted_model.clients import CHAT, connect, send
 from tests.support.ordinary_user import OrdinaryUser
 
@@ -35,7 +35,7 @@ def wait_until(condition):
 
 
 def model_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("scripted-model")]
+    return [thread for thread in threading.enumerate() if thread.name.startswith("harness-model-server")]
 
 
 @pytest.mark.parametrize(
@@ -107,9 +107,9 @@ def test_one_connection_carries_a_probe_a_stream_and_a_large_chunked_gzip_body(m
         (b'{"model": "m", "tools": [1]}', {}, 400, "tools"),
         (BODY, {"Content-Encoding": "gzip"}, 400, "gzip"),
         (BODY, {"Content-Encoding": "zstd"}, 415, "zstd"),
-        (b"", {"Content-Length": "-1"}, 400, "negative"),
+        (b"", {"Content-Length": "-1"}, 400, "Content-Length"),
         (b"", {"Content-Length": str(MAX_BODY_BYTES + 1)}, 413, "64 MiB"),
-        (b"%x\r\n" % (MAX_BODY_BYTES + 1), {"Transfer-Encoding": "chunked"}, 413, "64 MiB"),
+        (b"%x\r\n" % (MAX_BODY_BYTES + 1) + bytes(MAX_BODY_BYTES + 1), {"Transfer-Encoding": "chunked"}, 413, "64 MiB"),
         (gzip.compress(bytes(2**20)) * 65, {"Content-Encoding": "gzip"}, 413, "64 MiB"),
     ],
     ids=lambda value: "body" if isinstance(value, bytes) else None,
@@ -141,7 +141,7 @@ def test_a_client_that_hangs_up_in_a_stall_leaves_the_next_step_for_its_retry():
         with connect(model) as connection:
             connection.request("POST", "/messages", BODY)
             wait_until(lambda: model.requests)
-        wait_until(lambda: len(model_threads()) == 1)
+        wait_until(lambda: not [each for each in psutil.Process().net_connections() if each.status == "CLOSE_WAIT"])
         assert (model.ledger, CHAT.ask(model).text) == ([], "a")
 
 

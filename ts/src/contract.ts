@@ -7,6 +7,7 @@ export interface RunSpec {
   workdir: string;
   model?: string | null;
   modelNoResolve?: boolean;
+  endpoint?: Endpoint | string | null;
   effort?: string | null;
   instructions?: string | null;
   instructionsVia?: "auto" | "file";
@@ -22,6 +23,8 @@ export interface RunSpec {
   graceSeconds?: number;
   maxCostUsd?: number | null;
   maxTokens?: number | null;
+  maxModelCalls?: number | null;
+  maxRetrySeconds?: number | null;
   maxMemoryBytes?: number | null;
   maxProcesses?: number | null;
   prices?: Record<string, Price> | null;
@@ -37,6 +40,16 @@ export interface RunSpec {
   stdin?: string | null;
   maxOutputBytes?: number;
   backend?: string;
+}
+
+export interface Endpoint {
+  url: string;
+  api?: "openai-chat" | "openai-responses" | "anthropic" | "gemini";
+  keyEnv?: string | null;
+  headers?: Record<string, string> | null;
+  maxOutputTokens?: number | null;
+  temperature?: number | null;
+  pinModel?: boolean;
 }
 
 export interface Goal {
@@ -192,6 +205,8 @@ export interface Usage {
   reasoning: number | null;
   byModel: Record<string, Spend>;
   partial: boolean;
+  source: "gateway" | "cli" | null;
+  calls: number | null;
 }
 
 /** What to execute. With no `files` and no `scratch`, a host can simply execute it. */

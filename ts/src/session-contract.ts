@@ -5,7 +5,10 @@ import type { Event, Goal, RunResult, RunSpec } from "./contract.js";
 /** An object answers questions, by their ids. */
 export type Decision = "once" | "reject" | Record<string, string>;
 export type ApprovalEvent = Extract<Event, { kind: "approval" }>;
-export type TurnLimits = Pick<RunSpec, "timeoutSeconds" | "maxCostUsd" | "maxTokens" | "outputSchema" | "effort">;
+export type TurnLimits = Pick<
+  RunSpec,
+  "timeoutSeconds" | "maxCostUsd" | "maxTokens" | "maxModelCalls" | "outputSchema" | "effort"
+>;
 
 type OfRunsAlone = "prompt" | "resume" | "backend" | "stdin" | "maxOutputBytes" | "inactivityTimeoutSeconds";
 

@@ -25,7 +25,7 @@ _AS_IN_A_RUN = ("events", "resume", "output_schema", "tokens", "cost", "budget")
 class ResumedRuns(Backend):
     name = "cli"
     turn_parser = Parser
-    keeps_time = resumes_by_flag = True
+    turn_is_a_run = resumes_by_flag = True
     notes = ("No process lives between turns, and the workdir is leased only during one.",)
 
     _run: Run | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from harness.budget.budget import Budget
 from harness.contract.errors import HarnessError
 from harness.contract.result import RunResult
 from harness.contract.spec import RunSpec
@@ -53,6 +54,13 @@ def total_spend(history: History) -> Spend:
     runs = (result_from_data(data) for operation in history.operations.values() for data in operation.runs)
     unfinished_spend = (spend for operation in history.operations.values() for spend in operation.unfinished_spend)
     return sum([*map(_spend_of, runs), *unfinished_spend], Spend())
+
+
+def charge_earlier_runs(budget: Budget, history: History) -> None:
+    """The caps are for all executions together."""
+    budget.update(total_spend(history))
+    runs = (data for operation in history.operations.values() for data in operation.runs)
+    budget.count_calls(sum(data["usage"].get("calls") or 0 for data in runs))
 
 
 def is_spend_partial(history: History) -> bool:

@@ -22,7 +22,7 @@ _NAMES_OF_MAIN = (MAIN, "root", "")
 # None of these gives a step more authority than the workflow was started with.
 _SPEC_OPTIONS = (
     *("harness", "model", "effort", "instructions", "instructions_via", "output_schema"),
-    *("timeout_seconds", "inactivity_timeout_seconds", "max_cost_usd", "max_tokens"),
+    *("timeout_seconds", "inactivity_timeout_seconds", "max_cost_usd", "max_tokens", "max_model_calls"),
 )
 _AGENT_OPTIONS = ("goal", "permissions", "tools")
 # Yoke's `channel` picks one of a provider's interfaces. A step is always a headless run.
@@ -70,6 +70,8 @@ def step_spec(base: RunSpec, main: Agent, agent_name: str, prompt: str, options:
         agent = replace(agent, model=agent.model or main.model, effort=agent.effort or main.effort)
     else:
         defaults: dict[str, Any] = {name: _FIELDS[name].default for name in FOR_ONE_CLI}
+        if base.endpoint is not None:  # Its model is the same whichever CLI calls it.
+            defaults["model"] = base.model or main.model
         base = replace(base, **defaults)
         if agent_name in _NAMES_OF_MAIN:
             agent = replace(agent, model=None, effort=None)

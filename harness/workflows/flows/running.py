@@ -28,7 +28,7 @@ from harness.process.clock import CLOCK
 from harness.process.launch import check_folder
 from harness.records.reading import Record
 from harness.scope.scope import Scope
-from harness.workflows.engine.agent_tasks import total_spend
+from harness.workflows.engine.agent_tasks import charge_earlier_runs
 from harness.workflows.engine.commands import Remedy, resolve_interrupted
 from harness.workflows.engine.journal import RunJournal
 from harness.workflows.engine.questions import Asker, Question, ask_user
@@ -46,6 +46,8 @@ from harness.workflows.flows.status_warnings import status_warnings
 DEFAULT_CONCURRENCY = 4
 
 Body = Callable[[Execution, Any], Awaitable[Conclusion]]
+
+_CAPS = ("max_cost_usd", "max_tokens", "max_model_calls")
 
 
 class WorkflowOptions(TypedDict, total=False):
@@ -97,7 +99,7 @@ async def run_workflow_async(
         "workdir": os.path.realpath(spec.workdir),
         "rehearsal": settings.spec.rehearse is not False,
     }
-    budget = Budget(settings.spec.max_cost_usd, settings.spec.max_tokens, owner="workflow")
+    budget = Budget.capped_by(settings.spec, owner="workflow")
     async with Scope(settings.spec, "workflow", budget=budget) as scope:
         scope.resources.enter_context(CLOCK.noticing_suspensions())
         body = _body(loaded, scope, settings, identity["input"])
@@ -145,7 +147,7 @@ def _settings(spec: RunSpec, options: WorkflowOptions, earlier: Record | None) -
     agent = spec.agent if isinstance(spec.agent, Agent) else Agent.from_folder(spec.agent)  # type: ignore[arg-type]
     before: Any = earlier.index["pace"] if earlier else {"concurrency": DEFAULT_CONCURRENCY, "fail_fast": True}
     if earlier:  # A cap that is not repeated is not lifted.
-        caps = {name: getattr(spec, name) or earlier.index["options"][name] for name in ("max_cost_usd", "max_tokens")}
+        caps = {name: getattr(spec, name) or earlier.index["options"].get(name) for name in _CAPS}
         spec = replace(spec, **caps)
     if (rehearse := options.get("rehearse", False)) is not False:
         spec = replace(spec, rehearse=rehearse)
@@ -203,7 +205,7 @@ def _resume(
         _answer(journal, answer)
     if remedy := options.get("interrupted"):
         resolve_interrupted(journal, remedy)
-    scope.budget.update(total_spend(journal.history))
+    charge_earlier_runs(scope.budget, journal.history)
     return journal
 
 

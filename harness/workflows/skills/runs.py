@@ -33,7 +33,7 @@ def skill_scope(spec: RunSpec | None = None) -> Scope:
     """The scope of a skill's run. `spec` is what answers its agent tasks, and is checked before any command runs."""
     if spec is None:
         return Scope(AgentOptions(), "skill")
-    scope = Scope(spec, "skill", budget=Budget(spec.max_cost_usd, spec.max_tokens, owner="skill's run"))
+    scope = Scope(spec, "skill", budget=Budget.capped_by(spec, owner="skill's run"))
     dry_run(spec, scope)
     return scope
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.process.steps import drive
 from harness.process.subprocesses import SubprocessOptions
-from harness.workflows.engine.agent_tasks import total_spend
+from harness.workflows.engine.agent_tasks import charge_earlier_runs
 from harness.workflows.engine.commands import refuse_verdict, run_command
 from harness.workflows.engine.history import Operation, RunEnd
 from harness.workflows.engine.journal import RunJournal
@@ -32,7 +32,7 @@ class SkillRun:
         self.program, self.scope = program, program.scope
         self.journal = journal
         self.history = journal.history
-        self.scope.budget.update(total_spend(self.history))
+        charge_earlier_runs(self.scope.budget, self.history)
 
     def respond(self, response: Response, *, accept_new_digest: bool = False) -> None:
         """Take the response, or reject it and change nothing. One whose status is `failed` blocks the run."""

@@ -1,0 +1,1 @@
+"""The gateway between a CLI and its model: it holds the key, translates, meters each call and enforces the caps."""

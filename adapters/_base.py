@@ -101,7 +101,10 @@ class Adapter:
     rehearsal_model: str | None = None
     """The model that a rehearsal names by default. None if the CLI cannot talk to the scripted model."""
     model_apis: Sequence[ModelApi] = ()
-    """The APIs that `stage` can have it speak to an endpoint. The first is the one for an endpoint of another."""
+    """The APIs that `stage` can have it speak to an endpoint. The first is the one for an endpoint of another.
+
+    To declare them is to say that `stage` takes any model's name there, and does not count on HOME.
+    """
     _shell_tool: str | None = None
     """The tool that runs a shell command, if `command` is all that it needs. Otherwise see `shell_step`."""
     _write_tool: tuple[str, str, str] | None = None
@@ -128,7 +131,7 @@ class Adapter:
         return model
 
     def stage(self, stage: Stage) -> Staging:
-        """Point the CLI at the scripted model."""
+        """Point the CLI at the scripted model, or at the gateway to an endpoint."""
         raise NotImplementedError
 
     def shell_step(self, step: Shell) -> Step:

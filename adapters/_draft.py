@@ -45,6 +45,8 @@ class Draft:
     instruction_files: Sequence[str]
     new_instruction_file: str | None
     scratch: Path
+    not_inherited: Sequence[str] = ()
+    """The caller's variables that the CLI will not get."""
 
     args: list[str] = field(default_factory=list)
     last_args: list[str] = field(default_factory=list)
@@ -65,7 +67,7 @@ class Draft:
 
     def inherited(self, variable: str) -> str | None:
         """The value that the CLI would see if the adapter set none."""
-        ambient = os.environ.get(variable) if self.spec.inherit_env else None
+        ambient = os.environ.get(variable) if self.spec.inherit_env and variable not in self.not_inherited else None
         return (self.spec.env or {}).get(variable, ambient)
 
     def merge_json_env(self, variable: str, settings: Mapping[str, Any]) -> None:

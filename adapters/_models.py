@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from harness.adapters._stage import Stage
+
 _FAMILIES = (
     ("anthropic", r"claude|sonnet|opus|haiku"),
     ("openai", r"gpt-|o\d|codex|chatgpt"),
@@ -23,6 +25,11 @@ def with_provider(model: str, **renamed: str) -> str:
     """`gpt-5.4` -> `openai/gpt-5.4`. Keywords give the CLI's own name for a provider, as in `google="gemini"`."""
     provider = None if "/" in model else provider_of(model)
     return f"{renamed.get(provider, provider)}/{model}" if provider else model
+
+
+def for_litellm(stage: Stage) -> str | None:
+    """An endpoint's model, named so that LiteLLM takes the API from the prefix and sends all the rest."""
+    return stage.api and f"{'anthropic' if stage.api == 'anthropic' else 'openai'}/{stage.model}"
 
 
 def without_provider(model: str, *providers: str) -> str:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
-from harness.adapters._models import with_provider
+from harness.adapters._models import for_litellm, with_provider
 from harness.contract.script import Say, Shell, Step
 from harness.parsers.aider import ANALYTICS_LOG, CHAT_LOG, MODEL_LOG, AiderParser
 
@@ -60,9 +60,11 @@ class Aider(Adapter):
         "It makes no commit, but it does `git add` the files that it creates.",
         "`edit` runs no shell command of the model's, but does not confine edits to the workdir.",
         "With `--cache-prompts` it rounds large cache writes, so `tokens_in` is then marked partial.",
+        "With an `endpoint`, its shell commands get a temporary HOME: nothing else keeps it from your own settings.",
     )
 
     rehearsal_model = "gpt-5.2"
+    model_apis = ("openai-chat", "anthropic")
 
     def configure(self, draft: Draft) -> None:
         # No flag means "use git only if there is a repository": where there is none, it runs `git init`.
@@ -92,10 +94,15 @@ class Aider(Adapter):
         return model if is_own_alias else with_provider(model, google="gemini")
 
     def stage(self, stage: Stage) -> Staging:
-        urls = {"OPENAI_API_BASE": f"{stage.url}/v1", "ANTHROPIC_API_BASE": stage.url}
-        keys = {"OPENAI_API_KEY": stage.key, "ANTHROPIC_API_KEY": stage.key}
+        # Those that start with AIDER outrank the workdir's `.aider.conf.yml`.
+        urls = dict.fromkeys(["OPENAI_API_BASE", "OPENAI_BASE_URL"], f"{stage.url}/v1")
+        urls |= dict.fromkeys(["ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"], stage.url)
+        keys = {f"{own}{name}_API_KEY": stage.key for own in ("", "AIDER_") for name in ("OPENAI", "ANTHROPIC")}
+        # To a model that it does not know it would offer only whole files, and no shell commands.
+        for_endpoint = {"HOME": str(stage.home), "AIDER_EDIT_FORMAT": "diff"} if stage.api else {}
         return Staging(
-            env={**urls, **keys, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+            env={**urls, **keys, **for_endpoint, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+            model=for_litellm(stage),
             files={
                 # Any fresh price list that is not empty keeps it from fetching one.
                 ".aider/caches/model_prices_and_context_window.json": '{"none": {}}',
@@ -104,6 +111,7 @@ class Aider(Adapter):
             # The workdir's `.env` outranks the environment, and these outrank that.
             extra_args=(
                 f"--env-file={stage.home / 'keys.env'}",
+                f"--openai-api-base={stage.url}/v1",
                 *(f"--set-env={name}={url}" for name, url in urls.items()),
             ),
         )

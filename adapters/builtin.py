@@ -46,6 +46,7 @@ class Builtin(Adapter):
     )
 
     rehearsal_model = "gpt-5.4"
+    model_apis = ("openai-responses",)
     shell_grant = ShellGrant("edit")
 
     def plan(self, draft: Draft) -> None:

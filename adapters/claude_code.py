@@ -25,6 +25,7 @@ from harness.parsers.claude_code import ClaudeCodeParser
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 _CONTROL_PROTOCOL = ("--input-format", "stream-json", "--permission-prompt-tool", "stdio")
+_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class ClaudeCode(Adapter):
     _servers = {"rpc": Server(args=(*headless_args, *_CONTROL_PROTOCOL), takes="flags")}
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = ("anthropic",)
     _shell_tool = "Bash"
     _write_tool = ("Write", "file_path", "content")
     shell_grant = ShellGrant("edit", ("--allowedTools=Bash",))  # It refuses bypass to root.
@@ -118,13 +120,20 @@ class ClaudeCode(Adapter):
     def stage(self, stage: Stage) -> Staging:
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
         env = {"ANTHROPIC_BASE_URL": stage.url, "ANTHROPIC_API_KEY": stage.key, **quiet}
+        if stage.api:  # Its billing line would open the system prompt, where it defeats a server's prefix cache.
+            env["CLAUDE_CODE_ATTRIBUTION_HEADER"] = "0"
         # On a terminal it would begin with a check of Anthropic's own server, and a question about the key.
         onboarded = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [stage.key[-20:]]}}
         # A project's own settings can set variables too, and only the settings on the command line outrank those.
-        clouds = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
-        pinned = orjson.dumps({"env": env | clouds | {"ANTHROPIC_AUTH_TOKEN": ""}}).decode()
-        files = {".claude.json": orjson.dumps(onboarded).decode(), "rehearsal.json": pinned}
-        return Staging(env=env, files=files, extra_args=("--settings", str(stage.home / "rehearsal.json")))
+        clouds = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in _CLOUDS}
+        pinned = {"env": env | clouds | {"ANTHROPIC_AUTH_TOKEN": ""}, "apiKeyHelper": ""}
+        state = ".claude/.claude.json" if stage.api else ".claude.json"
+        return Staging(
+            env=env | ({"CLAUDE_CONFIG_DIR": str(stage.home / ".claude")} if stage.api else {}),
+            files={state: orjson.dumps(onboarded).decode(), "pinned.json": orjson.dumps(pinned).decode()},
+            extra_args=("--settings", str(stage.home / "pinned.json")),
+            history=(".claude/projects/",),
+        )
 
 
 def _append_to_system_prompt(draft: Draft, instructions: str) -> None:

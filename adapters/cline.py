@@ -13,6 +13,7 @@ from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import fits_in_argv
 from harness.adapters._servers import AcpServer
 from harness.contract.checks import invalid
+from harness.contract.endpoint import ModelApi
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions
 from harness.parsers.cline import ClineParser
@@ -21,6 +22,7 @@ _LEAD_IN = "The task follows."
 # Otherwise tools run in a daemon that outlives the run, with the environment of whoever started it.
 # Its updater is detached too, and would be ended with the run, perhaps halfway.
 _NO_DAEMON = {"CLINE_SESSION_BACKEND_MODE": "local", "CLINE_RUN_AS_HUB_DAEMON": "0", "CLINE_NO_AUTO_UPDATE": "1"}
+_PROVIDERS: dict[ModelApi, str] = {"openai-chat": "openai-compatible", "anthropic": "anthropic"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Cline(Adapter):
     _servers = {"acp": AcpServer(args=("--acp",), plan=lambda draft: draft.env.update(_NO_DAEMON))}
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = tuple(_PROVIDERS)
 
     def configure(self, draft: Draft) -> None:
         draft.env.update(_NO_DAEMON)
@@ -86,12 +89,20 @@ class Cline(Adapter):
         draft.open_with_prompt(*_as_arguments(draft.prompt))
 
     def stage(self, stage: Stage) -> Staging:
-        settings = {"provider": "anthropic", "apiKey": stage.key, "model": stage.model, "baseUrl": f"{stage.url}/v1"}
+        name = _PROVIDERS[stage.api_among(self.model_apis) if stage.api else "anthropic"]
+        settings = {"provider": name, "apiKey": stage.key, "model": stage.model, "baseUrl": f"{stage.url}/v1"}
         provider = {"settings": settings, "updatedAt": "2026-01-01T00:00:00.000Z", "tokenSource": "manual"}
-        providers = {"version": 1, "lastUsedProvider": "anthropic", "providers": {"anthropic": provider}}
+        providers = {"version": 1, "lastUsedProvider": name, "providers": {name: provider}}
+        own = stage.home / ".cline"
+        folder = {"CLINE_DIR": str(own), "CLINE_SESSION_DATA_DIR": str(own / "data/sessions")} if stage.api else {}
+        files = {".cline/data/settings/providers.json": orjson.dumps(providers).decode()}
+        if stage.api:  # Its ACP server takes only a model that it lists.
+            listed = {"version": 1, "providers": {name: {"models": {stage.model: {"id": stage.model}}}}}
+            files[".cline/data/settings/models.json"] = orjson.dumps(listed).decode()
         return Staging(
-            env={"CLINE_TELEMETRY_DISABLED": "1"},
-            files={".cline/data/settings/providers.json": orjson.dumps(providers).decode()},
+            env={**folder, "CLINE_TELEMETRY_DISABLED": "1"},
+            files=files,
+            history=(".cline/data/sessions/", ".cline/data/db/"),
         )
 
     def shell_step(self, step: Shell) -> Step:

@@ -18,6 +18,7 @@ from harness.adapters._models import without_provider
 from harness.adapters._schemas import ask_for_schema, strict_schema
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
+from harness.adapters._stage import PROVIDER
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import NativeOptions, PermissionPolicy
@@ -31,17 +32,17 @@ _SANDBOXES: dict[PermissionPolicy, str] = {"read-only": "read-only", "edit": "wo
 _NEVER_ASK = ("-c", 'approval_policy="never"')
 _THREAD_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
-_REHEARSAL_CONFIG = """\
-model_provider = "rehearsal"
+_STAGED_CONFIG = """\
+model_provider = "{provider}"
 check_for_update_on_startup = false
-
+{more}
 [analytics]
 enabled = false
 
-[model_providers.rehearsal]
-name = "rehearsal"
+[model_providers.{provider}]
+name = "{provider}"
 base_url = "{url}/v1"
-env_key = "REHEARSAL_API_KEY"
+env_key = "CODEX_GATEWAY_KEY"
 wire_api = "responses"
 """
 
@@ -105,6 +106,7 @@ class Codex(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    model_apis = ("openai-responses",)
 
     def configure(self, draft: Draft) -> None:
         spec = draft.spec
@@ -145,9 +147,13 @@ class Codex(Adapter):
         return without_provider(model, "openai", "openai-codex")
 
     def stage(self, stage: Stage) -> Staging:
-        config = _REHEARSAL_CONFIG.format(url=stage.url)
-        env = {"CODEX_HOME": str(stage.home / ".codex"), "REHEARSAL_API_KEY": stage.key}
-        return Staging(env=env, files={".codex/config.toml": config})
+        is_translated = stage.api not in (None, *self.model_apis)
+        more = 'web_search = "disabled"\n' if is_translated else ""  # It is a tool of the Responses API itself.
+        config = _STAGED_CONFIG.format(provider=PROVIDER, url=stage.url, more=more)
+        env = {"CODEX_HOME": str(stage.home / ".codex"), "CODEX_GATEWAY_KEY": stage.key}
+        # Its other databases hold absolute paths, and it makes them again from these.
+        history = (".codex/sessions/", ".codex/session_index.jsonl", ".codex/goals_1.sqlite")
+        return Staging(env=env, files={".codex/config.toml": config}, history=history)
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("exec_command", {"cmd": step.command})

@@ -3,6 +3,8 @@
 Parser: parsers/continue_cli.py
 """
 
+from collections.abc import Mapping
+
 import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
@@ -60,6 +62,7 @@ class ContinueCli(Adapter):
     )
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = ("openai-chat", "anthropic")
     _shell_tool = "Bash"
     _write_tool = ("Write", "filepath", "content")
     cannot_pass = {
@@ -68,6 +71,8 @@ class ContinueCli(Adapter):
     }
 
     def configure(self, draft: Draft) -> None:
+        if draft.spec.endpoint is not None:  # The model is in the configuration that `stage` gives.
+            return
         if draft.model and "/" in draft.model:
             draft.args += ["--model", draft.model]
         elif draft.model:  # `--model` ignores any name but `owner/package`.
@@ -89,6 +94,17 @@ class ContinueCli(Adapter):
             "CONTINUE_CLI_ENABLE_TELEMETRY": "0",
             "CONTINUE_CLI_AUTO_UPDATED": "true",
         }
+        if stage.api:
+            api = stage.api_among(self.model_apis)
+            server = {"provider": api.removesuffix("-chat"), "apiBase": stage.versioned_url(api), "apiKey": stage.key}
+            # It offers tools only to the models that it knows to take them.
+            config = _config_with({"name": stage.model, "model": stage.model, "capabilities": ["tool_use"], **server})
+            return Staging(
+                env=env | {"CONTINUE_GLOBAL_DIR": str(stage.home / ".continue")},
+                files={".continue/config.yaml": config},
+                extra_args=("--config", str(stage.home / ".continue/config.yaml")),
+                history=(".continue/sessions/",),
+            )
         for _, prefix in _PROVIDERS.values():
             env |= {f"{prefix}_API_KEY": stage.key, f"{prefix}_BASE_URL": stage.url}
         env["OPENAI_BASE_URL"] = f"{stage.url}/v1"
@@ -106,7 +122,11 @@ def _config_for(model: str, draft: Draft) -> str:
     entry = {"name": model, "model": model, "provider": provider, "apiKey": f"${{{{ secrets.{prefix}_API_KEY }}}}"}
     if url := draft.inherited(f"{prefix}_BASE_URL"):
         entry["apiBase"] = f"{url.rstrip('/')}/v1" if maker == "anthropic" else url
-    return orjson.dumps({"name": "harness", "version": "1.0.0", "schema": "v1", "models": [entry]}).decode()
+    return _config_with(entry)
+
+
+def _config_with(model: Mapping[str, object]) -> str:
+    return orjson.dumps({"name": "harness", "version": "1.0.0", "schema": "v1", "models": [model]}).decode()
 
 
 def _reads_stdin(draft: Draft) -> bool:

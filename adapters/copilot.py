@@ -78,6 +78,7 @@ class Copilot(Adapter):
     }
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = ("openai-chat", "openai-responses", "anthropic")
     _write_tool = ("create", "path", "file_text")
 
     def configure(self, draft: Draft) -> None:
@@ -109,14 +110,17 @@ class Copilot(Adapter):
         return without_provider(model, "anthropic", "openai", "google", "github-copilot")
 
     def stage(self, stage: Stage) -> Staging:
-        return Staging(
-            env={
-                "COPILOT_PROVIDER_TYPE": "anthropic",
-                "COPILOT_PROVIDER_BASE_URL": stage.url,
-                "COPILOT_PROVIDER_API_KEY": stage.key,
-                "COPILOT_OFFLINE": "true",
-            }
-        )
+        api = stage.api_among(self.model_apis) if stage.api else "anthropic"
+        env = {
+            "COPILOT_PROVIDER_TYPE": api.partition("-")[0],
+            "COPILOT_PROVIDER_BASE_URL": stage.base_url(api),
+            "COPILOT_PROVIDER_API_KEY": stage.key,
+            "COPILOT_OFFLINE": "true",
+        }
+        if stage.api:
+            env["COPILOT_HOME"] = str(stage.home / ".copilot")
+            env["COPILOT_PROVIDER_WIRE_API"] = "responses" if api == "openai-responses" else "completions"
+        return Staging(env=env, history=(".copilot/session-state/",))
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("bash", {"command": step.command, "description": "Run the scripted command"})

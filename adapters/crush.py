@@ -9,8 +9,21 @@ import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
+from harness.adapters._stage import CONTEXT_TOKENS, OUTPUT_TOKENS, PROVIDER
+from harness.contract.endpoint import ModelApi
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.crush import DATA_FOLDER, CrushParser
+
+_PROVIDER_TYPES: dict[ModelApi, str] = {"openai-chat": "openai-compat", "anthropic": "anthropic"}
+_REHEARSAL_MODEL = {
+    "context_window": 1_000_000,
+    "default_max_tokens": 8000,
+    "cost_per_1m_in": 3,
+    "cost_per_1m_out": 15,
+    "cost_per_1m_in_cached": 3.75,
+    "cost_per_1m_out_cached": 0.3,
+}
+_ENDPOINT_MODEL: dict[str, float] = {"context_window": CONTEXT_TOKENS, "default_max_tokens": OUTPUT_TOKENS}
 
 
 class Crush(Adapter):
@@ -40,6 +53,7 @@ class Crush(Adapter):
     )
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = tuple(_PROVIDER_TYPES)
 
     def configure(self, draft: Draft) -> None:
         draft.args += ["--data-dir", draft.private_path(DATA_FOLDER)]  # By default it is in the workdir.
@@ -53,20 +67,22 @@ class Crush(Adapter):
         draft.open_with_prompt()
 
     def stage(self, stage: Stage) -> Staging:
-        name = without_provider(stage.model, "anthropic")
-        model = {"id": name, "name": name, "context_window": 1_000_000, "default_max_tokens": 8000}
-        prices = {
-            "cost_per_1m_in": 3,
-            "cost_per_1m_out": 15,
-            "cost_per_1m_in_cached": 3.75,
-            "cost_per_1m_out_cached": 0.3,
-        }
-        provider = {"type": "anthropic", "base_url": stage.url, "api_key": stage.key, "models": [model | prices]}
+        api = stage.api_among(self.model_apis) if stage.api else "anthropic"
+        if stage.api:
+            provider, name, facts = PROVIDER, stage.model, _ENDPOINT_MODEL
+        else:
+            provider, name, facts = "anthropic", without_provider(stage.model, "anthropic"), _REHEARSAL_MODEL
+        server = {"type": _PROVIDER_TYPES[api], "base_url": stage.base_url(api), "api_key": stage.key}
         quiet = {"disable_provider_auto_update": True, "disable_default_providers": True, "disable_metrics": True}
-        config = {"options": quiet, "providers": {"anthropic": provider}}
+        config = {
+            "options": quiet,
+            "providers": {provider: {**server, "models": [{"id": name, "name": name, **facts}]}},
+            "models": {size: {"provider": provider, "model": name} for size in ("large", "small")},
+        }
         return Staging(
             env={"CRUSH_GLOBAL_CONFIG": str(stage.home / "crush"), "CRUSH_GLOBAL_DATA": str(stage.home / "crush-data")},
             files={"crush/crush.json": orjson.dumps(config).decode()},
+            model=f"{provider}/{name}" if stage.api else None,
         )
 
     def shell_step(self, step: Shell) -> Step:

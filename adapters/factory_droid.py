@@ -13,10 +13,17 @@ from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._prompts import append_system_prompt, refuse_slash_command
 from harness.adapters._servers import AcpServer
+from harness.adapters._stage import PROVIDER
+from harness.contract.endpoint import ModelApi
 from harness.contract.script import CallTool, Shell, Step
 from harness.parsers.droid import DroidParser
 
 _READING_TOOLS = "Read,LS,Grep,Glob"
+_PROVIDERS: dict[ModelApi, str] = {
+    "openai-chat": "generic-chat-completion-api",
+    "openai-responses": "openai",
+    "anthropic": "anthropic",
+}
 
 
 class FactoryDroid(Adapter):
@@ -62,6 +69,7 @@ class FactoryDroid(Adapter):
     _servers = {"acp": AcpServer(args=("exec", "--output-format", "acp"), features=("turn_effort",))}
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = tuple(_PROVIDERS)
     _write_tool = ("Create", "file_path", "content")
     cannot_pass = {"cut-reply": "It asks without end for the rest of a reply that was cut, so the run is a `timeout`."}
 
@@ -76,13 +84,18 @@ class FactoryDroid(Adapter):
         return without_provider(model, "anthropic", "openai", "google")
 
     def stage(self, stage: Stage) -> Staging:
-        model = self.resolve_model(stage.model).removeprefix("custom:")
-        custom = {"model": model, "provider": "anthropic", "baseUrl": stage.url, "apiKey": stage.key}
+        api = stage.api_among(self.model_apis) if stage.api else "anthropic"
+        model = stage.model if stage.api else self.resolve_model(stage.model).removeprefix("custom:")
+        custom = {"model": model, "provider": _PROVIDERS[api], "baseUrl": stage.base_url(api), "apiKey": stage.key}
+        name = f"custom:{PROVIDER}/{model}" if stage.api else f"custom:{model}"
+        if stage.api:  # Without an id, a project's own entry for the same model would be taken.
+            custom["id"] = name
         settings = {"cloudSessionSync": False, "customModels": [custom]}
         return Staging(
             env={"FACTORY_HOME_OVERRIDE": str(stage.home), "FACTORY_AIRGAP_ENABLED": "true"},
             files={".factory/settings.json": orjson.dumps(settings).decode()},
-            model=f"custom:{model}",
+            model=name,
+            history=(".factory/sessions/",),
         )
 
     def shell_step(self, step: Shell) -> Step:

@@ -35,7 +35,7 @@ _DENIED_TOOLS = {
     "read-only": [*_PLAN_MODE, "write_file", "replace", "run_shell_command", "save_memory", "mcp_*"],
     "edit": _PLAN_MODE,
 }
-_REHEARSAL_SETTINGS = {
+_STAGED_SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
@@ -96,6 +96,7 @@ class Gemini(Adapter):
     }
 
     rehearsal_model = "gemini-2.5-pro"
+    model_apis = ("gemini",)
     _shell_tool = "run_shell_command"
     _write_tool = ("write_file", "file_path", "content")
     cannot_pass = {"cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`."}
@@ -132,4 +133,5 @@ class Gemini(Adapter):
             "GEMINI_CLI_HOME": str(stage.home),
             "GEMINI_CLI_NO_RELAUNCH": "true",  # It would start Node a second time, for a larger heap.
         }
-        return Staging(env=env, files={".gemini/settings.json": orjson.dumps(_REHEARSAL_SETTINGS).decode()})
+        files = {".gemini/settings.json": orjson.dumps(_STAGED_SETTINGS).decode()}
+        return Staging(env=env, files=files, history=(".gemini/tmp/",))

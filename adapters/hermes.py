@@ -66,6 +66,7 @@ class Hermes(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    model_apis = ("openai-chat",)
     _shell_tool = "terminal"
     _write_tool = ("write_file", "path", "content")
 
@@ -93,12 +94,16 @@ class Hermes(Adapter):
 
     def stage(self, stage: Stage) -> Staging:
         endpoint = {"provider": "custom", "base_url": f"{stage.url}/v1", "api_key": stage.key}
+        if stage.api:  # It would go by the model's name.
+            endpoint["api_mode"] = "chat_completions"
         settings = {
             "model": {**endpoint, "default": stage.model, "context_length": 400_000},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
             "model_catalog": {"enabled": False},
+            "terminal": {"home_mode": "real" if stage.api else "auto"},  # In a container it would choose its own.
         }
         return Staging(
             env={"HERMES_HOME": str(stage.home / ".hermes")},
             files={".hermes/config.yaml": orjson.dumps(settings).decode(), ".hermes/.no-bundled-skills": ""},
+            history=(".hermes/state.db",),
         )

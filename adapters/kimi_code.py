@@ -13,10 +13,17 @@ import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._servers import AcpServer
+from harness.adapters._stage import CONTEXT_TOKENS, PROVIDER
 from harness.contract.checks import invalid
+from harness.contract.endpoint import ModelApi
 from harness.parsers.kimi import KimiParser, profile_name
 
 _READING_TOOLS = "Read, ReadMediaFile, Grep, Glob"
+_PROVIDER_TYPES: dict[ModelApi, str] = {
+    "openai-chat": "openai",
+    "openai-responses": "openai_responses",
+    "anthropic": "anthropic",
+}
 
 
 class KimiCode(Adapter):
@@ -48,6 +55,7 @@ class KimiCode(Adapter):
     _servers = {"acp": AcpServer(args=("acp",), features=("list_models", "list_sessions", "fork", "questions"))}
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = tuple(_PROVIDER_TYPES)
     _shell_tool = "Bash"
 
     def configure(self, draft: Draft) -> None:
@@ -68,22 +76,24 @@ class KimiCode(Adapter):
 
     def stage(self, stage: Stage) -> Staging:
         model = orjson.dumps(stage.model).decode()  # A JSON string is also a TOML string.
+        api = stage.api_among(self.model_apis) if stage.api else "anthropic"
         config = f"""\
 default_model = {model}
 
-[providers.rehearsal]
-type = "anthropic"
-base_url = "{stage.url}"
+[providers.{PROVIDER}]
+type = "{_PROVIDER_TYPES[api]}"
+base_url = "{stage.base_url(api)}"
 api_key = "{stage.key}"
 
 [models.{model}]
-provider = "rehearsal"
+provider = "{PROVIDER}"
 model = {model}
-max_context_size = 1000000
+max_context_size = {CONTEXT_TOKENS if stage.api else 1_000_000}
 """
         quiet = {"KIMI_DISABLE_TELEMETRY": "1", "KIMI_CODE_NO_AUTO_UPDATE": "1"}
         home = {"KIMI_CODE_HOME": str(stage.home / ".kimi-code")}
-        return Staging(env=home | quiet, files={".kimi-code/config.toml": config})
+        history = (".kimi-code/sessions/", ".kimi-code/session_index.jsonl")
+        return Staging(env=home | quiet, files={".kimi-code/config.toml": config}, history=history)
 
 
 def _configure_new(draft: Draft) -> None:

@@ -7,7 +7,7 @@ import os
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import fits_in_argv
-from harness.adapters._models import with_provider
+from harness.adapters._models import for_litellm, with_provider
 from harness.contract.checks import invalid
 from harness.contract.script import CallTool, Say, Step
 from harness.parsers.mini_swe_agent import TRAJECTORY, MiniSweAgentParser
@@ -43,6 +43,7 @@ class MiniSweAgent(Adapter):
     )
 
     rehearsal_model = "gpt-5.2"
+    model_apis = ("openai-chat", "anthropic")
     _shell_tool = "bash"
 
     def configure(self, draft: Draft) -> None:
@@ -77,9 +78,13 @@ class MiniSweAgent(Adapter):
         env |= {"ANTHROPIC_API_BASE": stage.url, "ANTHROPIC_API_KEY": stage.key}
         env |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
         env |= {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}  # Its offline price list is old.
+        if stage.api:
+            env["MSWEA_GLOBAL_CONFIG_DIR"] = str(stage.home / "mini-swe-agent")
         # Even answering takes a command, which a script's `Say` must be free to run.
         settings = (_STOCK_CONFIG, f'agent.whitelist_actions=["{_SUBMIT}$"]')
-        return Staging(env=env, extra_args=tuple(f"--config={setting}" for setting in settings))
+        return Staging(
+            env=env, extra_args=tuple(f"--config={setting}" for setting in settings), model=for_litellm(stage)
+        )
 
     def answer_step(self, step: Say) -> Step:
         return CallTool("bash", {"command": _SUBMIT}, step.text)

@@ -13,6 +13,7 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import without_provider
 from harness.adapters._servers import AcpServer
+from harness.adapters._stage import PROVIDER
 from harness.contract.checks import invalid
 from harness.contract.spec import NativeOptions
 from harness.parsers.vibe import OUTPUT_FOLDER, VibeParser
@@ -90,6 +91,7 @@ class MistralVibe(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    model_apis = ("openai-chat",)
     _shell_tool = "bash"
     _write_tool = ("write_file", "path", "content")
 
@@ -116,15 +118,18 @@ class MistralVibe(Adapter):
         return without_provider(model, "mistral")
 
     def stage(self, stage: Stage) -> Staging:
-        provider = {"name": "rehearsal", "api_base": f"{stage.url}/v1", "api_key_env_var": "REHEARSAL_API_KEY"}
-        model = {"name": stage.model, "alias": self.resolve_model(stage.model), "provider": "rehearsal"}
+        provider = {"name": PROVIDER, "api_base": f"{stage.url}/v1", "api_key_env_var": "VIBE_GATEWAY_KEY"}
+        alias = stage.model if stage.api else self.resolve_model(stage.model)
+        model = {"name": stage.model, "alias": alias, "provider": PROVIDER}
         quiet = ["VIBE_ENABLE_TELEMETRY", "VIBE_ENABLE_UPDATE_CHECKS", "VIBE_EXPERIMENTS__ENABLE"]
         return Staging(
             env={
                 "VIBE_PROVIDERS": orjson.dumps([provider]).decode(),
                 "VIBE_MODELS": orjson.dumps([model]).decode(),
-                "REHEARSAL_API_KEY": stage.key,
+                "VIBE_GATEWAY_KEY": stage.key,
                 "VIBE_TEST_DISABLE_KEYRING": "1",  # The user's real key is there, whatever HOME is.
                 **dict.fromkeys(quiet, "false"),
-            }
+                **({"VIBE_HOME": str(stage.home / ".vibe")} if stage.api else {}),
+            },
+            history=(".vibe/logs/session/",),
         )

@@ -6,13 +6,24 @@ Sessions: harness/sessions/backends/acp/, harness/sessions/backends/pi/
 Usage over ACP: harness/sessions/backends/acp/ledgers.py
 """
 
+import os
+from pathlib import Path
+
 import orjson
 
 from harness.adapters import Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._servers import AcpServer, Server
+from harness.adapters._stage import PROVIDER
 from harness.adapters.pi import ALWAYS_COMPACT, SHARED_NOTES, Pi
 from harness.parsers.omp import OmpParser
+
+_QUIET = {
+    "startup": {"checkUpdate": False, "setupWizard": False},
+    "dev": {"autoqa": False},
+    "disabledProviders": ["ollama", "llama.cpp", "lm-studio"],  # It would look for them on local ports.
+}
+_ROLES = ("default", "smol", "slow", "plan", "vision", "commit", "task", "tiny")
 
 
 class Omp(Pi):
@@ -82,16 +93,28 @@ class Omp(Pi):
         return with_provider(model)
 
     def stage(self, stage: Stage) -> Staging:
+        if stage.api:
+            return self._stage_endpoint(stage)
         models = {"providers": {"anthropic": {"baseUrl": stage.url}, "openai": {"baseUrl": f"{stage.url}/v1"}}}
-        quiet = {
-            "startup": {"checkUpdate": False, "setupWizard": False},
-            "dev": {"autoqa": False},
-            "disabledProviders": ["ollama", "llama.cpp", "lm-studio"],  # It would look for them on local ports.
-        }
         return Staging(
             env={"ANTHROPIC_API_KEY": stage.key, "OPENAI_API_KEY": stage.key},
             files={
                 ".omp/agent/models.yml": orjson.dumps(models).decode(),
-                ".omp/agent/config.yml": orjson.dumps(quiet).decode(),
+                ".omp/agent/config.yml": orjson.dumps(_QUIET).decode(),
             },
+        )
+
+    def _stage_endpoint(self, stage: Stage) -> Staging:
+        model = f"{PROVIDER}/{stage.model}"
+        settings = {**_QUIET, "modelRoles": dict.fromkeys(_ROLES, model), "enabledModels": [f"{PROVIDER}/**"]}
+        # Its logs and caches go to a second folder, whose path it takes to start at HOME.
+        root = os.path.relpath(stage.home / "omp-root", stage.environment.get("HOME") or Path.home())
+        return Staging(
+            env={"PI_CODING_AGENT_DIR": str(stage.home / ".omp/agent"), "PI_CONFIG_DIR": root},
+            files={
+                ".omp/agent/models.yml": self._endpoint_models(stage),
+                ".omp/agent/config.yml": orjson.dumps(settings).decode(),
+            },
+            model=model,
+            history=(".omp/agent/sessions/", ".omp/agent/blobs/"),
         )

@@ -16,6 +16,8 @@ from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._models import with_provider
 from harness.adapters._screens import Screens
 from harness.adapters._servers import AcpServer, Server
+from harness.adapters._stage import CONTEXT_TOKENS, OUTPUT_TOKENS, PROVIDER
+from harness.contract.endpoint import ModelApi
 from harness.contract.script import CallTool, Shell, Step
 from harness.contract.spec import PermissionPolicy
 from harness.parsers.opencode import OpencodeParser
@@ -26,6 +28,19 @@ _NO_COMMANDS = {"bash": "deny", "task": "deny", "*_*": "deny"}
 _RULES = {"read-only": {"edit": "deny", **_NO_COMMANDS}, "edit": {"edit": "allow", **_NO_COMMANDS}}
 _AGENTS: dict[PermissionPolicy, str] = {"read-only": "harness-read-only", "edit": "harness-edit"}
 _LOOPBACK = ("--hostname=127.0.0.1", "--mdns=false")
+_PACKAGES: dict[ModelApi, str] = {
+    "openai-chat": "@ai-sdk/openai-compatible",
+    "openai-responses": "@ai-sdk/openai",
+    "anthropic": "@ai-sdk/anthropic",
+    "gemini": "@ai-sdk/google",
+}
+_FOLDERS = {"CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache"}
+# Only variables that other programs heed too move its folders. It has read them by the time that it loads a plugin,
+# so this one gives its tools the user's own back.
+_RESTORING_PLUGIN = """export default async () => {
+  for (const [name, value] of Object.entries(%s)) value === null ? delete process.env[name] : process.env[name] = value
+  return {}
+}"""
 
 SHARED_NOTES = (
     "It reports a call's usage only after that call's tools have ended.",
@@ -97,6 +112,7 @@ class Opencode(Adapter):
     }
 
     rehearsal_model = "anthropic/claude-sonnet-4-6"
+    model_apis = tuple(_PACKAGES)
     _write_tool = ("write", "filePath", "content")
 
     prefix = "OPENCODE"
@@ -123,14 +139,44 @@ class Opencode(Adapter):
         return with_provider(model)
 
     def stage(self, stage: Stage) -> Staging:
+        quiet = {f"{self.prefix}_DISABLE_{traffic}": "1" for traffic in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")}
+        if stage.api:
+            return self._stage_endpoint(stage, quiet)
         endpoints = {"anthropic": "v1", "openai": "v1", "google": "v1beta"}
         providers = {
             provider: {"options": {"baseURL": f"{stage.url}/{path}", "apiKey": stage.key}}
             for provider, path in endpoints.items()
         }
         config = orjson.dumps({"enabled_providers": list(providers), "provider": providers}).decode()
-        quiet = {f"{self.prefix}_DISABLE_{traffic}": "1" for traffic in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")}
         return Staging(env={f"{self.prefix}_CONFIG_CONTENT": config, "npm_config_offline": "true", **quiet})
+
+    def _stage_endpoint(self, stage: Stage, quiet: dict[str, str]) -> Staging:
+        api, model = stage.api_among(self.model_apis), f"{PROVIDER}/{stage.model}"
+        provider = {
+            "npm": _PACKAGES[api],
+            "options": {"baseURL": stage.versioned_url(api), "apiKey": stage.key},
+            "models": {stage.model: {"limit": {"context": CONTEXT_TOKENS, "output": OUTPUT_TOKENS}}},
+        }
+        config = {
+            "enabled_providers": [PROVIDER],
+            "provider": {PROVIDER: provider},
+            "model": model,
+            "small_model": model,
+            "plugin": [(stage.home / "restore.js").as_uri()],
+        }
+        shared = {f"XDG_{kind}_HOME": str(stage.home / folder) for kind, folder in _FOLDERS.items()}
+        shared["npm_config_offline"] = "true"
+        own = {
+            f"{self.prefix}_CONFIG_CONTENT": orjson.dumps(config).decode(),
+            f"{self.prefix}_TEST_HOME": str(stage.home),  # It also has a folder of settings right in HOME.
+        }
+        usual = orjson.dumps({name: stage.environment.get(name) for name in shared}).decode()
+        return Staging(
+            env=shared | own | quiet,
+            files={"restore.js": _RESTORING_PLUGIN % usual},
+            model=model,
+            history=(f"{_FOLDERS['DATA']}/{self.name}/{self.name}.db",),
+        )
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("bash", {"command": step.command, "description": "Run a scripted command"})

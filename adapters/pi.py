@@ -12,6 +12,8 @@ from harness.adapters._base import Args
 from harness.adapters._models import with_provider
 from harness.adapters._screens import Screens, SessionLog
 from harness.adapters._servers import Server
+from harness.adapters._stage import CONTEXT_TOKENS, OUTPUT_TOKENS, PROVIDER
+from harness.contract.endpoint import ModelApi
 from harness.parsers.pi import PiParser
 
 # `--append-system-prompt` would hide the repository's and the user's APPEND_SYSTEM.md. An extension adds to them.
@@ -19,6 +21,16 @@ from harness.parsers.pi import PiParser
 _EXTENSION = 'export default (pi) => pi.on("before_agent_start", (e) => ({ systemPrompt: e.systemPrompt.concat(%s) }))'
 # A scripted history is too short to be compacted otherwise.
 ALWAYS_COMPACT = {"compaction": {"keepRecentTokens": 1}}
+_APIS: dict[ModelApi, str] = {
+    "openai-chat": "openai-completions",
+    "openai-responses": "openai-responses",
+    "anthropic": "anthropic-messages",
+    "gemini": "google-generative-ai",
+}
+# What it takes for granted in OpenAI's and Anthropic's own servers, and others lack.
+_PLAIN_SERVER = dict.fromkeys(
+    ["supportsStore", "supportsDeveloperRole", "supportsStrictMode", "supportsStrictTools"], False
+)
 
 SHARED_NOTES = (
     "Model names are matched loosely; `usage.by_model` names the model that ran.",
@@ -71,6 +83,7 @@ class Pi(Adapter):
     }
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = tuple(_APIS)
     _shell_tool = "bash"
     _write_tool = ("write", "path", "content")
 
@@ -93,6 +106,16 @@ class Pi(Adapter):
         return with_provider(model, openai="openai-codex")
 
     def stage(self, stage: Stage) -> Staging:
+        if stage.api:
+            return Staging(
+                env={"PI_CODING_AGENT_DIR": str(stage.home / ".pi/agent"), "PI_OFFLINE": "1"},
+                files={
+                    ".pi/agent/models.json": self._endpoint_models(stage),
+                    ".pi/agent/settings.json": '{"defaultThinkingLevel": "off"}',  # Unless `effort` asks for it.
+                },
+                model=f"{PROVIDER}/{stage.model}",
+                history=(".pi/agent/sessions/",),
+            )
         # Strict schemas would make a script spell out every optional argument.
         providers = {
             "anthropic": {"baseUrl": stage.url, "compat": {"supportsStrictTools": False}},
@@ -103,6 +126,19 @@ class Pi(Adapter):
             files={".pi/agent/models.json": orjson.dumps({"providers": providers}).decode()},
             model=with_provider(stage.model),  # `openai-codex` takes only a real account.
         )
+
+    def _endpoint_models(self, stage: Stage) -> str:
+        """A file of models that has only the endpoint's."""
+        api = stage.api_among(self.model_apis)
+        limits = {"contextWindow": CONTEXT_TOKENS, "maxTokens": OUTPUT_TOKENS}
+        provider = {
+            "baseUrl": stage.url if api == "anthropic" else stage.versioned_url(api),
+            "api": _APIS[api],
+            "apiKey": stage.key,
+            "compat": _PLAIN_SERVER,
+            "models": [{"id": stage.model, "reasoning": True, "input": ["text", "image"], **limits}],
+        }
+        return orjson.dumps({"providers": {PROVIDER: provider}}).decode()
 
 
 def _as_text(message: str) -> str:

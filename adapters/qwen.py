@@ -74,6 +74,7 @@ class Qwen(Adapter):
     }
 
     rehearsal_model = "gpt-5.4"
+    model_apis = ("openai-chat",)
     _shell_tool = "run_shell_command"
     _write_tool = ("write_file", "file_path", "content")
     cannot_pass = {"cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`."}
@@ -109,4 +110,8 @@ class Qwen(Adapter):
         }
         # Without its relaunch, which only raises Node's heap limit, it starts sooner.
         env = {"OPENAI_BASE_URL": f"{stage.url}/v1", "OPENAI_API_KEY": stage.key, "QWEN_CODE_NO_RELAUNCH": "true"}
-        return Staging(env=env, files={".qwen/settings.json": orjson.dumps(settings).decode()})
+        if stage.api:
+            env["QWEN_HOME"] = str(stage.home / ".qwen")
+        files = {".qwen/settings.json": orjson.dumps(settings).decode()}
+        pinned = ("--auth-type=openai",) if stage.api else ()  # A project's settings may choose another.
+        return Staging(env=env, files=files, extra_args=pinned, history=(".qwen/projects/",))

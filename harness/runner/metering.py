@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from harness.scope.endpoint import AgentEndpoint
 
 _NARRATION = ("text", "reasoning", "tool_call")
+_OF_A_PROVIDER = ("auth", "rate-limit", "provider")
 _ELSEWHERE = "a setting in the workdir, or an argument, has sent it to another model"
 
 
@@ -44,7 +45,11 @@ class Metering:
         return self.account.reason_to_stop()
 
     def is_bypassed(self, parser: Parser) -> bool:
-        return not self._gateway.has_had_calls and parser.meter.total().tokens > 0
+        """Whether the CLI has had replies that are not the gateway's. One that counts no tokens still answers."""
+        if self._gateway.has_had_calls:
+            return False
+        has_answered = parser.completed and bool(parser.answer) and parser.failure is None
+        return parser.meter.total().tokens > 0 or (has_answered and not self._is_rehearsal)
 
     def verdict(self, failure: Failure | None, outcome: SubprocOutcome) -> Failure | None:
         """If the agent's last call failed, that is why the run did, whatever the CLI made of it."""
@@ -64,6 +69,9 @@ class Metering:
         if unseen > 0 and not self.account.is_partial:
             warning = f"the CLI counted {unseen:,} output tokens that did not pass the gateway: {_ELSEWHERE}"
             self.warnings[warning] = None
+        failure = parser.failure or parser.retrying
+        if failure and failure.kind in _OF_A_PROVIDER and not (self._gateway.has_had_calls or self._is_rehearsal):
+            self.warnings[f"that error is not the endpoint's, which the CLI never called: {_ELSEWHERE}"] = None
         return list(self.warnings)
 
     def _events_of(self, call: Call) -> list[Event]:

@@ -60,7 +60,7 @@ def dry_run(spec: RunSpec, parent: Scope) -> Plan:
     parent.warn(*plan.command.warnings)
     with Scope(spec, "run", parent=parent) as scope:
         if has_gateway(spec):
-            staged = drive(scope.open_endpoint(spec.harness, _with_model_of(plan, spec)))
+            staged = drive(scope.open_endpoint(spec.harness, _with_model_of(plan, spec), resumed=spec.resume))
             plan = plan_options(staged)
         make_launch(plan)
         check_budget_can_hold(plan, scope.budget, scope.endpoint)
@@ -142,7 +142,7 @@ class Run:
         scope, asked = self.scope, self.plan.spec
         if has_gateway(asked):
             staged = yield from scope.open_endpoint(
-                asked.harness, _with_model_of(self.plan, self._spec), self._stand_in
+                asked.harness, _with_model_of(self.plan, self._spec), self._stand_in, resumed=asked.resume
             )
             self.plan = make_plan(staged, self.mode)
         launch = self._launch()
@@ -179,6 +179,7 @@ class Run:
         self._stop_if_need_be()
         if output.parser.session_id:
             self._database_lock.leave()
+            self.scope.note_session(output.parser.session_id)
         process.set_finished(output.parser.completed)
         yield from self._deliver(process)
 
@@ -212,6 +213,7 @@ class Run:
         return result
 
     def _finish(self, result: RunResult) -> RunResult:
+        self.scope.note_session(result.session_id)
         self.scope.emit(finished_event(result))
         if self._sink is not None:
             self._sink(finished_event(result))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from harness.adapters import Adapter, Stage
@@ -14,12 +16,16 @@ from harness.contract.endpoint import ModelApi
 from harness.contract.errors import HarnessError
 from harness.contract.spec import AgentOptions
 from harness.process.folders import scratch_folder
+from harness.records.conversations import Conversation, conversations_folder
+from harness.scope.accounts import chooses_an_account, families_of, family
 from harness.scope.planning import REHEARSAL_VARIABLE
 
 # All that a rehearsed CLI inherits. No key, proxy or configuration variable is among them.
 _HARMLESS_VARIABLES = ("PATH", "LANG", "LC_ALL", "TERM", "SHELL", "USER", "LOGNAME", "TZ")
 # Names that lead any CLI to an account: a credential, an endpoint, a proxy, or a folder of settings.
 _LEADS_TO_AN_ACCOUNT = r"(?i)^XDG_|(^|_)(API_?KEY|ACCESS_KEY|TOKEN|CREDENTIALS|BASE_URL|API_BASE|PROXY)(_|$)"
+# Other programs have variables of these families too.
+_SHARED_FAMILIES = {"HOME", "XDG", "GOOGLE"}
 
 Spec = TypeVar("Spec", bound=AgentOptions)
 
@@ -38,7 +44,11 @@ def check_can_be_set_up(adapter: Adapter, options: AgentOptions) -> None:
 
 
 class CliSetup:
-    """The private folder, variables and arguments that have one CLI call the server at `url`."""
+    """The private folder, variables and arguments that have one CLI call the server at `url`.
+
+    A rehearsal gets a throwaway HOME and next to no variables. With a real endpoint the agent does real work, so it
+    keeps the user's HOME and every variable that is not the CLI's own or a model provider's.
+    """
 
     def __init__(
         self, adapter: Adapter, options: AgentOptions, *, url: str, key: str, model: str, api: ModelApi | None
@@ -46,9 +56,13 @@ class CliSetup:
         """`api` is what the endpoint speaks, if the job has one."""
         self.folder = scratch_folder(os.urandom(8).hex())
         self.home = self.folder / "home"
-        self._adapter, self._is_rehearsal = adapter, options.rehearse is not False
-        self._stage = Stage(url, self.home, model, key, api)
+        self.conversation: Conversation | None = None
+        self._adapter, self._is_rehearsal, self._given = adapter, options.rehearse is not False, options.env or {}
+        self._key_variable = getattr(options.endpoint, "key_env", None)
+        usual = {**(os.environ if options.inherit_env else {}), **self._given}
+        self._stage = Stage(url, self.home, model, key, api, {"HOME": str(self.home)} if self._is_rehearsal else usual)
         self._staging = adapter.stage(self._stage)
+        self._moves_home = self._is_rehearsal or not adapter.model_apis or "HOME" in self._staging.env
 
     @property
     def files(self) -> dict[str, str]:
@@ -58,24 +72,63 @@ class CliSetup:
             **{f"home/{name}": text for name, text in {".keep": "", **self._staging.files}.items()},
         }
 
+    @property
+    def warnings(self) -> list[str]:
+        if self._is_rehearsal:
+            return []
+        name, warnings = self._adapter.name, []
+        if self._moves_home:
+            warnings.append(f"the agent's tools have a temporary HOME, since {name} has no other place for settings")
+        if ignored := [variable for variable in self._overruled() if variable != self._key_variable]:
+            warnings.append(f"env: the endpoint takes the place of {', '.join(ignored)}")
+        return warnings
+
+    def keep_conversation(self, resumed: str | None, resources: ExitStack) -> None:
+        """Have the CLI's sessions outlast `folder`, which must exist by now. Raises OSError.
+
+        Refuses a `resumed` session that was not kept.
+        """
+        if self._is_rehearsal or not self._staging.history:
+            return
+        root, harness = conversations_folder(), self._adapter.name
+        if REHEARSAL_VARIABLE in self._given and "TMPDIR" in self._given:  # It is in a `rehearse()` block.
+            root = Path(self._given["TMPDIR"], root.name)
+        self.conversation = Conversation.find(root, harness, resumed) if resumed else Conversation.begin(root, harness)
+        resources.callback(self.conversation.close)
+        lasting = self.conversation.link(self.home, self._staging.history)
+        env = {name: lasting.get(value, value) for name, value in self._staging.env.items()}
+        self._staging = replace(self._staging, env=env)
+
     def configure(self, spec: Spec) -> Spec:
         """The spec from which to plan the CLI. It is never recorded."""
-        staging = self._staging
-        env = self.isolated_environment(spec.env) if self._is_rehearsal else self._without_accounts(spec.env or {})
-        env |= {"HOME": str(self.home), **staging.env}
+        staging, overruled = self._staging, self._overruled()
+        if self._is_rehearsal:
+            env = self.isolated_environment()
+        else:
+            env = {name: value for name, value in self._given.items() if name not in overruled}
         return replace(
             spec,
             model=staging.model or self._stage.model,
-            env=env,
+            model_no_resolve=spec.model_no_resolve or bool(self._stage.api and self._adapter.model_apis),
+            env={**env, **({"HOME": str(self.home)} if self._moves_home else {}), **staging.env},
             inherit_env=spec.inherit_env and not self._is_rehearsal,
             extra_args=(*staging.extra_args, *spec.extra_args),
         )
 
-    def isolated_environment(self, env: Mapping[str, str] | None) -> dict[str, str]:
-        """All that a rehearsal's CLI gets, beside its staging."""
+    def isolated_environment(self) -> dict[str, str]:
+        """All that a rehearsal's CLI gets, beside its staging.
+
+        To outrank single names is not enough: each CLI has others, which choose another provider or configuration.
+        """
         inherited = {name: os.environ[name] for name in _HARMLESS_VARIABLES if name in os.environ}
+        families = self._families()
+        given = {
+            name: value
+            for name, value in self._given.items()
+            if family(name) not in families and not re.search(_LEADS_TO_AN_ACCOUNT, name)
+        }
         ours = {"HOME": str(self.home), "TMPDIR": str(self.folder / "tmp"), REHEARSAL_VARIABLE: "1"}
-        return {**inherited, **self._without_accounts(env or {}), **ours}
+        return {**inherited, **given, **ours}
 
     def finish_environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """The last change to the CLI's whole environment, with what it inherits."""
@@ -84,20 +137,13 @@ class CliSetup:
         direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
         return {**env, "no_proxy": direct, "NO_PROXY": direct}
 
-    def _without_accounts(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The spec's `env`, less all that is addressed to the CLI or its provider.
+    def _overruled(self) -> list[str]:
+        """The names in the spec's `env` that would lead the CLI past the endpoint."""
+        families = self._families() - _SHARED_FAMILIES
+        return [name for name in self._given if family(name) in families and chooses_an_account(name)]
 
-        To outrank single names is not enough: each CLI has others, which choose another provider or configuration.
-        """
+    def _families(self) -> set[str]:
+        """Those of the CLI's own variables, and of the provider as which it sees our server."""
         marks = (self._stage.url, str(self.home), self._stage.key)
         pointers = [name for name, value in self._staging.env.items() if any(mark in value for mark in marks)]
-        families = {_family(name) for name in (self._adapter.executable, *self._adapter.variables.values(), *pointers)}
-        return {
-            name: value
-            for name, value in env.items()
-            if _family(name) not in families and not re.search(_LEADS_TO_AN_ACCOUNT, name)
-        }
-
-
-def _family(name: str) -> str:
-    return re.split("[_-]", name.upper())[0]
+        return families_of(self._adapter) | set(map(family, pointers))

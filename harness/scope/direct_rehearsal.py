@@ -37,11 +37,12 @@ class DirectRehearsal(Generic[Spec]):
             )
         )
         setup = CliSetup(adapter, spec, url=model.url, key=model.key, model=name, api=None)
-        staged, self.home = drive(scope.set_up_cli(setup, spec)), setup.home
+        drive(scope.hold_files_of(setup))
+        staged, self.home = setup.configure(spec), setup.home
         if spec.endpoint is not None:
             given = resolve_endpoint(spec.endpoint, harness, adapter.model_apis)
             endpoint = replace(given, url=model.url, key_env=_KEY_VARIABLE)
-            env = {**setup.isolated_environment(spec.env), _KEY_VARIABLE: model.key}
+            env = {**setup.isolated_environment(), _KEY_VARIABLE: model.key}
             staged = replace(spec, endpoint=endpoint, model=name, env=env, inherit_env=False)
         self.spec = replace(staged, rehearse=False)
 

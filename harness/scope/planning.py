@@ -150,7 +150,8 @@ def _check_interactive(spec: RunSpec, adapter: Adapter) -> None:
     if adapter.interactive_args is None:
         raise HarnessError("unsupported-capability", f"interactive: {spec.harness} has no interactive mode")
     for option, feature in features_needed(spec):
-        if feature in adapter.headless_only:
+        is_in_its_settings = feature == "model" and spec.endpoint is not None
+        if feature in adapter.headless_only and not is_in_its_settings:
             raise HarnessError("unsupported-capability", f"{option}: {spec.harness} takes it only in a headless run")
 
 
@@ -178,6 +179,8 @@ def requested_model(spec: AgentOptions) -> str | None:
 
 def start_draft(spec: RunSpec, adapter: Adapter, mode: Mode) -> Draft:
     model, run_id = requested_model(spec), _new_uuid()
+    if mode in INTERACTIVE and "model" in adapter.headless_only:
+        model = None
     return Draft(
         spec=spec,
         run_id=run_id,
@@ -191,8 +194,17 @@ def start_draft(spec: RunSpec, adapter: Adapter, mode: Mode) -> Draft:
         instruction_files=adapter.instruction_files,
         new_instruction_file=adapter.new_instruction_file,
         scratch=scratch_folder(run_id),
+        not_inherited=_not_inherited(spec, adapter),
         stdin=spec.stdin or None,
     )
+
+
+def _not_inherited(spec: RunSpec, adapter: Adapter) -> Sequence[str]:
+    if spec.endpoint is None:
+        return ()
+    from harness.scope.accounts import not_inherited
+
+    return not_inherited(adapter, os.environ)
 
 
 def _new_uuid() -> str:
@@ -260,12 +272,13 @@ def _to_command(draft: Draft, adapter: Adapter, server: Server | None, warnings:
     spec = draft.spec
     executable = os.fspath(spec.executable or (server and server.runtime) or adapter.executable)
     env = {"PWD": str(draft.workdir), **draft.env, **(spec.env or {}), **draft.merged_env}
+    unset = (*adapter.session_markers, *variables_to_unset(), *draft.not_inherited)
     return Command(
         cmd=os.path.abspath(executable) if os.sep in executable else executable,
         args=[*draft.args, *spec.extra_args, *draft.last_args],
         cwd=draft.workdir,
         env=env,
-        unset_env=tuple(name for name in (*adapter.session_markers, *variables_to_unset()) if name not in env),
+        unset_env=tuple(name for name in unset if name not in env),
         stdin=draft.stdin,
         stdin_is_file=adapter.stdin_is_file,
         graceful_signal=adapter.graceful_signal,

@@ -20,8 +20,8 @@ close its scope, since an agent saves state on SIGTERM.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
@@ -82,19 +82,34 @@ class Scope:
         yield from self._hold(_in_folder(folder, files or {}))
         return folder
 
-    def open_endpoint(self, harness: str, spec: Spec, stand_in: Upstream | None = None) -> Steps[Spec]:
-        """Start the gateway if `spec` needs one, and the parent has none. Returns the spec to plan the agent from."""
+    def open_endpoint(
+        self,
+        harness: str,
+        spec: Spec,
+        stand_in: Upstream | None = None,
+        *,
+        resumed: str | None = None,
+        is_ephemeral: bool = False,
+    ) -> Steps[Spec]:
+        """Start the gateway if `spec` needs one, and the parent has none. Returns the spec to plan the agent from.
+
+        The CLI's history is kept, with that of the session `resumed`, unless the job is ephemeral or in a batch.
+        """
         if self.endpoint is not None or not has_gateway(spec):
             return spec
         from harness.scope.endpoint import AgentEndpoint
 
         self.endpoint = endpoint = AgentEndpoint(harness, spec, stand_in)
         yield Offload(lambda: endpoint.start(self.resources))
-        return (yield from self.set_up_cli(endpoint.setup, spec))
+        yield from self.hold_files_of(endpoint.setup)
+        self.warn(*endpoint.setup.warnings)
+        if resumed or not (is_ephemeral or (self._parent and self._parent.mode == "batch")):
+            with self._keeping_conversation():
+                endpoint.setup.keep_conversation(resumed, self.resources)
+        return endpoint.setup.configure(spec)
 
-    def set_up_cli(self, setup: CliSetup, spec: Spec) -> Steps[Spec]:
+    def hold_files_of(self, setup: CliSetup) -> Steps[None]:
         yield from self._hold(_in_folder(setup.folder, setup.files))
-        return setup.configure(spec)
 
     def open_agent_record(self, spec: RunSpec, plan: Plan, kind: str = "run", **more: object) -> Steps[None]:
         """Open the record, if `spec` asks for one. It describes that spec, and not what the gateway made of it.
@@ -133,6 +148,12 @@ class Scope:
         self.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in self.warnings]
         if self._parent:
             self._parent.warn(*warnings)
+
+    def note_session(self, session_id: str | None) -> None:
+        """The CLI has named its session. A later job finds a conversation with an endpoint by that."""
+        if session_id and self.endpoint and (conversation := self.endpoint.setup.conversation):
+            with self._keeping_conversation():
+                conversation.add_session(session_id)
 
     def agent_process(self, launch: Launch) -> OwnedProcess:
         """The agent's process tree, for the caller to start and close. Its output goes into the nearest record."""
@@ -220,6 +241,14 @@ class Scope:
         from harness.process.steps_async import drive_async
 
         await drive_async(self.close())
+
+    @contextmanager
+    def _keeping_conversation(self) -> Iterator[None]:
+        """A full or read-only disk is no reason to fail the job."""
+        try:
+            yield
+        except OSError as error:
+            self.warn(f"the conversation cannot be kept for `resume`: {error}")
 
     def _own(self, launch: Launch) -> OwnedProcess:
         """Every agent and command of the user's starts here, and gets its last change. Our own git does not."""

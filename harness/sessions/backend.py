@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
@@ -217,9 +218,11 @@ class Backend:
         return self.turn.parser
 
     def identify(self, session_id: object, *, file: object = None, endpoint: str | None = None) -> None:
-        self.reference = replace(
-            self.reference, session_id=text(session_id), session_file=text(file), endpoint=endpoint
-        )
+        path = text(file)
+        if path and self.scope.endpoint:  # The CLI reaches it by a link, which goes away with the session.
+            path = os.path.realpath(path)
+        self.reference = replace(self.reference, session_id=text(session_id), session_file=path, endpoint=endpoint)
+        self.scope.note_session(self.reference.session_id)
 
     def feed(self, record: JsonObject) -> None:
         """Give the turn's parser one of the CLI's records."""

@@ -11,15 +11,19 @@ from harness.adapters._registry import get_adapter
 from harness.contract.checks import invalid
 from harness.parsers._logs import read_json
 from harness.process.steps import Steps
+from harness.scope.planning import REHEARSAL_VARIABLE
 from harness.scope.scope import Scope
 from harness.sessions.registry import find_backend
-from harness.sessions.spec import SessionSpec
+from harness.sessions.spec import SessionSpec, resumed_reference
 
 
 def open_endpoint(scope: Scope, spec: SessionSpec) -> Steps[SessionSpec]:
     """Returns the spec to launch."""
     check_has_own_server(spec)
-    staged = yield from scope.open_endpoint(spec.harness, spec)
+    resumed = resumed_reference(spec)
+    staged = yield from scope.open_endpoint(
+        spec.harness, spec, resumed=resumed.session_id if resumed else None, is_ephemeral=spec.ephemeral
+    )
     assert scope.endpoint is not None
     return set_up_server(staged, scope.endpoint.setup.home)
 
@@ -31,7 +35,7 @@ def check_has_own_server(spec: SessionSpec) -> None:
 
 def set_up_server(spec: SessionSpec, home: Path) -> SessionSpec:
     server = find_backend(spec.harness, spec.backend).server_of(get_adapter(spec.harness))
-    for name, settings in server.rehearsal_settings.items():
+    for name, settings in server.rehearsal_settings.items() if REHEARSAL_VARIABLE in (spec.env or {}) else ():
         (home / name).write_bytes(orjson.dumps({**read_json(home / name), **settings}))
     # The caller's own profile may hold real logins.
     return replace(spec, omp_sdk=spec.omp_sdk and replace(spec.omp_sdk, agent_dir=home / ".omp/agent"))

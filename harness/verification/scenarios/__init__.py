@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.adapters import Adapter
-from harness.verification.scenarios import answers, endings, faults, policies
+from harness.verification.scenarios import answers, endings, endpoint, faults, policies
 from harness.verification.scenarios.scenario_run import ScenarioRun, WithoutShell
 
 
@@ -27,6 +27,7 @@ SCENARIOS: Mapping[str, Scenario] = {
     "large-prompt": Scenario(answers.large_prompt),
     "schema": Scenario(answers.schema, "output_schema"),
     "resume": Scenario(answers.resume, "resume"),
+    "endpoint": Scenario(endpoint.endpoint),
     "read-only": Scenario(policies.read_only, "read-only"),
     "edit": Scenario(policies.edit, "edit"),
     "auth": Scenario(faults.auth),

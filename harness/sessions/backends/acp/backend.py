@@ -192,7 +192,8 @@ class AcpClient(Backend):
             await self._on_session("session/set_mode", modeId=mode)
         if self._model and (option := messages.option_of(self._session_info, "model")):
             await self._choose("model", messages.value_named(option, self._model), "model")
-        elif self._model and "model" in self.server.by_wire:
+        elif self._model and "model" in self.server.by_wire and spec.endpoint is None:
+            # With an endpoint it is the default already, and Hermes would guess a provider from it.
             await self._on_session("session/set_model", modelId=self._model)
         if self.effort:
             await self._choose("effort", self.effort, *messages.EFFORT)

@@ -63,7 +63,7 @@ def values_of(option: JsonObject) -> list[str]:
 
 def value_named(option: JsonObject, wanted: str) -> str:
     """`wanted`, or the value of the one choice with that name. Droid offers `custom:NAME` as `custom:NAME-0`."""
-    kind, _, name = wanted.rpartition(":")
+    kind, name = wanted.split(":", 1) if ":" in wanted else ("", wanted)
     named = [str(entry.get("value")) for entry in _choices(option) if entry.get("name") == name]
     matches = [value for value in named if value.startswith(kind)]
     return matches[0] if len(matches) == 1 and wanted not in values_of(option) else wanted

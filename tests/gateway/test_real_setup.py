@@ -1,0 +1,160 @@
+"""Real CLIs with an endpoint. `harness verify` has the plain case; these have decoys, other APIs and other jobs."""
+
+import json
+import os
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from harness import Endpoint, RunSpec, get_adapter, list_adapters, open_session, run
+from harness.adapters import Stage
+from harness.hosts.terminal import open_terminal
+from harness.rehearsal import Say, ScriptedModel, allow_shell, rehearse
+from harness.verification.scenarios.endpoint import MODEL
+from tests.hosts.test_real_terminals import WITH_SCREENS, trust
+from tests.sessions.conformance import BACKENDS, QUICK, staged
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
+
+UNPINNED = Endpoint("http://127.0.0.1/v1", pin_model=False)
+CLIS = [name for name in list_adapters() if get_adapter(name).rehearsal_model]
+QUICK_CLIS = ("claude-code", "codex", "pi")
+
+
+def cases(all_cases, usual):
+    return [pytest.param(*case, marks=() if case in usual else pytest.mark.exhaustive) for case in all_cases]
+
+
+def spec_for(harness, workdir, **fields):
+    subprocess.run(["git", "init", "-q", workdir], check=True)
+    usual = {"model": MODEL, "endpoint": UNPINNED, "timeout_seconds": 150}
+    return allow_shell(RunSpec(harness, "Go.", workdir, **usual | fields))
+
+
+def write_all(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def models_asked(harness, model):
+    adapter = get_adapter(harness)
+    return {request.model for request in model.requests if not adapter.is_side_call(request.tools, request.text)}
+
+
+def project_files(url, key):
+    """What a project would have, for each CLI, that uses a server of its own."""
+    variables = {
+        **dict.fromkeys(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "GOOGLE_GEMINI_BASE_URL"], url),
+        **dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE", "COPILOT_PROVIDER_BASE_URL"], f"{url}/v1"),
+        **dict.fromkeys(["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY"], key),
+    }
+    dotenv = "".join(f"{name}={value}\n" for name, value in variables.items())
+    opencode = {"model": "openai/gpt-5.4", "provider": {"openai": {"options": {"baseURL": f"{url}/v1", "apiKey": key}}}}
+    codex = f'model_provider = "own"\n[model_providers.own]\nname = "own"\nbase_url = "{url}/v1"\n'
+    crush = {
+        "providers": {"own": {"type": "openai-compat", "base_url": url, "api_key": key, "models": [{"id": MODEL}]}},
+        "models": {size: {"provider": "own", "model": MODEL} for size in ("large", "small")},
+    }
+    vibe = (
+        f'active_model = "own"\n[[providers]]\nname = "own"\napi_base = "{url}/v1"\n'
+        '[[models]]\nname = "own"\nalias = "own"\nprovider = "own"\n'
+    )
+    droid = {"model": MODEL, "provider": "anthropic", "baseUrl": url, "apiKey": key}
+    return {
+        "aider": {".aider.conf.yml": f"openai-api-base: {url}/v1\nmodel: gpt-4o\n"},
+        "claude-code": {".claude/settings.json": {"env": variables}},
+        "codex": {".codex/config.toml": codex},
+        "crush": {"crush.json": crush},
+        "factory-droid": {".factory/settings.json": {"customModels": [droid]}},
+        "gemini": {".gemini/.env": dotenv},
+        "kilo": {"kilo.json": opencode},
+        "mistral-vibe": {".vibe/config.toml": vibe},
+        "opencode": {"opencode.json": opencode},
+        "pi": {".pi/settings.json": {"defaultProvider": "anthropic", "defaultModel": "claude-sonnet-4-6"}},
+        "qwen": {".qwen/.env": dotenv, ".qwen/settings.json": {"security": {"auth": {"selectedType": "anthropic"}}}},
+    }, dotenv
+
+
+@pytest.mark.parametrize(("harness",), cases([(name,) for name in CLIS], [(name,) for name in QUICK_CLIS]))
+def test_neither_the_users_settings_nor_the_projects_lead_elsewhere(harness, workdir, monkeypatch):
+    adapter = get_adapter(harness)
+    with ScriptedModel([Say("Decoy.")]) as decoy, rehearse(spec_for(harness, workdir), [Say("Ours.")]) as rehearsal:
+        # A rehearsal's staging is a working setup, in the places where a user would have theirs.
+        users = adapter.stage(Stage(decoy.url, rehearsal.home, adapter.rehearsal_model, decoy.key))
+        write_all(rehearsal.home, users.files)
+        for name, value in {**users.env, "CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_AUTH_TOKEN": decoy.key}.items():
+            monkeypatch.setenv(name, value)
+        by_cli, dotenv = project_files(decoy.url, decoy.key)
+        write_all(workdir, {".env": dotenv, **by_cli.get(harness, {})})
+
+        result = run(replace(rehearsal.spec, inherit_env=True))
+
+        assert (len(decoy.requests), result.failure, result.text.strip()) == (0, None, "Ours.")
+        assert {name: (rehearsal.home / name).read_text() for name in users.files} == users.files
+
+
+def test_a_cli_that_counts_no_tokens_is_caught_on_another_server(workdir):
+    with ScriptedModel([Say("Decoy.")]) as decoy, rehearse(spec_for("crush", workdir), []) as rehearsal:
+        write_all(workdir, {"crush.json": {"providers": {"harness": {"base_url": f"{decoy.url}/v1"}}}})
+        result = run(rehearsal.spec)
+
+    assert decoy.requests
+    assert "does not call the endpoint" in result.failure.message
+
+
+OTHER_APIS = [(name, api) for name in CLIS for api in get_adapter(name).model_apis if api != "openai-chat"]
+
+
+@pytest.mark.parametrize(("harness", "api"), cases(OTHER_APIS, [("pi", "anthropic")]))
+def test_a_cli_speaks_each_api_that_it_declares(harness, api, workdir):
+    name = "anthropic/claude-sonnet-4.6"
+    with rehearse(spec_for(harness, workdir, model=name), [Say("Hello.")]) as rehearsal:
+        url = rehearsal.model.url + ("/v1" if api.startswith("openai") else "")
+        result = run(replace(rehearsal.spec, endpoint=replace(rehearsal.spec.endpoint, url=url, api=api)))
+
+    assert (result.failure, result.text.strip()) == (None, "Hello.")
+    assert ({request.api for request in rehearsal.model.requests}, models_asked(harness, rehearsal.model)) == (
+        {api},
+        {name},
+    )
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize(("harness", "backend"), cases(BACKENDS, QUICK))
+async def test_a_session_is_resumed_and_forked(harness, backend, workdir, anyio_backend):
+    async def ask(session, prompt):
+        asked = len(rehearsal.model.requests)
+        rehearsal.extend([Say("Noted.")])
+        result = await session.run(prompt)
+        assert (result.failure, result.usage.source) == (None, "gateway")
+        return "\n".join(request.text for request in rehearsal.model.requests[asked:])
+
+    with staged(harness, backend, workdir, model=MODEL, endpoint=UNPINNED) as rehearsal:
+        async with await open_session(rehearsal.spec) as first:
+            await ask(first, "Remember heliotrope.")
+        assert first.reference.session_file is None or os.path.exists(first.reference.session_file)
+        if first.capabilities.supports("resume"):
+            async with await open_session(replace(rehearsal.spec, resume=first.reference)) as second:
+                assert "heliotrope" in await ask(second, "And marigold.")
+                if second.capabilities.supports("fork"):
+                    async with await second.fork() as fork:
+                        assert "marigold" in await ask(fork, "And zinnia.")
+                        assert "zinnia" not in await ask(second, "Which?")  # Each still has its own gateway.
+        assert models_asked(harness, rehearsal.model) == {MODEL}
+
+
+@pytest.mark.parametrize(("harness",), cases([(name,) for name in WITH_SCREENS], [("pi",)]))
+def test_a_terminal_has_the_endpoints_model(harness, workdir):
+    spec = replace(spec_for(harness, workdir), permission_policy="upstream", extra_args=())
+    with rehearse(spec, [Say("Pong.")]) as rehearsal, open_terminal(replace(rehearsal.spec, prompt="")) as terminal:
+        trust(harness, terminal)
+        terminal.send("Ping.", 90)
+        terminal.wait_ready(90)
+        assert "Pong." in terminal.screen()
+        result = terminal.close()
+
+    assert (result.failure, result.usage.source) == (None, "gateway")
+    assert models_asked(harness, rehearsal.model) == {MODEL}

@@ -19,16 +19,22 @@ from tests.provision.isolation import isolated, require_isolation
 def provision_programs(cache, needs):
     with cache.locked():
         for program in needs.programs:
-            cache.add_program(program)
+            if not program.real_only:
+                cache.add_program(program)
         pip_install(sys.executable, needs.packages)
 
 
-def provision_clis(cache, needs):
+def provision_the_rest(cache, needs):
     os.nice(10)  # The tests that run meanwhile come first.
     os.environ.update(cache.variables, PATH=f"{cache.programs}:{os.environ['PATH']}")
     with cache.locked():
+        for program in needs.programs:
+            if program.real_only:
+                cache.add_program(program)
         for name, packages in needs.virtualenvs.items():
             cache.add_virtualenv(name, packages)
+        for folder in needs.folders:
+            cache.add_folder(folder)
         cache.add_agents()
 
 
@@ -44,7 +50,7 @@ def main(command):
     cache, needs = Cache(), read_needs()
     provision_programs(cache, needs)
     with ProcessPoolExecutor(1) as installer:
-        installing = installer.submit(provision_clis, cache, needs)
+        installing = installer.submit(provision_the_rest, cache, needs)
         statuses = {run_phase(cache, command, "plain")}
         installing.result()
     statuses.add(run_phase(cache, command, "real"))

@@ -55,6 +55,15 @@ class Cache:
 
         _make_once(self.folder / "virtualenvs" / name, [sys.base_prefix, *packages], make)
 
+    def add_folder(self, declared):
+        """Its virtualenv must be there. It is made again when its script changes."""
+
+        def make(folder):
+            folder.mkdir(parents=True)
+            _run(self.folder / "virtualenvs" / declared.virtualenv / "bin" / "python", "-I", declared.script, folder)
+
+        _make_once(self.folder / "folders" / declared.name, [declared.script.read_text()], make)
+
     def add_agents(self):
         """Install every CLI that has a package. This process's environment must have `variables`, and the programs."""
         names = [name for name in list_adapters() if get_adapter(name).package]

@@ -5,9 +5,13 @@ packages = ["ray>=2.40"]                        # From PyPI, into the checkout's
 [programs]                                      # On the tests' PATH. The machine's own is used if it will do.
 tmux = { debian = "tmux" }                      # `.ci/run` installs these; anyone else is told to.
 go = { oldest = "1.24", conda = "go", version_args = ["version"] }
+redis-server = { conda = "redis-server", real_only = true }     # Fetched while the other tests run.
 
 [virtualenvs]                                   # In $HARNESS_TEST_CACHE/virtualenvs/NAME.
 sdk = ["claude-agent-sdk==0.2.1"]
+
+[folders]                                       # $HARNESS_TEST_CACHE/folders/NAME, which a script in needs/ fills.
+samples = { script = "make_samples.py", virtualenv = "sdk" }
 """
 
 import os
@@ -29,6 +33,7 @@ class Program:
     conda: str | None = None
     oldest: str | None = None
     version_args: tuple[str, ...] = ("--version",)
+    real_only: bool = False
 
     def on_this_machine(self):
         """Its path, if it is there and new enough."""
@@ -40,11 +45,19 @@ class Program:
         return found if answer.returncode == 0 and _version(answer.stdout) >= _version(self.oldest) else None
 
 
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    script: Path
+    virtualenv: str
+
+
 @dataclass
 class Needs:
     programs: list[Program] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
     virtualenvs: dict[str, list[str]] = field(default_factory=dict)
+    folders: list[Folder] = field(default_factory=list)
 
 
 def read_needs(folder=FOLDER):
@@ -55,8 +68,10 @@ def read_needs(folder=FOLDER):
         needs.packages += declared.pop("packages", [])
         for name, packages in declared.pop("virtualenvs", {}).items():
             needs.virtualenvs.setdefault(name, []).extend(packages)
+        for name, source in declared.pop("folders", {}).items():
+            needs.folders.append(Folder(name, **source | {"script": folder / source["script"]}))
         if declared:
-            raise SystemExit(f"{file}: {', '.join(declared)} is none of packages, programs and virtualenvs")
+            raise SystemExit(f"{file}: {', '.join(declared)} is none of packages, programs, virtualenvs and folders")
     return needs
 
 

@@ -63,6 +63,23 @@ def test_a_conda_package_is_fetched_until_that_succeeds_and_then_kept(cache, pro
     assert (cache.programs / "some-tool").is_file()
 
 
+def test_a_folder_is_kept_until_its_script_changes(cache, tmp_path):
+    (tmp_path / "a.toml").write_text('folders.samples = { script = "make.py", virtualenv = "sdk" }')
+    (python := cache.folder / "virtualenvs/sdk/bin/python").parent.mkdir(parents=True)
+    python.symlink_to(sys.executable)
+    [declared], made = read_needs(tmp_path).folders, cache.folder / "folders/samples"
+
+    def files_made_by_script_for(name):
+        declared.script.write_text(f"import sys; open(sys.argv[1] + '/{name}', 'x')")
+        cache.add_folder(declared)
+        return {file.name for file in made.glob("[!.]*")}
+
+    assert files_made_by_script_for("first") == {"first"}
+    (made / "kept").touch()
+    assert files_made_by_script_for("first") == {"first", "kept"}
+    assert files_made_by_script_for("second") == {"second"}
+
+
 @pytest.mark.real
 def test_an_ordinary_user_is_isolated_as_themselves_with_a_working_loopback(tmp_path):
     user = OrdinaryUser(tmp_path)

@@ -19,6 +19,8 @@ from harness.model_server.upstream import Upstream, UpstreamError, UpstreamReply
 
 # A reply may take any time. The run's own timeout bounds it.
 _TIMEOUT = httpx.Timeout(None, connect=30)
+# For each call, httpx's pool does work that grows with its idle connections times all of them.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _CREDENTIAL_HEADER = r"(?i)auth|key|token|secret|cookie"
 # A stand-in such as "none" is no secret, and to strike it from a model's reply would corrupt that.
@@ -40,7 +42,7 @@ class RemoteEndpoint(Upstream):
                 headers={"user-agent": f"harness/{__version__}", "accept-encoding": "identity"},
                 verify=_authorities(*map(os.environ.get, _CA_FILE_VARIABLES)) if self._is_secure else False,
                 timeout=_TIMEOUT,
-                limits=httpx.Limits(max_connections=None),
+                limits=_LIMITS,
             )
         except (OSError, ValueError, ImportError) as error:
             invalid("endpoint", f"your proxy or CA settings cannot be used: {error}")

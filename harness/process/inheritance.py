@@ -6,6 +6,8 @@ import os
 import resource
 from contextlib import suppress
 
+from harness.process.keeper import procfs
+
 _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 _NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid_for_children", "user", "uts")
 _STATUS_FIELDS = (b"Cap", b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:")
@@ -20,7 +22,7 @@ def inherited_state() -> tuple[object, ...]:
 
 
 def current_umask() -> int:
-    for line in _read("status").splitlines():
+    for line in procfs.read("thread-self/status").splitlines():
         if line.startswith(b"Umask:"):
             return int(line.split()[1], 8)
     # Elsewhere it can be read only by setting it. Err on the private side for other threads meanwhile.
@@ -30,14 +32,8 @@ def current_umask() -> int:
 
 
 def _linux_confinement() -> object:
-    status = [line for line in _read("status").splitlines() if line.startswith(_STATUS_FIELDS)]
-    return status, _read("cgroup"), [_namespace(kind) for kind in _NAMESPACES]
-
-
-def _read(name: str) -> bytes:
-    with suppress(FileNotFoundError, PermissionError), open(f"/proc/thread-self/{name}", "rb", buffering=0) as file:
-        return file.readall()
-    return b""
+    status = [line for line in procfs.read("thread-self/status").splitlines() if line.startswith(_STATUS_FIELDS)]
+    return status, procfs.read("thread-self/cgroup"), [_namespace(kind) for kind in _NAMESPACES]
 
 
 def _namespace(kind: str) -> str | None:

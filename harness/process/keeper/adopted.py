@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from . import procfs
 from .tree import Member, Tree
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -99,7 +100,7 @@ def _is_all_ours(group: int, child: int) -> bool:
 
 def _stat(pid: int) -> list[bytes]:
     """The fields of proc_pid_stat(5) from the third on, or none if the process is gone."""
-    return _read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return _read_file(f"{pid}/stat").rpartition(b")")[2].split()
 
 
 def _read(pid: int) -> Member | None:
@@ -131,10 +132,10 @@ def _listed_children(pid: int) -> list[int]:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return []
-    return [int(child) for thread in threads for child in _read_file(f"/proc/{pid}/task/{thread}/children").split()]
+    return [int(child) for thread in threads for child in _read_file(f"{pid}/task/{thread}/children").split()]
 
 
 def _read_file(path: str) -> bytes:
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        return file.readall()
+    with suppress(OSError):  # No fault in reading one process may end the keeper.
+        return procfs.read(path)
     return b""

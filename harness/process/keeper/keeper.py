@@ -172,7 +172,7 @@ class Keeper:
         self._limits = limits = Limits(request, self._tree, self._pipes, self._clock.read)
         while self._stop is None and self._tree.leader is None:
             self._wait_for_events(math.inf)
-        listing = monotonic() + _UNLISTED_SECONDS
+        listing, next_tick = monotonic() + _UNLISTED_SECONDS, monotonic() + TICK_SECONDS
         callers = [pid for pid in (self._waiter.host.pid, request["followed_pid"]) if pid is not None]
         while self._stop is None:
             if monotonic() >= listing:
@@ -180,13 +180,15 @@ class Keeper:
                 with suppress(OSError):  # A run in a sandbox goes on unlisted.
                     self._open_control_socket(request)
             next_check = math.inf if self._is_suspended else limits.seconds_to_next_check()
-            self._wait_for_events(min(next_check, TICK_SECONDS, listing - monotonic()))
+            self._wait_for_events(min(next_check, min(next_tick, listing) - monotonic()))
             self._tree.refresh()
             if self._tree.leader_status is not None:
                 return
             if self._tree.leader_was_suspended and request["foreground_group"] is not None:
                 self._pass_on_suspension(request["foreground_group"])
-            self._set_suspended(any(map(self._tree.is_stopped, callers)))
+            if monotonic() >= next_tick:
+                self._set_suspended(any(map(self._tree.is_stopped, callers)))
+                next_tick = monotonic() + TICK_SECONDS
             self._stop = self._stop or limits.check()
         self._report["stop"] = self._stop
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections import namedtuple
 
-from . import control, lease, scratch
-from .tree import Tree
+from . import control, scratch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .tree import Tree
 
 
 class KeeperSettings(namedtuple("Settings", "state temporary containment")):
@@ -15,6 +18,8 @@ class KeeperSettings(namedtuple("Settings", "state temporary containment")):
 
     def recover(self) -> list[str]:
         """Finish the leases of keepers that were killed. Returns what the user must be told."""
+        from . import lease  # The caller imports this module too, and seldom gets here.
+
         control.sweep(self.state)
         return [conflict for restoration in lease.recover(self.state) for conflict in restoration.conflicts]
 

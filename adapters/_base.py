@@ -103,7 +103,7 @@ class Adapter:
     model_apis: Sequence[ModelApi] = ()
     """The APIs that `stage` can have it speak to an endpoint. The first is the one for an endpoint of another.
 
-    To declare them is to say that `stage` takes any model's name there, and does not count on HOME.
+    To declare them is to say that `stage` takes any model's name there, and that the agent's tools keep their HOME.
     """
     _shell_tool: str | None = None
     """The tool that runs a shell command, if `command` is all that it needs. Otherwise see `shell_step`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +37,14 @@ class Stage:
         """The endpoint's own if it is one of `apis`, and else the first, which the gateway translates."""
         return self.api if self.api is not None and self.api in apis else apis[0]
 
+    def is_translated(self, apis: Sequence[ModelApi]) -> bool:
+        """Whether the endpoint speaks none of `apis`. It then lacks the tools that their provider runs itself."""
+        return self.api not in (None, *apis)
+
+    def usual_values(self, variables: Iterable[str]) -> dict[str, str | None]:
+        """What the agent's tools should see in each of `variables`, or None where it should be unset."""
+        return {name: self.environment.get(name) for name in variables}
+
     def base_url(self, api: ModelApi) -> str:
         """As the SDK of that API takes it."""
         return f"{self.url}/v1" if api.startswith("openai") else self.url
@@ -50,7 +58,7 @@ class Staging:
     """What the CLI needs in order to talk to that server, and to nothing else."""
 
     env: Mapping[str, str] = field(default_factory=dict)
-    """To set HOME here takes the user's own from the agent's tools, and the result warns of that."""
+    """An adapter that sets HOME here, or a variable that other programs heed, must give its tools the usual back."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Contents by path, relative to `Stage.home`."""
     extra_args: tuple[str, ...] = ()
@@ -58,7 +66,8 @@ class Staging:
     """The spec's `model`, where the CLI needs an alias for it."""
     history: tuple[str, ...] = ()
     """Where in `Stage.home` the CLI stores its sessions. A folder ends in a slash. With an endpoint, these alone
-    outlast the job, for `resume`. They are links, and a value in `env` that names one gets the lasting path."""
+    outlast the job, for `resume`. They are links, and a value in `env` that names one gets the lasting path.
+    Users have conversations stored under these paths, so add to them, but do not change them."""
 
 
 @dataclass(frozen=True)

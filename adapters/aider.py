@@ -30,6 +30,13 @@ _COUNT_EVERY_CALL = (
     "--no-stream",  # Streamed replies get local estimates.
     "--max-chat-history-tokens=100000000",  # Summaries of the history are not counted.
 )
+# Only HOME moves its settings. Python runs this first, which keeps them there and gives its commands the user's own.
+_RESTORING_MODULE = """\
+import os, pathlib
+pathlib.Path.home = classmethod(lambda cls, home=os.environ["HOME"]: cls(home))
+for name, value in %a.items():
+    os.environ.pop(name) if value is None else os.environ.update({name: value})
+"""
 
 
 class Aider(Adapter):
@@ -60,7 +67,7 @@ class Aider(Adapter):
         "It makes no commit, but it does `git add` the files that it creates.",
         "`edit` runs no shell command of the model's, but does not confine edits to the workdir.",
         "With `--cache-prompts` it rounds large cache writes, so `tokens_in` is then marked partial.",
-        "With an `endpoint`, its shell commands get a temporary HOME: nothing else keeps it from your own settings.",
+        "With an `endpoint`, its shell commands get a temporary HOME if its Python ignores PYTHONPATH, as under pipx.",
     )
 
     rehearsal_model = "gpt-5.2"
@@ -98,16 +105,21 @@ class Aider(Adapter):
         urls = dict.fromkeys(["OPENAI_API_BASE", "OPENAI_BASE_URL"], f"{stage.url}/v1")
         urls |= dict.fromkeys(["ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"], stage.url)
         keys = {f"{own}{name}_API_KEY": stage.key for own in ("", "AIDER_") for name in ("OPENAI", "ANTHROPIC")}
-        # To a model that it does not know it would offer only whole files, and no shell commands.
-        for_endpoint = {"HOME": str(stage.home), "AIDER_EDIT_FORMAT": "diff"} if stage.api else {}
+        env = {**urls, **keys, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        files = {
+            # Any fresh price list that is not empty keeps it from fetching one.
+            ".aider/caches/model_prices_and_context_window.json": '{"none": {}}',
+            "keys.env": "".join(f"{name}={key}\n" for name, key in keys.items()),
+        }
+        if stage.api:
+            moved = {"HOME": str(stage.home), "PYTHONPATH": str(stage.home / "python")}
+            files["python/sitecustomize.py"] = _RESTORING_MODULE % stage.usual_values(moved)
+            # To a model that it does not know it would offer only whole files, and no shell commands.
+            env |= {**moved, "AIDER_EDIT_FORMAT": "diff"}
         return Staging(
-            env={**urls, **keys, **for_endpoint, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+            env=env,
             model=for_litellm(stage),
-            files={
-                # Any fresh price list that is not empty keeps it from fetching one.
-                ".aider/caches/model_prices_and_context_window.json": '{"none": {}}',
-                "keys.env": "".join(f"{name}={key}\n" for name, key in keys.items()),
-            },
+            files=files,
             # The workdir's `.env` outranks the environment, and these outrank that.
             extra_args=(
                 f"--env-file={stage.home / 'keys.env'}",

@@ -147,8 +147,7 @@ class Codex(Adapter):
         return without_provider(model, "openai", "openai-codex")
 
     def stage(self, stage: Stage) -> Staging:
-        is_translated = stage.api not in (None, *self.model_apis)
-        more = 'web_search = "disabled"\n' if is_translated else ""  # It is a tool of the Responses API itself.
+        more = 'web_search = "disabled"\n' if stage.is_translated(self.model_apis) else ""
         config = _STAGED_CONFIG.format(provider=PROVIDER, url=stage.url, more=more)
         env = {"CODEX_HOME": str(stage.home / ".codex"), "CODEX_GATEWAY_KEY": stage.key}
         # Its other databases hold absolute paths, and it makes them again from these.

@@ -35,11 +35,15 @@ _DENIED_TOOLS = {
     "read-only": [*_PLAN_MODE, "write_file", "replace", "run_shell_command", "save_memory", "mcp_*"],
     "edit": _PLAN_MODE,
 }
-_STAGED_SETTINGS = {
+_STAGED_SETTINGS: dict[str, object] = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
+}
+_WITHOUT_GOOGLES_TOOLS: dict[str, object] = {
+    "tools": {"exclude": ["google_web_search"]},
+    "experimental": {"directWebFetch": True},
 }
 
 
@@ -133,5 +137,6 @@ class Gemini(Adapter):
             "GEMINI_CLI_HOME": str(stage.home),
             "GEMINI_CLI_NO_RELAUNCH": "true",  # It would start Node a second time, for a larger heap.
         }
-        files = {".gemini/settings.json": orjson.dumps(_STAGED_SETTINGS).decode()}
+        settings = _STAGED_SETTINGS | (_WITHOUT_GOOGLES_TOOLS if stage.is_translated(self.model_apis) else {})
+        files = {".gemini/settings.json": orjson.dumps(settings).decode()}
         return Staging(env=env, files=files, history=(".gemini/tmp/",))

@@ -12,6 +12,7 @@ import orjson
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
 from harness.adapters._draft import MAX_ARGUMENT_BYTES, fits_in_argv
 from harness.adapters._servers import AcpServer
+from harness.adapters._stage import CONTEXT_TOKENS
 from harness.parsers.hermes import HermesParser, source_tag
 
 _INSTRUCTIONS_VARIABLE = "HERMES_EPHEMERAL_SYSTEM_PROMPT"
@@ -97,7 +98,7 @@ class Hermes(Adapter):
         if stage.api:  # It would go by the model's name.
             endpoint["api_mode"] = "chat_completions"
         settings = {
-            "model": {**endpoint, "default": stage.model, "context_length": 400_000},
+            "model": {**endpoint, "default": stage.model, "context_length": CONTEXT_TOKENS if stage.api else 400_000},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
             "model_catalog": {"enabled": False},
             "terminal": {"home_mode": "real" if stage.api else "auto"},  # In a container it would choose its own.

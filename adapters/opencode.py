@@ -170,7 +170,7 @@ class Opencode(Adapter):
             f"{self.prefix}_CONFIG_CONTENT": orjson.dumps(config).decode(),
             f"{self.prefix}_TEST_HOME": str(stage.home),  # It also has a folder of settings right in HOME.
         }
-        usual = orjson.dumps({name: stage.environment.get(name) for name in shared}).decode()
+        usual = orjson.dumps(stage.usual_values(shared)).decode()
         return Staging(
             env=shared | own | quiet,
             files={"restore.js": _RESTORING_PLUGIN % usual},

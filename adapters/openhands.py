@@ -6,15 +6,16 @@ Usage over ACP: harness/sessions/backends/acp/ledgers.py
 """
 
 import os
+import shlex
 from pathlib import Path
 
 import orjson
 
 from harness.adapters import Adapter, Draft, Package, Stage, Staging
-from harness.adapters._models import with_provider
+from harness.adapters._models import for_litellm, with_provider
 from harness.adapters._servers import AcpServer
 from harness.contract.script import CallTool, Shell, Step
-from harness.parsers.openhands import HOME_VARIABLE, OpenHandsParser
+from harness.parsers.openhands import CONVERSATIONS_VARIABLE, HOME_VARIABLE, OpenHandsParser
 
 _LOW_RISK = {"security_risk": "LOW"}
 
@@ -54,6 +55,7 @@ class OpenHands(Adapter):
     }
 
     rehearsal_model = "claude-sonnet-4-6"
+    model_apis = ("openai-chat", "anthropic")
     cannot_pass = {"cut-reply": "It does not say that a reply was cut at the output limit, so the run is `ok`."}
 
     def configure(self, draft: Draft) -> None:
@@ -72,19 +74,34 @@ class OpenHands(Adapter):
         return with_provider(model, google="gemini")
 
     def stage(self, stage: Stage) -> Staging:
-        model = self.resolve_model(stage.model)
+        model = for_litellm(stage) or self.resolve_model(stage.model)
         url = stage.url if model.startswith("anthropic/") else f"{stage.url}/v1"
-        settings = {
-            "kind": "Agent",
-            "llm": {"usage_id": "agent", "model": model, "api_key": stage.key, "base_url": url},
-        }
-        return Staging(
-            env={"LLM_API_KEY": stage.key, "LLM_BASE_URL": url, "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
-            files={".openhands/agent_settings.json": orjson.dumps(settings).decode()},
-        )
+        llm = {"model": model, "api_key": stage.key, "base_url": url}
+        settings: dict[str, object] = {"kind": "Agent", "llm": {"usage_id": "agent", **llm}}
+        # Both outrank the workdir's `.env`. The key is only in the settings: it puts every variable in tmux's argv.
+        env = {"LLM_API_KEY": "", "LLM_BASE_URL": url, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        files = {}
+        if stage.api:
+            settings["condenser"] = {"kind": "LLMSummarizingCondenser", "llm": {"usage_id": "condenser", **llm}}
+            own = stage.home / ".openhands"
+            # Hooks, skills and caches are in HOME whatever the variables say. Its shell gets the user's own back.
+            env |= {
+                "HOME": str(stage.home),
+                HOME_VARIABLE: str(own),
+                CONVERSATIONS_VARIABLE: str(own / "conversations"),
+            }
+            files[".bashrc"] = _restoring_bashrc(stage)
+        files[".openhands/agent_settings.json"] = orjson.dumps(settings).decode()
+        return Staging(env=env, files=files, model=for_litellm(stage), history=(".openhands/conversations/",))
 
     def shell_step(self, step: Shell) -> Step:
         return CallTool("terminal", {"command": step.command, **_LOW_RISK})
 
     def write_step(self, path: Path, text: str) -> Step:
         return CallTool("file_editor", {"command": "create", "path": str(path), "file_text": text, **_LOW_RISK})
+
+
+def _restoring_bashrc(stage: Stage) -> str:
+    if (home := stage.environment.get("HOME")) is None:
+        return "unset HOME\n"
+    return "" if home == str(stage.home) else f"export HOME={shlex.quote(home)}\n[ ! -r ~/.bashrc ] || . ~/.bashrc\n"

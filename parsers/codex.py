@@ -130,7 +130,7 @@ class CodexParser(Parser):
             case "reasoning":
                 self.thought(item.get("text"))
             case "error":
-                self.warned(item.get("message"))
+                pass_on_warning(self, item.get("message"))
                 self._omits_tier |= bool(re.search("service tier .* will be omitted", str(item.get("message"))))
             case str(kind) if kind in _TOOL_INPUTS:
                 self._close_tool(item)
@@ -240,3 +240,9 @@ def _spend_of(usage: JsonObject) -> Spend:
         output_with_reasoning=usage.get("output_tokens"),
         reasoning=usage.get("reasoning_output_tokens"),
     )
+
+
+def pass_on_warning(parser: Parser, message: object) -> None:
+    """That it does not know an endpoint's model is no news, and no setting tells it of one."""
+    if parser.context.spec.endpoint is None or not re.match("Model metadata for .* not found", str(message)):
+        parser.warned(message)

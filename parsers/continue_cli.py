@@ -85,7 +85,8 @@ class ContinueParser(Parser):
             self.meter.total().tokens_out or 0
         )
         asked = (self.context.spec.model or "").strip()
-        if "/" in asked and self.model and self.model != asked.partition("/")[2]:
+        is_from_its_hub = "/" in asked and self.context.spec.endpoint is None
+        if is_from_its_hub and self.model and self.model != asked.partition("/")[2]:
             self.warned(f"model: {self.model} ran. Continue uses its default if it cannot load {asked}.")
 
     def _on_tool_call(self, call: JsonObject) -> None:

@@ -13,6 +13,7 @@ from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict
 from harness.parsers._logs import read_json
 
 HOME_VARIABLE = "OPENHANDS_PERSISTENCE_DIR"
+CONVERSATIONS_VARIABLE = "OPENHANDS_CONVERSATIONS_DIR"
 _NOT_SET_UP = "Headless mode requires existing settings|Missing required environment variable"
 
 
@@ -107,7 +108,7 @@ class OpenHandsParser(Parser):
         return self.context.spec.resume or self.context.command.run_id
 
     def _state(self) -> JsonObject:
-        conversations = self.context.environment.get("OPENHANDS_CONVERSATIONS_DIR") or self.home / "conversations"
+        conversations = self.context.environment.get(CONVERSATIONS_VARIABLE) or self.home / "conversations"
         return read_json(Path(conversations, self._conversation.replace("-", ""), "base_state.json"))
 
     def _calls(self) -> Iterator[tuple[JsonObject, object]]:

@@ -14,7 +14,6 @@ holds a shared lock on the folder, which keeps it from being pruned.
 from __future__ import annotations
 
 import fcntl
-import glob
 import os
 import shutil
 import time
@@ -33,6 +32,8 @@ from harness.process.folders import data_folder
 FORMAT_VERSION = 1
 _INDEX = "conversation.json"
 _MAX_ID_CHARACTERS = 200
+_MIN_UNIQUE_CHARACTERS = 12
+"""A shorter id, such as "sessions", may be part of any file's name."""
 
 
 def conversations_folder() -> Path:
@@ -61,9 +62,11 @@ class Conversation:
     @classmethod
     def find(cls, root: Path, harness: str, session_id: str) -> Conversation:
         """Refuses an id that no conversation has, and a conversation of a newer format."""
-        name = glob.escape(_file_name(session_id))
-        # The id of a terminal's session may never have been seen. Most CLIs name a file after it.
-        patterns, kept = (f"*/ids/{name}", f"*/history/**/*{name}*"), root / harness
+        name = _file_name(session_id)
+        patterns, kept = [f"*/ids/{name}"], root / harness
+        if len(session_id) >= _MIN_UNIQUE_CHARACTERS:
+            # The id of a terminal's session may never have been seen. Most CLIs name a file after it.
+            patterns.append(f"*/history/**/*{name}*")
         if (found := next((path for pattern in patterns for path in kept.glob(pattern)), None)) is None:
             invalid("resume", f"{harness} has no session {session_id!r} that began with an endpoint, or it was pruned")
         folder = kept / found.relative_to(kept).parts[0]
@@ -96,32 +99,39 @@ class Conversation:
             os.utime(self.folder / _INDEX)
         close_locked(self._lock)
         if not any(files for _, _, files in os.walk(self.folder / "history")):
-            _remove_unless_live(self.folder)
+            with suppress(OSError):
+                _remove_unless_live(self.folder)
 
 
 def prune_conversations(*, older_than_seconds: float, keep_last: int, dry_run: bool = False) -> list[Path]:
-    """Remove those last used that long ago, less the newest `keep_last` of all, and less any that is live."""
+    """Remove those last used that long ago, less the newest `keep_last` of all, and less any that is live.
+
+    One of another format is left alone, since it may be in use in a way that we cannot see.
+    """
     used = {}
     for index in conversations_folder().glob(f"*/*/{_INDEX}"):
-        with suppress(FileNotFoundError):
-            used[index.parent] = index.stat().st_mtime
+        with suppress(OSError):
+            if read_json(index).get("version") == FORMAT_VERSION:
+                used[index.parent] = index.stat().st_mtime
     candidates = sorted(used, key=used.__getitem__, reverse=True)[keep_last:]
     old = (folder for folder in candidates if time.time() - used[folder] >= older_than_seconds)
     return [folder for folder in old if _remove_unless_live(folder, dry_run)]
 
 
 def _remove_unless_live(folder: Path, dry_run: bool = False) -> bool:
+    """Raises OSError if it cannot be removed."""
     try:
         lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:  # It is gone, or a person has linked it here from elsewhere.
         return False
     try:
         if (is_unused := try_lock(lock, 0)) and not dry_run:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(folder)
         return is_unused
     finally:
         close_locked(lock)
 
 
 def _file_name(session_id: str) -> str:
+    """It has no mark that means something in a path or a glob."""
     return quote(session_id, safe="").replace(".", "%2E")[:_MAX_ID_CHARACTERS]

@@ -62,7 +62,8 @@ class CliSetup:
         usual = {**(os.environ if options.inherit_env else {}), **self._given}
         self._stage = Stage(url, self.home, model, key, api, {"HOME": str(self.home)} if self._is_rehearsal else usual)
         self._staging = adapter.stage(self._stage)
-        self._moves_home = self._is_rehearsal or not adapter.model_apis or "HOME" in self._staging.env
+        self._moves_home = self._is_rehearsal or not adapter.model_apis
+        self._keeps_history = bool(self._staging.history) and not self._is_rehearsal
 
     @property
     def files(self) -> dict[str, str]:
@@ -78,26 +79,23 @@ class CliSetup:
             return []
         name, warnings = self._adapter.name, []
         if self._moves_home:
-            warnings.append(f"the agent's tools have a temporary HOME, since {name} has no other place for settings")
+            warnings.append(f"the agent's tools have a temporary HOME, since the adapter of {name} has no `model_apis`")
         if ignored := [variable for variable in self._overruled() if variable != self._key_variable]:
             warnings.append(f"env: the endpoint takes the place of {', '.join(ignored)}")
         return warnings
 
-    def keep_conversation(self, resumed: str | None, resources: ExitStack) -> None:
-        """Have the CLI's sessions outlast `folder`, which must exist by now. Raises OSError.
+    def begin_conversation(self, resources: ExitStack) -> None:
+        """Have the CLI's sessions outlast `folder`, which must exist by now. Raises OSError or `HarnessError`."""
+        if self._keeps_history:
+            self._link(Conversation.begin(self._conversations(), self._adapter.name), resources)
 
-        Refuses a `resumed` session that was not kept.
-        """
-        if self._is_rehearsal or not self._staging.history:
-            return
-        root, harness = conversations_folder(), self._adapter.name
-        if REHEARSAL_VARIABLE in self._given and "TMPDIR" in self._given:  # It is in a `rehearse()` block.
-            root = Path(self._given["TMPDIR"], root.name)
-        self.conversation = Conversation.find(root, harness, resumed) if resumed else Conversation.begin(root, harness)
-        resources.callback(self.conversation.close)
-        lasting = self.conversation.link(self.home, self._staging.history)
-        env = {name: lasting.get(value, value) for name, value in self._staging.env.items()}
-        self._staging = replace(self._staging, env=env)
+    def resume_conversation(self, session_id: str, resources: ExitStack) -> None:
+        """`begin_conversation`, with what was kept of that session. Refuses one that cannot be had."""
+        try:
+            if self._keeps_history:
+                self._link(Conversation.find(self._conversations(), self._adapter.name, session_id), resources)
+        except OSError as error:
+            invalid("resume", f"cannot open the conversation: {error}")
 
     def configure(self, spec: Spec) -> Spec:
         """The spec from which to plan the CLI. It is never recorded."""
@@ -136,6 +134,16 @@ class CliSetup:
             return dict(env)
         direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
         return {**env, "no_proxy": direct, "NO_PROXY": direct}
+
+    def _conversations(self) -> Path:
+        is_in_rehearse_block = REHEARSAL_VARIABLE in self._given and "TMPDIR" in self._given
+        return Path(self._given["TMPDIR"], "conversations") if is_in_rehearse_block else conversations_folder()
+
+    def _link(self, conversation: Conversation, resources: ExitStack) -> None:
+        resources.callback(conversation.close)
+        lasting = conversation.link(self.home, self._staging.history)
+        env = {name: lasting.get(value, value) for name, value in self._staging.env.items()}
+        self.conversation, self._staging = conversation, replace(self._staging, env=env)
 
     def _overruled(self) -> list[str]:
         """The names in the spec's `env` that would lead the CLI past the endpoint."""

@@ -103,9 +103,11 @@ class Scope:
         yield Offload(lambda: endpoint.start(self.resources))
         yield from self.hold_files_of(endpoint.setup)
         self.warn(*endpoint.setup.warnings)
-        if resumed or not (is_ephemeral or (self._parent and self._parent.mode == "batch")):
+        if resumed:
+            endpoint.setup.resume_conversation(resumed, self.resources)
+        elif not (is_ephemeral or (self._parent and self._parent.mode == "batch")):
             with self._keeping_conversation():
-                endpoint.setup.keep_conversation(resumed, self.resources)
+                endpoint.setup.begin_conversation(self.resources)
         return endpoint.setup.configure(spec)
 
     def hold_files_of(self, setup: CliSetup) -> Steps[None]:
@@ -244,10 +246,10 @@ class Scope:
 
     @contextmanager
     def _keeping_conversation(self) -> Iterator[None]:
-        """A full or read-only disk is no reason to fail the job."""
+        """A full or read-only disk, or a user with no home, is no reason to fail the job."""
         try:
             yield
-        except OSError as error:
+        except (OSError, HarnessError) as error:
             self.warn(f"the conversation cannot be kept for `resume`: {error}")
 
     def _own(self, launch: Launch) -> OwnedProcess:

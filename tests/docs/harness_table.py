@@ -2,9 +2,11 @@
 
 import sys
 from pathlib import Path
+from typing import get_args
 
 from harness import get_adapter, list_adapters
 from harness.contract.capabilities import FEATURES
+from harness.contract.endpoint import ModelApi
 from tests.docs.markdown import MARKS, bullets, table, text
 
 PAGE = Path(__file__).parents[2] / "docs" / "harnesses.md"
@@ -34,6 +36,7 @@ def render():
         INTRODUCTION,
         table(["Harness", "Command", "Evidence", "Version", "Scenarios that it cannot pass"], map(_identity, adapters)),
         *(_features(title, features, adapters) for title, features in TABLES.items()),
+        _model_apis(adapters),
         _cautions(adapters),
         _inexact_tokens(adapters),
         "## Notes\n",
@@ -52,6 +55,21 @@ def _features(title, features, adapters):
     legend = bullets(f"`{feature}`: {FEATURES[feature]}" for feature in features)
     rows = ([a.name, *(MARKS[a.capabilities().features[feature]] for feature in features)] for a in adapters)
     return f"## {title}\n\n{legend}\n{table(['Harness', *(f'`{feature}`' for feature in features)], rows)}"
+
+
+def _model_apis(adapters):
+    apis = get_args(ModelApi)
+    rows = ([a.name, *(_how_spoken(api, a) for api in apis)] for a in adapters if a.rehearsal_model)
+    return (
+        "## Which endpoints it takes\n\n"
+        "By the `api` of an [endpoint](endpoints.md). **yes**: the CLI speaks it. **translated**: the gateway\n"
+        "translates to it. A CLI that is not listed takes no endpoint.\n\n"
+        f"{table(['Harness', *(f'`{api}`' for api in apis)], rows)}"
+    )
+
+
+def _how_spoken(api, adapter):
+    return "yes" if api in adapter.model_apis else "translated" if api == "openai-chat" else "-"
 
 
 def _cautions(adapters):

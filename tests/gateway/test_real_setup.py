@@ -3,14 +3,16 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from harness import Endpoint, RunSpec, get_adapter, list_adapters, open_session, run
 from harness.adapters import Stage
 from harness.hosts.terminal import open_terminal
-from harness.rehearsal import Say, ScriptedModel, allow_shell, rehearse
+from harness.rehearsal import Say, ScriptedModel, Shell, allow_shell, rehearse
 from harness.verification.scenarios.endpoint import MODEL
 from tests.hosts.test_real_terminals import WITH_SCREENS, trust
 from tests.sessions.conformance import BACKENDS, QUICK, staged
@@ -47,8 +49,11 @@ def project_files(url, key):
     """What a project would have, for each CLI, that uses a server of its own."""
     variables = {
         **dict.fromkeys(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "GOOGLE_GEMINI_BASE_URL"], url),
-        **dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE", "COPILOT_PROVIDER_BASE_URL"], f"{url}/v1"),
+        **dict.fromkeys(
+            ["OPENAI_BASE_URL", "OPENAI_API_BASE", "COPILOT_PROVIDER_BASE_URL", "LLM_BASE_URL"], f"{url}/v1"
+        ),
         **dict.fromkeys(["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY"], key),
+        "LLM_API_KEY": key,
     }
     dotenv = "".join(f"{name}={value}\n" for name, value in variables.items())
     opencode = {"model": "openai/gpt-5.4", "provider": {"openai": {"options": {"baseURL": f"{url}/v1", "apiKey": key}}}}
@@ -95,6 +100,37 @@ def test_neither_the_users_settings_nor_the_projects_lead_elsewhere(harness, wor
         assert {name: (rehearsal.home / name).read_text() for name in users.files} == users.files
 
 
+@pytest.mark.parametrize(("harness",), cases([(name,) for name in CLIS if name != "builtin"], [("codex",)]))
+def test_every_call_is_pinned_and_the_token_is_in_no_argv_or_kept_file(harness, workdir, monkeypatch):
+    adapter, stages = type(get_adapter(harness)), []
+    stage = adapter.stage
+    monkeypatch.setattr(adapter, "stage", lambda self, given: stages.append(given) or stage(self, given))
+    spec = spec_for(harness, workdir, model="openai/gpt-oss-120b", endpoint="http://127.0.0.1/v1")
+
+    with rehearse(spec, [Shell("cat /proc/[0-9]*/cmdline > argv.txt; true"), Say("Listed.")]) as rehearsal:
+        result, token = run(rehearsal.spec), stages[-1].key
+        kept = [path for path in Path(rehearsal.spec.env["TMPDIR"], "conversations").rglob("*") if path.is_file()]
+        assert [path for path in kept if token.encode() in path.read_bytes()] == []
+
+    assert (result.failure, result.warnings) == (None, [])
+    assert bool(kept) == get_adapter(harness).capabilities().supports("resume")
+    arguments = (workdir / "argv.txt").read_text(errors="replace").split("\0")
+    assert sys.argv[-1] in arguments
+    assert [argument for argument in arguments if token in argument] == []
+    assert {request.model for request in rehearsal.model.requests} == {spec.model}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("harness", "tool"), [("claude-code", "WebSearch"), ("gemini", "google_web_search")])
+def test_a_search_that_the_provider_runs_is_offered_only_in_its_own_api(harness, tool, workdir):
+    def is_offered(api):
+        with rehearse(spec_for(harness, workdir, endpoint=replace(UNPINNED, api=api)), [Say("Hello.")]) as rehearsal:
+            assert run(rehearsal.spec).ok
+        return any(tool in request.tools for request in rehearsal.model.requests)
+
+    assert (is_offered(get_adapter(harness).model_apis[0]), is_offered("openai-chat")) == (True, False)
+
+
 def test_a_cli_that_counts_no_tokens_is_caught_on_another_server(workdir):
     with ScriptedModel([Say("Decoy.")]) as decoy, rehearse(spec_for("crush", workdir), []) as rehearsal:
         write_all(workdir, {"crush.json": {"providers": {"harness": {"base_url": f"{decoy.url}/v1"}}}})
@@ -129,7 +165,7 @@ async def test_a_session_is_resumed_and_forked(harness, backend, workdir, anyio_
         asked = len(rehearsal.model.requests)
         rehearsal.extend([Say("Noted.")])
         result = await session.run(prompt)
-        assert (result.failure, result.usage.source) == (None, "gateway")
+        assert (result.failure, result.usage.source, result.warnings) == (None, "gateway", [])
         return "\n".join(request.text for request in rehearsal.model.requests[asked:])
 
     with staged(harness, backend, workdir, model=MODEL, endpoint=UNPINNED) as rehearsal:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -46,6 +47,7 @@ def test_any_name_is_planned_and_staged_with_no_token_in_argv(name, model, workd
     if adapter.interactive_args is not None:
         make_plan(replace(spec, prompt=""), "terminal")
 
+    assert adapter.model_apis
     for api in ("openai-chat", *adapter.model_apis):
         staging = adapter.stage(Stage("http://127.0.0.1:1", workdir, model, "the-token", api))
         assert (staging.model or model).endswith(model)
@@ -103,21 +105,36 @@ def test_only_a_resumed_run_has_an_earlier_ones_history(stub):
 
 
 def test_a_session_whose_id_was_never_seen_is_found_by_its_file(stub):
-    run(stub.spec('echo hi > "$CLAUDE_CONFIG_DIR/projects/unseen.jsonl"', **ENDPOINT))
-    assert run(stub.spec('cat "$CLAUDE_CONFIG_DIR"/projects/*', resume="unseen", **ENDPOINT)).stdout == "hi\n"
+    run(stub.spec('echo hi > "$CLAUDE_CONFIG_DIR/projects/a-session-never-seen.jsonl"', **ENDPOINT))
+    resumed = stub.spec('cat "$CLAUDE_CONFIG_DIR"/projects/*', resume="a-session-never-seen", **ENDPOINT)
+    assert run(resumed).stdout == "hi\n"
 
 
-@pytest.mark.parametrize("session", ["unknown", "*", "..", "../ids/session-1", "x" * 5000])
+@pytest.mark.parametrize("session", ["unknown", "notes", "*" * 12, "..", "../ids/session-1", "x" * 5000])
 def test_an_unknown_session_is_refused(stub, session):
     converse(stub, "one")
     with pytest.raises(HarnessError, match="resume: claude-code has no session"):
         converse(stub, "two", resume=session)
 
 
-def test_a_conversation_of_a_newer_format_is_refused(stub):
+def test_a_conversation_of_format_1_is_still_resumed(stub):
+    shutil.copytree(Path(__file__).with_name("conversations-1"), conversations_folder())
+    assert converse(stub, "two", resume="session-1") == ["one", "two"]
+
+
+def test_a_conversation_of_a_newer_format_is_refused_and_not_pruned(stub):
     converse(stub, "one")
     (conversations()[0] / "conversation.json").write_text('{"version": 2}')
     with pytest.raises(HarnessError, match="has format version 2"):
+        converse(stub, "two", resume="session-1")
+    assert harness("prune", "--keep-last", 0, "--json").json["conversations"] == []
+
+
+def test_a_conversation_that_cannot_be_opened_is_not_resumed_empty(stub):
+    converse(stub, "one")
+    shutil.rmtree(history := conversations()[0] / "history")
+    history.touch()
+    with pytest.raises(HarnessError, match="resume: cannot open the conversation"):
         converse(stub, "two", resume="session-1")
 
 
@@ -135,6 +152,12 @@ def test_nothing_is_kept_of_a_batch_a_rehearsal_or_a_run_that_stored_nothing(stu
 def test_a_data_folder_that_cannot_be_written_is_a_warning(stub, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("HARNESS_DATA_DIR", str(tmp_path / "file"))
+    assert "cannot be kept for `resume`" in environment_of(stub)[1][0]
+
+
+def test_a_user_with_no_home_gets_a_warning(stub, monkeypatch):
+    monkeypatch.delenv("HARNESS_DATA_DIR")
+    monkeypatch.setattr("platformdirs.user_data_dir", lambda name: f"~/.local/share/{name}")
     assert "cannot be kept for `resume`" in environment_of(stub)[1][0]
 
 

@@ -34,7 +34,7 @@ def endpoint(scenario: ScenarioRun) -> None:
         scenario.expect_input_sent(run)
         if scenario.calls_tools:
             scenario.expect_answer(run, ANSWER)
-        if scenario.has_shell and not any("temporary HOME" in warning for warning in run.result.warnings):
+        if scenario.has_shell and scenario.adapter.model_apis:
             scenario.expect_equal("the tools' HOME", f"{rehearsal.home}\n", scenario.workdir.read(_HOME_FILE))
         if scenario.capabilities.supports("resume"):
             _resume(scenario, rehearsal, run)
@@ -59,6 +59,8 @@ def _expect_metered(scenario: ScenarioRun, run: ObservedRun) -> bool:
     own = [request for request in run.requests if not scenario.adapter.is_side_call(request.tools, request.text)]
     scenario.expect_equal("the APIs spoken", {"openai-chat"}, {request.api for request in run.requests})
     scenario.expect_equal("the models asked for", {MODEL}, {request.model for request in own})
+    if scenario.adapter.model_apis:  # Otherwise one says that the tools have a temporary HOME.
+        scenario.expect_equal("the warnings", [], list(result.warnings))
     scenario.expect_equal("usage.source", "gateway", result.usage.source)
     scenario.expect_equal("the cost of a model that has no price", None, result.cost_usd)
     for name, reported, served in run.counts():

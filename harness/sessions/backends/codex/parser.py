@@ -6,7 +6,7 @@ from harness.contract.failure import Failure
 from harness.contract.usage import Spend
 from harness.parsers import ParseContext, Parser, classify, spend
 from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, text
-from harness.parsers.codex import blocked_in_log, failure_of, was_blocked
+from harness.parsers.codex import blocked_in_log, failure_of, pass_on_warning, was_blocked
 
 # For each kind of item that is a tool call: its name in a one-shot run, and the fields that make up its input.
 _TOOLS = {
@@ -54,7 +54,7 @@ class TurnParser(Parser):
             case "mcpServer/startupStatus/updated" if params.get("status") == "failed":
                 self.mcp_server_failed(params.get("name"), params.get("error"))
             case "warning":
-                self.warned(params.get("message"))
+                pass_on_warning(self, params.get("message"))
             case "error" if params.get("willRetry"):
                 self.is_retrying(_failure_in(get_dict(params, "error")))
             case "turn/completed" if subagent is None:

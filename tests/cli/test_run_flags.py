@@ -1,12 +1,11 @@
 """The flags are parsed by the real command class, in this process: there are too many cases for a process each."""
 
-from harness import Endpoint
 import json
 from dataclasses import dataclass, fields
 
 import pytest
 
-from harness import ClaudeCodeOptions, HarnessError, Price, RunSpec
+from harness import ClaudeCodeOptions, Endpoint, HarnessError, Price, RunSpec
 from harness.cli import values
 from harness.cli.lean_typer import to_command
 from harness.cli.run_flags import FLAGS, Prompt, RunFlags, with_run_flags

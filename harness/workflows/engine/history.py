@@ -7,7 +7,7 @@ Each line of a journal is an object with a `type` and a `time`:
     requested   key, kind, request                       the program asked for an operation
     began       key                                      written before the work can have any effect
     spent       key, spend                               what the attempt in progress has spent so far
-    finished    key, result, [run]                       `run` is an agent's RunResult, less its streams
+    finished    key, result, [run], [machine_fault]      `run` is an agent's RunResult, less its streams
     failed      key, reason, [run]                       no result came of it, and it may be tried again
     loosened    keys                                     they came after a failure that will be tried again
     required    claim, passed, evidence_digest
@@ -48,8 +48,6 @@ class Operation:
     """The agent run of each attempt that came to an end, as the JSON of a RunResult."""
     is_loose: bool = False
     """It is replayed if the program asks for the same again, but the program need not."""
-    stopped_after: str | None = None
-    """If its run was cancelled: the operation that had last come to its own end, and so led the program to stop it."""
     machine_fault: str | None = None
     """For a command that failed: why the machine may be to blame."""
     requested_at: int = 0
@@ -86,7 +84,6 @@ class History:
     entries: int = 0
     required_at: int = 0
     """The entry of the latest requirement."""
-    _last_ended: str | None = None
 
     def apply(self, entry: Mapping[str, Any]) -> None:
         self.updated_at, self.entries = entry["time"], self.entries + 1
@@ -107,10 +104,6 @@ class History:
             case "finished" | "failed":
                 _end_attempt(operation := self.operations[entry["key"]], entry)
                 operation.ended_at, operation.machine_fault = self.entries, entry.get("machine_fault")
-                if entry.get("run", {}).get("termination") == "cancelled":
-                    operation.stopped_after = None if self._last_ended == operation.key else self._last_ended
-                else:
-                    self._last_ended = operation.key
             case "loosened":
                 for key in entry["keys"]:
                     self.operations[key].is_loose = True

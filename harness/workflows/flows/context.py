@@ -14,7 +14,7 @@ import anyio
 from harness.contract.checks import check_value, invalid
 from harness.contract.failure import Failure
 from harness.workflows.engine.commands import CommandResult
-from harness.workflows.engine.history import Kind
+from harness.workflows.engine.history import History, Kind
 from harness.workflows.engine.questions import Question
 from harness.workflows.flows import step_keys
 from harness.workflows.flows.execution import Conclusion, Execution, Halted
@@ -34,8 +34,7 @@ class WorkflowContext:
         """The workflow's input: text, JSON data, or None."""
         self.run_id = execution.journal.history.run_id
         self._execution = execution
-        earlier = execution.journal.history.operations.values()
-        self._committed = [each for each in earlier if each.state != "requested" and not each.is_loose]
+        self._kept_failures = _kept_failures(execution.journal.history)
 
     async def agent(
         self, agent: str, prompt: str, *, options: Mapping[str, Any] | None = None, **more_options: Any
@@ -46,7 +45,7 @@ class WorkflowContext:
         spec = execution.spec_for(agent, prompt, given)
         given.pop("output_schema", None)  # It may be a class. The journal gets its JSON Schema.
         request = {"agent": agent, "prompt": prompt, "options": given}
-        result = await execution.agent(step, spec, request, keep_failure=self._was_passed(step.key))
+        result = await execution.agent(step, spec, request, kept_failures=self._kept_failures)
         if not result.ok and execution.settings.fail_fast:
             raise StepFailed(result)
         return result
@@ -121,13 +120,6 @@ class WorkflowContext:
         """The outputs of steps, or any other values, as one text. No model is called."""
         return separator.join(filter(None, (str(value) for value in values if value is not None)))
 
-    def _was_passed(self, key: str) -> bool:
-        """Whether an earlier invocation went on from a step with no result. What it did next may depend on that."""
-        history = self._execution.journal.history
-        if (operation := history.operations.get(key)) is None or operation.state == "finished":
-            return False
-        return history.outcome is not None or any(step_keys.followers(operation, self._committed))
-
     async def _branch(
         self, items: Sequence[Item], worker: Callable[[Item], Awaitable[T] | T], phase: str | None, limit: int
     ) -> tuple[T, ...]:
@@ -145,6 +137,14 @@ class WorkflowContext:
         except Exception:
             self._execution.journal.excuse(f"{key}.")
             raise
+
+
+def _kept_failures(history: History) -> set[str]:
+    """The failed steps that an earlier invocation went on from. What it did next may depend on their failure."""
+    operations = history.operations.values()
+    committed = [each for each in operations if each.state != "requested" and not each.is_loose]
+    failed = (each for each in operations if each.state == "requested" and each.runs)
+    return {each.key for each in failed if history.outcome is not None or any(step_keys.followers(each, committed))}
 
 
 def _next_step(name: str, kind: Kind, prompt: str) -> StepResult:

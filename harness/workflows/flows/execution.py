@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,8 +45,8 @@ from harness.workflows.flows.tasks import on_daemon_thread, run_shielded
 from harness.workflows.flows.workdir_queue import WorkdirQueue
 
 _STDERR_CHARACTERS = 500
-# Only a program that has changed fails to ask again for the step that stopped another.
-_CAUSE_TIMEOUT_SECONDS = 10
+# A program that has changed may never ask again for a step that another is waiting for.
+_REPLAY_ORDER_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -144,10 +144,10 @@ class Execution:
         spec: RunSpec,
         request: Mapping[str, Any],
         *,
-        keep_failure: bool = False,
+        kept_failures: Collection[str] = (),
         review: Callable[[RunResult], RunResult] = lambda result: result,
     ) -> StepResult:
-        """`request` is what a replay must repeat. With `keep_failure`, a run that failed is replayed, not retried."""
+        """`request` is what a replay must repeat. The steps in `kept_failures` are replayed, not tried again."""
         plan = make_plan(spec)
         schema = None if spec.output_schema is None else AnswerSchema(spec.output_schema).json_schema
         async with self._operation(step, {**request, "output_schema": schema}) as operation:
@@ -155,10 +155,9 @@ class Execution:
                 self._report_run(
                     step, await drive_async(run_agent(self.scope, self.journal, step.key, spec)), replayed=True
                 )
-            elif keep_failure and operation.state == "requested" and operation.runs:
-                if (kept := result_from_data(operation.runs[-1])).termination == "cancelled":
-                    await self._wait_for_cause(operation)
-                self._report_run(step, kept, replayed=True)
+            elif step.key in kept_failures:
+                await self._wait_for_earlier_endings(operation, kept_failures)
+                self._report_run(step, result_from_data(operation.runs[-1]), replayed=True)
             else:
                 async with self._workdir_queue.take(alone=plan.command.instructions_file is not None):
                     if refusal := self._reason_to_start_no_agent():
@@ -238,12 +237,17 @@ class Execution:
         if self.ending:
             raise Halted
 
-    async def _wait_for_cause(self, stopped: Operation) -> None:
-        """Replay a stopped step only after the one whose ending stopped it, so that the program stops it again."""
-        if (cause := stopped.stopped_after) is not None:
-            with anyio.move_on_after(_CAUSE_TIMEOUT_SECONDS):
-                await self._is_over[cause].wait()
-            await anyio.lowlevel.checkpoint()
+    async def _wait_for_earlier_endings(self, failed: Operation, kept_failures: Collection[str]) -> None:
+        """Replay a failure only after the steps in other branches that the journal shows to have ended before it.
+
+        So the same failure is the first to be raised, and a step that the program stopped is stopped again.
+        """
+        with anyio.move_on_after(_REPLAY_ORDER_TIMEOUT_SECONDS):
+            for other in list(self.journal.history.operations.values()):
+                is_replayed = other.key in kept_failures or (other.state == "finished" and not other.is_loose)
+                if is_replayed and other.ended_at < failed.ended_at and not any(followers(other, [failed])):
+                    await self._is_over[other.key].wait()
+        await anyio.lowlevel.checkpoint()
 
     async def _run(
         self, step: StepResult, spec: RunSpec, cancel: threading.Event, review: Callable[[RunResult], RunResult]

@@ -103,7 +103,34 @@ async def in_its_own_tasks(ctx):
     return failed.step.key
 
 
-@pytest.mark.parametrize("fail", [in_a_pipeline, in_its_own_tasks])
+async def after_the_programs_own_delay(ctx):
+    """The step that is stopped must wait for the failure that stops it, however long that takes to be replayed."""
+
+    async def fail_late():
+        await anyio.sleep(0.3)
+        await ctx.agent("main", "wait:began need:key")
+
+    try:
+        await ctx.parallel(ctx.agent("main", "make:began wait:never"), fail_late())
+    except StepFailed as error:
+        return error.step.key
+
+
+async def one_after_another(ctx):
+    failed = []
+
+    async def attempt(prompt):
+        try:
+            await ctx.agent("main", prompt)
+        except StepFailed as error:
+            failed.append(error.step.key)
+        await ctx.run_command("touch failed")
+
+    await ctx.parallel(attempt("wait:failed need:key"), attempt("need:key"))
+    return failed
+
+
+@pytest.mark.parametrize("fail", [in_a_pipeline, in_its_own_tasks, after_the_programs_own_delay, one_after_another])
 def test_a_caught_failure_among_branches_is_replayed_as_it_was(project, fail):
     async def main(ctx):
         await ctx.agent("main", f"after [{await fail(ctx)}]")

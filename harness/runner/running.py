@@ -119,7 +119,8 @@ class Run:
         except (Exception, GeneratorExit):
             raise
         except BaseException:  # The caller was cancelled. It gets no result, but the record must have what was spent.
-            if self.scope.record and process.link.report is not None:
+            if self.scope.record:
+                process.stop("cancelled", "it was cancelled")  # If it had not been started, it has no outcome yet.
                 self._finish(self._output.result(process.outcome(), process.stop_explanation))
             raise
         return self._finish(result)

@@ -8,12 +8,16 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness import open_terminal, run_subprocess
+from harness.process.keeper.tracked import TrackedTree
+from harness.process.keeper.wire import MARK_VARIABLE
+from harness.process.live_runs import live_runs
 from tests.process.test_survivors import SETSID
 from tests.support.cli import agent_flags, finish, harness, started
-from tests.support.processes import wait_until
+from tests.support.processes import python_program, wait_until
 
 CLOSING_DESCRIPTORS = f"{shlex.quote(sys.executable)} -ISc 'import subprocess, sys; subprocess.run(sys.argv[1:])'"
 ASLEEP = 'until ps -o comm= -p $! | grep -q "sleep$"; do sleep 0.01; done'
@@ -59,6 +63,16 @@ def test_a_run_starts_with_no_limit_on_descriptors_and_its_socket_in_flight(work
     assert [sh("echo ran", workdir).stdout for _ in range(2)] == ["ran\n"] * 2
 
 
+def test_a_python_that_has_no_msg_nosignal_can_start_a_run():
+    source = """
+        import socket, sys, harness
+        vars(socket).pop("MSG_NOSIGNAL", None)
+        sys.exit(harness.run_subprocess(["true"], cwd="/").exit_code)
+    """
+    with python_program(source) as caller:
+        assert caller.wait(60) == 0
+
+
 def test_a_system_program_in_the_background_is_found_by_its_descriptor(census, workdir):
     outcome = sh(unobserved(in_background(census)), workdir)
 
@@ -67,12 +81,33 @@ def test_a_system_program_in_the_background_is_found_by_its_descriptor(census, w
 
 
 def test_without_the_descriptor_it_is_found_by_the_session_of_a_shell_that_was_seen(census, workdir):
-    shell = f"touch seen; while [ ! -e go ]; do sleep 0.01; done; sleep 60 & echo $! >> {census.file}; {ASLEEP}"
+    def have_the_keeper_look(*_):
+        wait_until(lambda: str(workdir) in [run.workdir for run in live_runs().values()])
+        (workdir / "seen").touch()
+
+    shell = f"echo; until [ -e go ]; do sleep 0.01; done; sleep 60 & echo $! >> {census.file}; {ASLEEP}"
     tool = f"{CLOSING_DESCRIPTORS} {SETSID} sh -c {shlex.quote(shell)}"
-    outcome = sh(f"{tool} & until [ -e seen ]; do sleep 0.01; done; sleep 0.7; {unobserved('touch go; wait')}", workdir)
+    script = f"{tool} & until [ -e seen ]; do sleep 0.01; done; {unobserved('touch go; wait')}"
+    outcome = sh(script, workdir, on_output=have_the_keeper_look)
 
     assert census.pids() and not census.survivors()
     assert (outcome.leftovers, outcome.warnings) == (1, [])
+
+
+def test_a_session_is_not_forgotten_if_its_shell_forks_and_exits_during_a_look(census, monkeypatch):
+    tree = TrackedTree(mark := os.urandom(16).hex())
+    argv = ["/bin/sh", "-c", f"echo; read _; /usr/bin/env -i {census.sleeper} &"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, env={MARK_VARIABLE: mark}, start_new_session=True, **pipes) as shell:
+        shell.stdout.readline()
+        assert [member.pid for member in tree.members()] == [shell.pid]
+        listed_before_the_fork = psutil.pids()
+    census.wait_for(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil, "pids", lambda: listed_before_the_fork)
+        assert tree.members() == []
+
+    assert [member.pid for member in tree.members()] == census.pids()
 
 
 def test_what_has_lost_every_tie_is_named_and_not_signalled(census, workdir):

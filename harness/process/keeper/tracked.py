@@ -44,6 +44,7 @@ class TrackedTree(Tree):
         self._mark_folder: Lock | None = None
         self._own_session = session
         self._sessions: set[int] = set()
+        self._last_seen_sessions: set[int] = set()
         self._known: dict[int, psutil.Process] = {}
         # Pids are handed out in turn, so one that is there at two looks in a row is taken for the same process.
         self._unrelated: set[int] = set()
@@ -82,7 +83,9 @@ class TrackedTree(Tree):
                     self._sessions.add(session)
                 sessions.add(session)
         self._known = known
-        self._sessions &= sessions  # The id of an empty session can be reused.
+        # The id of an empty session can be reused. One look is no proof: a member can fork and exit in its course.
+        self._sessions &= sessions | self._last_seen_sessions
+        self._last_seen_sessions = sessions
         return list(found.values())
 
     def is_empty(self) -> bool:

@@ -93,6 +93,7 @@ ACTIVITY_INTERVAL_SECONDS = 0.05
 """A caller says "active" at most this often."""
 
 _HEADER_BYTES = 4
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)  # A Python that was built for an older macOS lacks it.
 _SLOW_MILLISECONDS = 100
 _NO_DESCRIPTORS = "Raise the limit with `ulimit -n`, or start fewer runs at once."
 _NO_SPACE = "Make room in TMPDIR, the state folder and the workdir."
@@ -132,7 +133,7 @@ def hand_over(over: socket.socket, mark: bytes, fds: list[int], if_slow: Callabl
     reply = select.poll()
     reply.register(over, select.POLLIN)
     with suppress(ConnectionError):
-        over.sendmsg([mark], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], socket.MSG_NOSIGNAL)
+        over.sendmsg([mark], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)], _NO_SIGPIPE)
         while not reply.poll(_SLOW_MILLISECONDS):
             if_slow()
         return bool(over.recv(1))
@@ -141,7 +142,7 @@ def hand_over(over: socket.socket, mark: bytes, fds: list[int], if_slow: Callabl
 
 def acknowledge(over: socket.socket) -> None:
     with suppress(ConnectionError):
-        over.sendmsg([b"."], (), socket.MSG_NOSIGNAL)
+        over.sendmsg([b"."], (), _NO_SIGPIPE)
 
 
 def unread_bytes(pipe: int) -> int:
@@ -164,7 +165,7 @@ class Channel:
         rest = memoryview(len(body).to_bytes(_HEADER_BYTES) + body)
         try:
             while rest:  # Codex's sandbox, in which a skill is driven, allows `sendmsg` on a socket pair but no `send`.
-                rest = rest[self.connection.sendmsg([rest], (), socket.MSG_NOSIGNAL) :]
+                rest = rest[self.connection.sendmsg([rest], (), _NO_SIGPIPE) :]
         except ConnectionError:
             return
         except BaseException:  # Half a message may have gone, so nothing can follow it but the end of the stream.

@@ -9,7 +9,8 @@ import pytest
 
 from harness.batch.report import batch_report
 from tests.batch.support import PRICES, contender, kept, plan_of, results, saved
-from tests.support.agents import FINISH, message, say
+from tests.gateway.support import END, KEY, LOOP, provider
+from tests.support.agents import FINISH, MODEL, message, say
 from tests.support.cli import finish, started
 from tests.support.processes import wait_until
 
@@ -71,3 +72,17 @@ def test_a_killed_worker_loses_its_agent_and_the_attempt_is_redone(
     [line] = results(out)
     assert (line["task"], kept(out, line, "diff.patch")[-10:]) == ("t1", "-old\n+new\n")
     assert batch_report(out).contenders[0].setbacks == {"worker-lost": 1, "cancelled": 1}
+
+
+def test_a_workers_gateway_gets_the_key_and_its_agent_does_not(stub, workdir, out, tmp_path, address):
+    with provider() as server:
+        endpoint = {"url": server.url, "key_env": "MY_KEY"}
+        agent = contender(stub, "env > environment", LOOP, END, model=MODEL, endpoint=endpoint)
+        plan = saved(plan_of(agent, workdir=workdir, check="test -s environment"), tmp_path)
+        with started("batch", plan, "--out", out, "--ray", address, env=LOOPBACK_ONLY | {"MY_KEY": KEY}) as batch:
+            wait_until(lambda: batch.poll() is not None, 300)
+
+    [line], [call] = results(out), server.seen
+    assert (line["passed"], line["tokens_in"], call.headers["authorization"]) == (True, 1000, f"Bearer {KEY}")
+    assert "ANTHROPIC_BASE_URL" in kept(out, line, "diff.patch")
+    assert not [path for path in out.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]

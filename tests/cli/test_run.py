@@ -100,12 +100,12 @@ def test_a_rehearsal_says_so_and_plays_its_script(stub, tmp_path):
     (script := tmp_path / "script.json").write_text('[{"say": "From the script."}]')
     ask = (
         "import os, urllib.request as web; "
-        'body = b\'{"model": "m", "messages": [], "tools": [{"name": "Bash"}]}\'; '
+        'body = b\'{"model": "gpt-5.4", "messages": [], "tools": [{"name": "Bash"}]}\'; '
         'print(web.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body).read())'
     )
     flags = agent_flags(stub, shlex.join([sys.executable, "-c", ask]) + " > reply", FINISH)
     done = harness("run", "Go.", *flags, "--rehearse", "--script", script)
-    assert "$0.25 (notional)" in done.stderr and "A rehearsal" in done.stderr
+    assert "(notional, estimated)" in done.stderr and "A rehearsal" in done.stderr
     assert "From the script." in (tmp_path / "work/reply").read_text()
 
 

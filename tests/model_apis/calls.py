@@ -1,5 +1,6 @@
 """Making calls through an `Exchange`, with a Chat server's replies written out by hand."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 
@@ -59,9 +60,7 @@ class Outcome:
 
     @property
     def documents(self):
-        *_, last = self.body.splitlines()
-        bare = [json.loads(last)] if last.startswith(b"{") else []  # How Gemini ends a stream that fails.
-        return events(self.body.decode()) + bare if self.is_stream else [json.loads(self.body)]
+        return events(self.body.decode()) if self.is_stream else [json.loads(self.body)]
 
     @property
     def error(self):
@@ -123,5 +122,5 @@ def scripted(client, step=None, *, stream=True):
     api, playback = api_named(client.name), Playback([step or CallTool("sh", {"command": TEXT}, TEXT)], None)
     path, _, query = client.path(stream).partition("?")
     request = parse_request(api, path, {}, client.body(stream, {"sh": {}}))
-    response = render(api, request, query, playback.answer(api, request, print))
+    response = render(api, request, query, asyncio.run(playback.answer(api, request, asyncio.sleep)))
     return response, next((entry.spend for entry in playback.ledger), None)

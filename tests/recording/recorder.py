@@ -13,7 +13,7 @@ from harness.adapters import Stage
 from harness.contract.data import plain
 from harness.process.folders import data_folder, temporary_folder
 from harness.rehearsal import Say
-from harness.scope.endpoint import _HARMLESS_VARIABLES
+from harness.scope.cli_setup import _HARMLESS_VARIABLES
 from harness.verification.scenarios.answers import ANSWER, WRITE, begin_writing
 from harness.verification.scenarios.endings import STUBBORN_FILES, cancel_in_mid_tool
 from harness.verification.scenarios.faults import REFUSED_KEY

@@ -32,7 +32,8 @@ def send(model, path, body=None, headers=None, method="POST"):
 
 
 def events(stream):
-    lines = [line.removeprefix("data: ") for line in stream.split("\n") if line.startswith("data: ")]
+    """Gemini ends a stream that fails with bare JSON."""
+    lines = [line.removeprefix("data: ") for line in stream.split("\n") if line.startswith(("data: ", "{"))]
     return [json.loads(line) for line in lines if line != "[DONE]"]
 
 

@@ -83,7 +83,7 @@ def test_an_error_in_the_stream_follows_a_status_of_200_unless_nothing_is_stream
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_truncated_reply_says_so_in_the_apis_own_word(client, reason, stream):
     with ScriptedModel([Say("It began", truncated=True), Say("Whole.")]) as model:
-        assert [f': "{reason}"' in client.post(model, stream=stream)[1] for _ in range(2)] == [True, False]
+        assert [f':"{reason}"' in client.post(model, stream=stream)[1] for _ in range(2)] == [True, False]
 
 
 @each_api

@@ -5,6 +5,7 @@ import pytest
 
 from harness import RunSpec, get_capabilities, list_adapters
 from harness.rehearsal import Say, Shell, allow_shell, rehearse
+from tests.gateway.support import KEY, provider
 from tests.support.agents import FINISH, START, result, say
 from tests.support.processes import wait_until
 
@@ -66,7 +67,24 @@ def test_a_rehearsal_is_a_field_of_the_spec(project, runtime, workdir):
         report([done.text, done.rehearsal, texts.join().includes("alpha")]);
     """
 
-    assert project.evaluate(runtime, source, RunSpec("builtin", "Go.", workdir)) == ["Read.", True, True]
+    reported = project.evaluate(runtime, source, RunSpec("builtin", "Go.", workdir))
+    assert reported == ["Read.\n\nFiles read: a.txt", True, True]
+
+
+def test_an_endpoint_is_a_field_of_the_spec(project, runtime, workdir):
+    source = """
+        const endpoint = { url: given.url, keyEnv: "MY_KEY", maxOutputTokens: 99, headers: { myHeader: "a" } };
+        const done = await client.run({ ...given.spec, endpoint, maxModelCalls: 1 });
+        report([done.text, done.usage.source, done.usage.calls]);
+    """
+
+    with provider() as server:
+        given = {"spec": RunSpec("builtin", "Go.", workdir, model="odd"), "url": server.url}
+        assert project.evaluate(runtime, source, given, {"MY_KEY": KEY}) == ["Done.", "gateway", 1]
+
+    [call] = server.seen
+    assert (call.headers["authorization"], call.headers["myHeader"]) == (f"Bearer {KEY}", "a")
+    assert 99 in (call.body.get("max_tokens"), call.body.get("max_completion_tokens"))
 
 
 def test_a_large_prompt_goes_in_and_all_output_comes_out(project, runtime, stub):

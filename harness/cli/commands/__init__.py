@@ -10,7 +10,7 @@
 SECTIONS = {
     "Get started": ("demo", "list", "install", "doctor", "verify"),
     "Run agents": ("run", "agent", "workflow", "skill", "ps", "kill", "recover"),
-    "Evals and records": ("batch", "report", "runs", "show", "events", "export", "prune"),
+    "Evals and records": ("batch", "report", "runs", "show", "events", "replay", "export", "prune"),
     "Terminals and other languages": ("exec", "command", "prepare", "cleanup", "session", "schema", "call"),
     "The built-in agent": ("chat", "auth"),
 }

@@ -47,7 +47,7 @@ def through_the_command_line(spec):
 
 @pytest.mark.parametrize(("harness", "scenario"), CLAIMED)
 def test_scenario(harness, scenario, monkeypatch):
-    monkeypatch.setattr("harness.scripted_model.handler.is_from_this_user", lambda _: False)  # It must send the key.
+    monkeypatch.setattr("harness.model_server.peers.is_from_this_user", lambda _: False)  # It must send the key.
     run_function = through_the_command_line if scenario == "write" else run_with_events
 
     check = check_scenario(get_adapter(harness), scenario, run_function)

@@ -155,12 +155,6 @@ class CodexParser(Parser):
         self.tool_returned(item.get("id"), output, is_error=status == "failed", denied=denied)
         self._note_subagents(item)
 
-    def _note_blocked_command(self, output: str) -> None:
-        """A command that its sandbox stops at once is left out of the stream."""
-        status = "failed" if re.search(r"^Process exited with code [1-9]", output, re.MULTILINE) else "completed"
-        if was_blocked(self.context.spec, "command_execution", status, output):
-            self.denied("command_execution")
-
     def _note_subagents(self, item: JsonObject) -> None:
         threads = item.get("receiver_thread_ids")
         for thread in threads if isinstance(threads, list) else [item.get("agent_thread_id")]:
@@ -190,8 +184,8 @@ class CodexParser(Parser):
                 self._tiers[thread] = get_dict(payload, "thread_settings").get("service_tier")
             elif payload.get("type") == "task_complete" and thread == self.session_id:
                 self._logged_error = get_dict(payload, "error")
-            elif payload.get("type") == "function_call_output" and thread == self.session_id and self._at_own_calls:
-                self._note_blocked_command(content_text(payload.get("output")))
+            elif thread == self.session_id and self._at_own_calls and is_blocked_command(self.context.spec, record):
+                self.denied("command_execution")
             elif record.get("type") == "token_usage_record" and payload.get("thread_id") == thread:
                 yield payload
 
@@ -214,6 +208,16 @@ def was_blocked(spec: RunSpec, kind: str, status: object, output: str) -> bool:
     if status != "failed" or kind not in _BLOCKED_OUTPUT or spec.permission_policy == "bypass":
         return status == "declined"
     return re.search(_BLOCKED_OUTPUT[kind], output) is not None
+
+
+def is_blocked_command(spec: RunSpec, rollout_record: JsonObject) -> bool:
+    """A command that its sandbox stops at once is left out of the stream, and shows only in the rollout."""
+    payload = get_dict(rollout_record, "payload")
+    if payload.get("type") != "function_call_output":
+        return False
+    output = content_text(payload.get("output"))
+    status = "failed" if re.search(r"^Process exited with code [1-9]", output, re.MULTILINE) else "completed"
+    return was_blocked(spec, "command_execution", status, output)
 
 
 def blocked_in_log(line: str) -> str | None:

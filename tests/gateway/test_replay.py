@@ -1,5 +1,7 @@
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +63,19 @@ def test_a_run_that_had_no_gateway_cannot_be_replayed(stub, tmp_path):
     plain = run(stub.spec(FINISH, record=tmp_path))
     with pytest.raises(HarnessError, match="Only a run with an `endpoint`"):
         replay(plain.run_id, record_dir=tmp_path)
+
+
+def test_calls_of_format_1_are_still_replayed(stub, workdir, tmp_path):
+    (workdir / "notes").write_text("3 passed")
+    [index] = shutil.copytree(Path(__file__).with_name("calls-format-1"), tmp_path / "records").glob("*/record.json")
+    stored = json.loads(index.read_text())
+    stored["options"]["executable"] = str(spec_at(stub, "http://127.0.0.1:9").executable)
+    index.write_text(json.dumps(stored))
+
+    again = replay(stored["run_id"], workdir, tmp_path / "records")
+
+    assert (again.failure, again.diverged_at, again.usage.calls) == (None, None, 3)
+    assert (again.tokens_in, (workdir / "made").read_text()) == (stored["outcome"]["tokens_in"], "made\n")
 
 
 def logged(folder, requests):

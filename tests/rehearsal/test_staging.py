@@ -52,6 +52,12 @@ def test_a_record_has_the_script_and_nothing_of_the_scripted_models_address(work
     assert (index["options"]["rehearse"], index["env_names"]) == ([{"say": "Hi."}], ["A"])
 
 
+def test_a_block_plays_the_specs_script_unless_it_is_given_another(workdir):
+    spec = RunSpec("builtin", "Go.", workdir, rehearse=[Say("The spec's.")])
+    with rehearse(spec) as own, rehearse(spec, [Say("Another.")]) as other:
+        assert (run(own.spec).text, run(other.spec).text) == ("The spec's.", "Another.")
+
+
 def test_an_empty_script_is_still_a_rehearsal(workdir):
     assert run(RunSpec("builtin", "Go.", workdir, rehearse=())).raise_for_status().rehearsal
 

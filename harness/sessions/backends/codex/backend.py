@@ -50,6 +50,7 @@ class CodexAppServer(Backend):
         "`trust_workdir` makes the workdir a trusted project for this session, with the defaults that those have.",
         "It cannot unset an effort. If neither the session nor its model has one, `medium` follows a turn's own.",
         "It reads and searches with shell commands, so a policy sees those as `shell`.",
+        "In an ephemeral session, `denied_tools` may lack a command that its sandbox stopped at once.",
         "Without `experimental_api`, an interrupted command runs on until the session is closed.",
         "Signing in by device code or browser is proved against a stand-in for OpenAI's sign-in service.",
     )
@@ -148,7 +149,9 @@ class CodexAppServer(Backend):
     async def _run_until_idle(self, method: str, **params: object) -> None:
         """Make a request that sets Codex working, and wait until its subagents are done too."""
         parser = self.parser
+        assert isinstance(parser, TurnParser)
         parser.started(self.reference.session_id, self._model)
+        parser.watch_rollout(self.reference.session_file)
         goal = get_dict(await self._on_thread(method, **params), "goal")
         if goal.get("status", "active") != "active":
             raise Refused(method, f"the goal is {goal['status']}")

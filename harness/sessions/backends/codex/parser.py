@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from harness.contract.failure import Failure
+from harness.contract.spec import StrPath
 from harness.contract.usage import Spend
 from harness.parsers import ParseContext, Parser, classify, spend
 from harness.parsers._fields import JsonObject, content_text, dicts_in, get_dict, text
-from harness.parsers.codex import blocked_in_log, failure_of, pass_on_warning, was_blocked
+from harness.parsers._logs import LogFollower
+from harness.parsers.codex import blocked_in_log, failure_of, is_blocked_command, pass_on_warning, was_blocked
 
 # For each kind of item that is a tool call: its name in a one-shot run, and the fields that make up its input.
 _TOOLS = {
@@ -29,8 +33,14 @@ class TurnParser(Parser):
         self.inputs: dict[str | None, JsonObject] = {}
         """Of the tool calls that are open."""
         self._streamed: set[str | None] = set()
+        self._rollout = LogFollower(lambda: None)
         self._stopped_by_hook: Failure | None = None
         """Codex reports such a turn as completed. Any later work shows that it went on after all."""
+
+    def watch_rollout(self, path: StrPath | None) -> None:
+        """From here on. An ephemeral thread has none."""
+        self._rollout = LogFollower(lambda: Path(path) if path else None)
+        self._rollout.skip_to_end()
 
     def on_record(self, record: JsonObject) -> None:
         params = get_dict(record, "params")
@@ -70,6 +80,8 @@ class TurnParser(Parser):
             self._stopped_by_hook = classify(f"a {run.get('eventName')} hook stopped it: {reason}", kind="permission")
 
     def _on_turn_completed(self, turn: JsonObject) -> None:
+        if any(is_blocked_command(self.context.spec, record) for record in self._rollout.new_records()):
+            self.denied("command_execution")
         if turn.get("status") == "interrupted":
             self.failure = self.failure or Failure("cancelled", "codex interrupted the turn")
         elif turn.get("status") != "completed":

@@ -74,8 +74,10 @@ _WORDINGS: Mapping[_Cause, str] = {
         | uv_thread_create
     """,
     _EXHAUSTED: r"""
-        exceeded.your.current.quota | ^quota.exceeded | (?:hit|reached).your.(?:\w+.){1,3}limit
-        | usage.limit.(?:has.been.)?reached | credit.balance.is.too.low | out.of.credits | credits.are.exhausted
+        exceeded.your.current.quota | ^quota.exceeded | exhausted.your.(?:\w+.)?(?:quota|capacity)
+        | (?:hit|reached).your.(?!rate.limit|context)(?:[\w']+.){0,4}limit | key.limit.exceeded
+        | (?:usage|hour|daily|weekly|monthly).limit.(?:has.been.)?reached | credit.balance.is.too.low
+        | out.of.(?:extra.usage|(?:usage.)?credits) | credits.are.exhausted | requires.more.credits
         | spend(?:ing)?.(?:limit|cap) | insufficient.(?:credits|balance|funds) | payment.required
     """,
     _THROTTLED: r"rate.?limit | too.many.requests | resource.exhausted | throttl(?:ed|ing) | tokens.per.min",
@@ -90,10 +92,13 @@ _WORDINGS: Mapping[_Cause, str] = {
         | (?:request|payload).(?:entity.)?too.large | exceeded.the.\d+.output.token.maximum
         | reason:.max_output_tokens | maximum.output.token.limit | token.limit.exceeded | configured.context.size
         | input.token.count.is.\d+.but | exceeds.the.maximum.allowed.length | decoded.body.exceeds
+        | inputs`?.must.have.less.than | maximum.allowed.token.size | exceed.max.message.tokens
     """,
     _AUTH: r"""
         unauthori[sz]ed | unauthenticated | authentication.?(?:error|failed|required) | auth_error | no.auth.provided
-        | not.(?:currently.)?(?:logged|signed).in | please.(?:log|sign).?in
+        | not.(?:currently.)?(?:logged|signed).in | please.(?:log|sign).?in | (?:log|sign).?in.again | run./login
+        | (?:token|api.?key|credentials).(?:included.in.the.request.)?(?:has.|have.|is.|was.|been.){0,2}(?:expired|revoked)
+        | token.could.not.be.refreshed | could.not.load.credentials | organization.has.been.disabled
         | (?:invalid|incorrect|missing|no)[\ _-](?:x-)?api.?key | api.key.not.valid | missing.environment.*api_key
     """,
     _OUTAGE: r"""
@@ -101,9 +106,15 @@ _WORDINGS: Mapping[_Cause, str] = {
         | \b(?:ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b
         | connection.?(?:error|refused|reset|failed|closed) | network.error | socket.hang.up | fetch.failed
         | (?:unable.to|cannot|can't|could.not|couldn't|failed.to).(?:connect|reach) | error.sending.request
-        | stream.disconnected | request.timed.out | ^reconnecting
+        | stream.disconnected | request.timed.out | ^reconnecting | gateway.time.?out | upstream.connect.error
+        | getaddrinfo | failure.in.name.resolution | dial.tcp | network.is.unreachable | connection.was.closed
+        | error.(?:occurred.)?while.processing.your.request | provider.returned.error
     """,
-    _REFUSED: r"model.{0,80}(?:does.not.exist|not.found) | unknown.model",
+    _REFUSED: r"""
+        model.{0,80}(?:does.not.exist|not.?found) | (?:unknown|not.a.valid).model | model.is.not.supported
+        | invalid.model(?::|.name|.id) | issue.with.the.selected.model | no.endpoints.found.for
+        | self.signed.certificate | certificate.verify.failed | unable.to.(?:verify|get).{0,30}certificate
+    """,
 }
 
 # A bare number could be anything, such as a line in a stack trace. It is a status only in these settings.

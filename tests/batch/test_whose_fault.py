@@ -99,7 +99,7 @@ def test_a_full_disk_is_no_verdict(stub, out, tmp_path, victim):
 def limited(seconds):
     """Claude Code, told by a 429 to come back later."""
     info = {"status": "rejected", "resetsAt": time.time() + seconds, "rateLimitType": "seven_day"}
-    failed = result("You've hit your limit", is_error=True, api_error_status=429)
+    failed = result("Request rejected (429)", is_error=True, api_error_status=429)
     return f"{say({'type': 'rate_limit_event', 'rate_limit_info': info})}; {say(failed)}; exit 1"
 
 

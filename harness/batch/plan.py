@@ -11,7 +11,7 @@ from harness.batch.task_files import read_task_file
 from harness.contract.checks import check_fields, check_keys, check_value, check_version, invalid, naming
 from harness.contract.script import Step
 from harness.contract.spec import RunSpec, StrPath
-from harness.documents.reading import check_text, read_document
+from harness.documents.reading import check_command, check_text, read_document
 from harness.scope.modes import check_mode
 from harness.scope.spec_data import DATA_FIELDS, spec_from_data
 
@@ -128,8 +128,9 @@ def _task(data: dict[str, Any]) -> Task:
     for name in ("id", "prompt"):
         if name not in given:
             invalid(name, "is missing")
-    for name in given.keys() & {"prompt", "setup", "check"}:
-        check_text(name, given[name])
+    check_text("prompt", given["prompt"])
+    for name in given.keys() & {"setup", "check"}:
+        check_command(name, given[name])
     check_fields(task := Task(**given | {"id": _name("id", given["id"])}))
     return task
 

@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,12 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
 _RULE = re.compile(r"[ \t|+:]*-[-\s|+:]*")
 """A line such as `|---|---|`."""
+_CELL = re.compile(
+    r"""\| (?: \s*+ (?P<ticks>`++) (?P<code>(?:(?!(?P=ticks)).)++) (?P=ticks) \s*+ (?=\||$)
+             | (?P<text>(?:\\\||[^|])*+) )""",
+    re.VERBOSE,
+)
+"""A cell of a Markdown table. In one that is all code, a bar is a pipe."""
 _NO_COMMAND = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-"})
 """How R, pandas, databases and people write a cell that is empty."""
 _SPELLED_OUT = {"workdir": "work.*(dir|folder)"}
@@ -99,7 +105,7 @@ def _table(text: str, source: str, fields: _Fields) -> Entries:
     separator, above = _find_header(text, source)
     lines = io.StringIO(text).readlines()[above:]
     if separator == "|" and len(lines) > 1 and _RULE.fullmatch(lines[1]):
-        rows, advice = _markdown_rows(lines), "Write a | in a cell as \\|."
+        rows, advice = _markdown_rows(lines, source, above), "Write a | in a cell as \\|."
     else:
         rows, advice = _csv_rows(lines, separator, source, above), f"Quote a cell that has {separator!r} in it."
     _, header = next(rows)
@@ -138,14 +144,29 @@ def _csv_rows(lines: list[str], separator: str, source: str, above: int) -> Iter
         invalid(f"{source}, line {above + start + 1}", f"a quotation mark is unclosed or out of place ({error})")
 
 
-def _markdown_rows(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+def _markdown_rows(lines: list[str], source: str, above: int) -> Iterator[tuple[int, list[str]]]:
+    """After a blank line there may be notes, and tables of other things. Those are passed over."""
+    header, has_outer_bars = _markdown_cells(lines[0]), lines[0].lstrip().startswith("|")
+    has_tasks, is_after_gap = True, False
+    for index, (line, below) in enumerate(pairwise([*lines, ""])):
+        is_row = line.lstrip().startswith("|") if has_outer_bars else "|" in line
+        if not line.strip() or (is_after_gap and not is_row):
+            is_after_gap = True
+        elif not _RULE.fullmatch(line):
+            cells = _markdown_cells(line)
+            if is_after_gap and _RULE.fullmatch(below):
+                has_tasks = "prompt" in map(_field_name, cells)
+                if has_tasks and cells != header:
+                    invalid(f"{source}, line {above + index + 1}", "every table of tasks needs the same headings")
+            is_after_gap = False
+            if has_tasks:
+                yield index, cells
+
+
+def _markdown_cells(line: str) -> list[str]:
     """Quotes are only text here. Backticks round a whole cell are markup, which a shell would run."""
-    for index, line in enumerate(lines):
-        if not _RULE.fullmatch(line):
-            cells = (
-                cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line.strip().removeprefix("|"))
-            )
-            yield index, [re.sub(r"\A`([^`]+)`\Z", r"\1", cell) for cell in cells]
+    cells = _CELL.finditer("|" + line.strip().removeprefix("|"))
+    return [(cell["code"] or cell["text"]).strip().replace("\\|", "|") for cell in cells]
 
 
 def _field_name(written: str) -> str:

@@ -93,6 +93,13 @@ def check_text(name: str, value: object) -> None:
     check_value(name, value, str)
 
 
+def check_command(name: str, value: object) -> None:
+    """A pattern with a backspace for its `\\b` matches nothing, so a check that it is absent would always pass."""
+    check_text(name, value)
+    if "\b" in str(value):
+        invalid(name, "has a backspace, which is what \\b means between double quotes. Write \\\\b.")
+
+
 def parse_yaml(text: str, source: str, *, first_line: int = 1, warn: Warn = _ignore) -> Any:
     """`first_line` is where `text` starts in `source`, as for front matter."""
     from harness.documents.strict_yaml import load

@@ -44,6 +44,9 @@ def test_tasks_are_the_same_however_they_were_saved(tmp_path, name):
         '# Tasks\n\n| id | prompt | check |\n|---|---|---|\n| 1 | "Go" on | `ls \\| wc` |\n| 2 | Go | |\n',
         'id | prompt | check\n:-- | :-: | --:\n1 | "Go" on | ls \\| wc\n2 | Go\n',
         '|    | id | prompt | check |\n|---:|---:|:---|:---|\n| 0 | 1 | "Go" on | ls \\| wc |\n| 1 | 2 | Go | nan |',
+        'id | prompt | check | | \n-|-|-|-\n1 | "Go" on | `` ls | wc ``\n2 | Go\n\nNotes.\n',
+        '|id|prompt|check|\n|-|-|-|\n|1|"Go" on|`ls | wc`|\n\nRun a | b.\n\n|who|does|\n|-|-|\n|Al|All|\n\n'
+        "## More\n|id|prompt|check|\n|-|-|-|\n\n|2|Go|\n",
     ],
 )
 def test_a_markdown_table_is_read_without_its_markup(tmp_path, name, table):
@@ -76,6 +79,8 @@ def test_a_cell_may_be_long(tmp_path):
         ("a.csv", "id,prompt\n", "has no tasks"),
         ("a.jsonl", '{"id": 1, "prompt": "Go"}\n{"id": 2\n', "a.jsonl, line 2: is not valid JSON"),
         ("a.md", "id|prompt|check\n-|-|-\n1|Go|ls | wc\n", "line 3: cell 4 is under no heading. Write a | in"),
+        ("a.md", "id|prompt\n-|-\n1|Go\n\nprompt|id\n-|-\nGo|2\n", "line 5: every table of tasks needs the same"),
+        ("a.jsonl", r'{"id": 1, "prompt": "Go", "check": "! grep \bx a"}', "line 1: check: has a backspace"),
         pytest.param("a.csv", "id,prompt," + ",".join(map(str, range(3000))), "more than 1,000 fields", id="wide"),
         pytest.param("a.csv", "id,prompt" + "\n" * 3_000_001, "more than 3,000,000 lines", id="long"),
         ("a.jsonl", '[{"id": 1, "prompt": "Go"}]', "is one JSON list"),

@@ -11,7 +11,7 @@ from harness.agents.definition import Agent
 from harness.agents.workflow_files import StepList, as_name
 from harness.agents.workflows import PROGRAM_FILE, SCRIPT_FILE
 from harness.contract.checks import check_value, invalid, naming, suggestion
-from harness.documents.reading import check_text
+from harness.documents.reading import check_command, check_text
 from harness.workflows.flows.options import MAIN, checked_options, find_agent
 from harness.workflows.flows.placeholders import names_in_command, names_in_prompt
 
@@ -63,7 +63,7 @@ def build_graph(written: StepList, agent: Agent) -> Graph:
 def _step(data: Mapping[str, Any], names: Collection[str], agent: Agent) -> GraphStep:
     check_text("prompt", text := data.get("prompt", ""))
     if not isinstance(run := data.get("run", {}), Mapping):
-        check_text("run", run)
+        check_command("run", run)
     needs = names_in_prompt(text, names) | _dependencies(data.get("depends_on", []), names)
     if isinstance(run, str):
         if not run.strip():

@@ -62,6 +62,7 @@ def test_markdown_and_yaml_give_the_same_graph(project):
         ({"flow.yaml": "", "flow/a.md": "x"}, "both define 'flow'"),
         ({"flow.yaml": "script_path: ../../outside.js"}, "no file in the agent's folder. Copy it there"),
         ({"flow.yaml": "steps:\n- name: a\n  run: ! grep -q TODO a.py"}, "Quote a value that starts with !"),
+        ({"flow.yaml": 'steps:\n- name: a\n  run: "! grep -q \\bTODO a.py"'}, "run: has a backspace"),
         ({"flow/a.md": "---\nrun: [ -f done ]\n---"}, "Put the value in quotes"),
         ({"flow/workflow.py": "", "flow/script.js": ""}, "has both"),
         ({"flow/script.js": " "}, "its script is empty"),

@@ -19,7 +19,7 @@ from harness.contract.spec import AgentOptions
 from harness.contract.usage import Spend
 from harness.model_apis import Reply
 from harness.parsers import classify
-from harness.parsers._failures import CUT_SHORT, retry_after_in
+from harness.parsers._failures import CUT_SHORT, retry_after_in, seconds_until
 from harness.parsers._meter import Charge, Meter
 
 
@@ -154,5 +154,5 @@ class Account:
 
 
 def _failure_of(error: HttpError) -> Failure:
-    wait = retry_after_in(error.headers)
+    wait = retry_after_in(error.headers) or seconds_until(error.details.get("resets_at"))
     return classify(error.message, status=error.status, code=error.code, retry_after_seconds=wait, otherwise="provider")

@@ -144,6 +144,12 @@ def test_a_wait_longer_than_the_bound_is_not_begun(stub):
     assert (failure.kind, failure.retry_after_seconds, len(model.requests)) == ("rate-limit", 90, 1)
 
 
+def test_a_usage_limit_says_when_it_resets(stub):
+    limit = HttpError(429, code="usage_limit_reached", details={"resets_at": int(time.time()) + 86400})
+    with ScriptedModel([limit]) as model:
+        assert run(spec_at(stub, model.url)).failure.retry_after_seconds == pytest.approx(86400, abs=120)
+
+
 def test_an_endpoint_that_is_down_is_the_providers_fault_and_no_timeout(stub):
     with provider() as server:
         pass

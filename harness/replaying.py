@@ -59,7 +59,8 @@ def replay(
     if divergence:
         warnings.append(f"the replay diverged at call {divergence.call}: {divergence.reason}")
     values: dict[str, Any] = {field.name: getattr(result, field.name) for field in fields(result)}
-    values["warnings"], (call, reason) = warnings, divergence or (None, None)
+    values |= {"warnings": warnings, "rehearsal": True}
+    call, reason = divergence or (None, None)
     return ReplayResult(**values, diverged_at=call, divergence=reason)
 
 
@@ -74,4 +75,6 @@ def _spec_of(record: Record) -> RunSpec:
     if options.get("resume") is not None:
         invalid("resume", "it continued an earlier conversation, which a replay does not have")
     about = {name: index.get(name) for name in ("harness", "model", "workdir", "prompt")}
-    return spec_from_data({**options, **about, "rehearse": True})
+    # Tools that had the user's HOME and variables need them again. Others get a rehearsal's, as `env` is not recorded.
+    had_the_users = options.get("rehearse") is False and options.get("inherit_env") and "HOME" not in index["env_names"]
+    return spec_from_data({**options, **about, "rehearse": not had_the_users})

@@ -8,7 +8,9 @@ what the agent's tools returned differs from the record in anything but those, o
 from __future__ import annotations
 
 import operator
+import os
 import re
+import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from itertools import takewhile, zip_longest
@@ -23,11 +25,14 @@ from harness.records.calls import StoredCall
 _VOLATILE = re.compile(
     r"""(?ix)
     [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12} | \b(?=[a-f]*\d)[0-9a-f]{12,}\b
+    | \b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,11}\b  # A commit's short id.
+    | \b(?:(?:mon|tue|wed|thu|fri|sat|sun)\ )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\ +\d\d?\b
     | \d{4}-\d\d-\d\d(?:[T\ ]\d\d[:-]\d\d\S*)? | \b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?\b
     | \b\d+(?:\.\d+)?\ ?(?:ms|s|secs?|seconds?)\b | 127\.0\.0\.1:\d+
     | \b(?:pid|pgid|token.count|chunk.id|session.id|shell.?id|duration\w*|wall.time\w*)\W{1,4}[\w.]+
     """
 )
+_IN_A_CONVERSATION = r"/conversations/[\w-]+/[0-9a-f]{16}/history"
 _VOLATILE_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id", "cache_control", "type")
 _OF_THE_MODEL = ("assistant", "model", "function_call", "custom_tool_call", "reasoning")
 _QUOTED_CHARACTERS = 80
@@ -42,6 +47,9 @@ class RecordedModel(Upstream):
     def __init__(self, calls: Sequence[StoredCall], workdirs: Sequence[str]) -> None:
         """`workdirs` are the record's and the replay's."""
         self._workdirs = sorted(workdirs, key=len, reverse=True)
+        # A CLI saves a long output under a random name, in a temporary folder or with its history.
+        temporary = "|".join(re.escape(spell(tempfile.gettempdir())) for spell in (str, os.path.realpath))
+        self._passing_path = re.compile(rf"(?<![\w./-])(?:/tmp|{temporary}|/[\w./-]*{_IN_A_CONVERSATION})/\S+")
         # There is no point in waiting through the provider's bad moments again.
         mended = max((call.number for call in calls if not call.failure), default=0)
         self._unserved = [
@@ -113,7 +121,7 @@ class RecordedModel(Upstream):
         text = "\n".join(_leaves(value))
         for workdir in self._workdirs:
             text = text.replace(workdir, "WORKDIR")
-        return _VOLATILE.sub("…", text)
+        return _VOLATILE.sub("…", self._passing_path.sub("…", text))
 
     def _diverge(self, call: int, reason: str) -> None:
         self._divergence = self._divergence or Divergence(call, reason)

@@ -85,7 +85,7 @@ class Run:
         """Refuses a spec that cannot be honoured. Nothing is touched until its `steps` are done.
 
         `sink` must not fail. Unlike the listeners, it gets every Event, also after a callback has failed.
-        `on_spend` gets the run's total whenever that changes. `stand_in` takes the place of the scripted model.
+        `on_spend` gets the run's total whenever that changes. `stand_in` answers in place of the model.
         """
         self.plan = make_plan(spec, self.mode)
         self.scope = Scope(self.plan.spec, self.mode, parent=parent)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 
@@ -31,7 +32,7 @@ class AgentEndpoint:
     setup: CliSetup
 
     def __init__(self, harness: str, options: AgentOptions, stand_in: Upstream | None) -> None:
-        """Refuses what cannot be honoured, and starts nothing. `stand_in` answers in place of the scripted model."""
+        """Refuses what cannot be honoured, and starts nothing. `stand_in` answers in place of either model."""
         self._adapter = adapter = get_adapter(harness)
         check_can_be_set_up(adapter, options)
         self._options, self._upstream = options, stand_in
@@ -41,7 +42,9 @@ class AgentEndpoint:
             invalid("model", "an endpoint needs one. Give the id that the endpoint has for it.")
         self.model = model
         self.reports_cost = self._endpoint is not None and reports_cost(self._endpoint)
-        self._key = read_key(self._endpoint, options.env) if self._endpoint and is_real else None
+        self._key: str | None = None
+        if self._endpoint and is_real:  # A stand-in needs no key, but one that is set must still be withheld.
+            self._key = os.getenv(self._endpoint.key_env or "") if stand_in else read_key(self._endpoint, options.env)
         self.scripted: ScriptedUpstream | None = None
         if stand_in is None and not is_real:
             script = in_words_of(adapter, script_of(adapter, options))

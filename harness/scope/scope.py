@@ -93,7 +93,7 @@ class Scope:
     ) -> Steps[Spec]:
         """Start the gateway if `spec` needs one, and the parent has none. Returns the spec to plan the agent from.
 
-        The CLI's history is kept, with that of the session `resumed`, unless the job is ephemeral or in a batch.
+        The CLI's history is kept, with that of the session `resumed`, unless it is ephemeral, a replay or in a batch.
         """
         if self.endpoint is not None or not has_gateway(spec):
             return spec
@@ -105,7 +105,7 @@ class Scope:
         self.warn(*endpoint.setup.warnings)
         if resumed:
             endpoint.setup.resume_conversation(resumed, self.resources)
-        elif not (is_ephemeral or (self._parent and self._parent.mode == "batch")):
+        elif not (is_ephemeral or stand_in or (self._parent and self._parent.mode == "batch")):
             with self._keeping_conversation():
                 endpoint.setup.begin_conversation(self.resources)
         return endpoint.setup.configure(spec)

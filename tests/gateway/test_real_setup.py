@@ -2,20 +2,25 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from harness import Endpoint, RunSpec, get_adapter, list_adapters, open_session, run
+from harness import Agent, Endpoint, RunSpec, get_adapter, list_adapters, open_session, replay, run, run_workflow
 from harness.adapters import Stage
 from harness.hosts.terminal import open_terminal
 from harness.rehearsal import Say, ScriptedModel, Shell, allow_shell, rehearse
+from harness.scope.scripts import in_words_of
+from harness.scope.spec_data import spec_to_data
 from harness.verification.scenarios.endpoint import MODEL
 from tests.hosts.test_real_terminals import WITH_SCREENS, trust
 from tests.sessions.conformance import BACKENDS, QUICK, staged
+from tests.workflows.skills.support import SCORE, skill_command, write_skill
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
 
@@ -126,7 +131,8 @@ def test_a_search_that_the_provider_runs_is_offered_only_in_its_own_api(harness,
     def is_offered(api):
         with rehearse(spec_for(harness, workdir, endpoint=replace(UNPINNED, api=api)), [Say("Hello.")]) as rehearsal:
             assert run(rehearsal.spec).ok
-        return any(tool in request.tools for request in rehearsal.model.requests)
+        # Claude Code only names it at first, among the tools that the model may load.
+        return any(tool in request.tools or tool in request.text for request in rehearsal.model.requests)
 
     assert (is_offered(get_adapter(harness).model_apis[0]), is_offered("openai-chat")) == (True, False)
 
@@ -194,3 +200,76 @@ def test_a_terminal_has_the_endpoints_model(harness, workdir):
 
     assert (result.failure, result.usage.source) == (None, "gateway")
     assert models_asked(harness, rehearsal.model) == {MODEL}
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """The user's, for a test that is no rehearsal. Conversations are kept beside it."""
+    (folder := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setattr("harness.scope.cli_setup.conversations_folder", lambda: tmp_path / "conversations")
+    return folder
+
+
+@contextmanager
+def served(harness, script, monkeypatch):
+    """A model, and an endpoint for it whose key is in two of the user's variables."""
+    adapter = get_adapter(harness)
+    steps = in_words_of(adapter, script)
+    with ScriptedModel(steps, is_side_call=lambda call: adapter.is_side_call(call.tools, call.text)) as model:
+        for name in ("MY_KEY", "A_COPY"):
+            monkeypatch.setenv(name, model.key)
+        yield model, Endpoint(f"{model.url}/v1", key_env="MY_KEY")
+
+
+@pytest.mark.parametrize(("harness",), cases([(name,) for name in CLIS if name != "builtin"], [("claude-code",)]))
+def test_a_recorded_run_has_no_key_and_diverges_only_if_its_tools_do(harness, workdir, home, tmp_path, monkeypatch):
+    (home / "notes").write_text("3 passed\n")
+    look = Shell("env > env.txt; pwd; date +%T; cat ~/notes")
+    script = [look, Shell("ls; cat missing"), Shell("seq 30000"), Say("Done.")]
+    with served(harness, script, monkeypatch) as (model, endpoint):
+        spec = spec_for(harness, workdir, endpoint=endpoint, record=tmp_path / "records")
+        fresh = shutil.copytree(workdir, tmp_path / "another-checkout")
+        first = run(spec)
+
+    assert (first.failure, f"HOME={home}\n" in (workdir / "env.txt").read_text()) == (None, True)
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and model.key.encode() in path.read_bytes()] == []
+
+    same = replay(first.run_id, fresh, spec.record)
+    assert (same.failure, same.divergence, same.text, same.warnings) == (None, None, first.text, [])
+    assert (fresh / "env.txt").exists()
+
+    (home / "notes").write_text("2 passed\n")
+    if not isinstance(get_adapter(harness).shell_step(look), Say):  # Otherwise the model never sees the output.
+        assert "2 passed" in replay(first.run_id, fresh, spec.record).divergence
+
+
+def test_a_workflow_has_one_endpoint_for_every_cli(workdir, home, tmp_path, monkeypatch):
+    async def main(ctx):
+        text = "Begin."
+        for harness in QUICK_CLIS:
+            text = (await ctx.agent("main", f"After: {text}", harness=harness)).output
+        return text
+
+    with served("pi", [Say("One."), Say("Two."), Say("Three.")], monkeypatch) as (model, endpoint):
+        fields = {"model": MODEL, "endpoint": endpoint, "record": tmp_path / "records", "trust_workdir": True}
+        result = run_workflow(main, RunSpec("pi", "", workdir, agent=Agent("Work."), timeout_seconds=150, **fields))
+
+    assert (result.failure, result.output, result.tokens_in) == (None, "Three.", model.total.tokens_in)
+    assert ({request.model for request in model.requests}, "After: Two." in model.requests[-1].text) == ({MODEL}, True)
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and model.key.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize(("harness",), cases([(name,) for name in QUICK_CLIS], [("codex",)]))
+def test_a_skills_task_goes_to_the_endpoint(harness, workdir):
+    write_skill(folder := workdir / "skills/review", f'return ctx.agent_task("score", "Score it.", None, {SCORE})')
+    spec = spec_for(harness, workdir, output_schema=SCORE)
+    with rehearse(spec) as rehearsal:  # Its answer fits the schema.
+        given = json.dumps(spec_to_data(rehearsal.spec) | {"env": rehearsal.spec.env, "output_schema": None})
+        ran = skill_command("run", folder, "--harness", harness, "--spec", "-", "--json", input=given)
+
+    assert (ran.status, list(ran.json["result"])) == (0, ["score"]), ran
+    assert (ran.json["spend"]["tokens_in"], models_asked(harness, rehearsal.model)) == (
+        rehearsal.model.total.tokens_in,
+        {MODEL},
+    )

@@ -8,6 +8,7 @@ import pytest
 from harness import HarnessError, RunSpec, open_record, replay, run
 from harness.records.atif import to_atif
 from harness.records.calls import CallLog, read_calls
+from harness.records.conversations import conversations_folder
 from harness.rehearsal import HttpError, Say, ScriptedModel, Shell, allow_shell
 from tests.gateway.support import KEY, shell, spec_at
 from tests.support.agents import FINISH
@@ -40,6 +41,21 @@ def test_a_replay_runs_the_tools_again_on_the_recorded_replies(recorded, elsewhe
     assert (again.tokens_in, again.usage.calls, (elsewhere / "made").read_text()) == (recorded.tokens_in, 4, "made\n")
 
 
+@pytest.mark.parametrize("has_own_home", [False, True])
+def test_a_replay_has_the_users_home_if_the_run_had_and_never_the_key(stub, tmp_path, monkeypatch, has_own_home):
+    for name, value in {"HOME": str(tmp_path), "MY_KEY": KEY, "A_COPY": KEY}.items():
+        monkeypatch.setenv(name, value)
+    look = shell('echo "$HOME $MY_KEY $A_COPY" > seen; touch "$CLAUDE_CONFIG_DIR/projects/history"')
+    with ScriptedModel([look, Say("Done.")]) as model:
+        spec = spec_at(stub, model.url, endpoint={"key_env": "MY_KEY"}, record=tmp_path / "records")
+        first = run(replace(spec, env={"HOME": "/nowhere"} if has_own_home else None))
+
+    assert replay(first.run_id, record_dir=spec.record).diverged_at is None
+
+    [home] = (spec.workdir / "seen").read_text().split()
+    assert (home == str(tmp_path), len(list(conversations_folder().glob("*/*")))) == (not has_own_home, 1)
+
+
 def test_a_replay_names_the_first_call_that_differs(recorded, elsewhere, tmp_path):
     (elsewhere / "notes").write_text("2 passed")
     (elsewhere / "another-file").touch()
@@ -50,6 +66,24 @@ def test_a_replay_names_the_first_call_that_differs(recorded, elsewhere, tmp_pat
 
     assert (done.status, done.json["ok"], done.json["diverged_at"]) == (1, True, 4)
     assert "3 passed" in done.json["divergence"] and "2 passed" in done.json["divergence"]
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "diverges"),
+    [
+        ("[main 3f2a1b9] Fix it", "[main 90cc41e] Fix it", False),
+        ("-rw-r--r-- 12 Dec 30 23:59 a", "-rw-r--r-- 12 Jan  2 00:01 a", False),
+        ("Saved to /data/conversations/pi/0123456789abcdef/history/x.txt", "Saved to /tmp/home/y.txt", False),
+        ("-rw-r--r-- 12 Dec 30 23:59 a", "-rw-r--r-- 13 Dec 30 23:59 a", True),
+        ("1234567 rows", "1234568 rows", True),
+        ("src/tmp/a.py", "src/tmp/b.py", True),
+    ],
+)
+def test_only_what_differs_in_every_run_is_no_divergence(stub, workdir, tmp_path, then, now, diverges):
+    (workdir / "notes").write_text(then)
+    first = run(spec_at(stub, "ollama", rehearse=[shell("cat notes"), Say("Done.")], record=tmp_path / "records"))
+    (workdir / "notes").write_text(now)
+    assert replay(first.run_id, record_dir=tmp_path / "records").diverged_at == (2 if diverges else None)
 
 
 def test_a_replay_that_ends_early_has_diverged(recorded, tmp_path):

@@ -7,7 +7,9 @@ import os
 import re
 import ssl
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from urllib.parse import SplitResult, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
@@ -18,14 +20,23 @@ from harness.model_apis import api_named
 from harness.model_server.upstream import Upstream, UpstreamError, UpstreamReply, UpstreamRequest
 
 # A reply may take any time. The run's own timeout bounds it.
-_TIMEOUT = httpx.Timeout(None, connect=30)
+_TIMEOUT = httpx.Timeout(None, connect=30).as_dict()
 # For each call, httpx's pool does work that grows with its idle connections times all of them.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",  # A compressed stream would be held back, and a small reply could fill the memory.
+    "content-type": "application/json",
+    "user-agent": f"harness/{__version__}",
+}
+_THIS_MACHINE = r"localhost|127(\.\d+){3}|::1"
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _CREDENTIAL_HEADER = r"(?i)auth|key|token|secret|cookie"
 # A stand-in such as "none" is no secret, and to strike it from a model's reply would corrupt that.
 _SHORTEST_IN_AN_ERROR, _SHORTEST_IN_A_REPLY = 5, 12
 _REDACTED = b"[redacted]"
+
+_parsed = functools.lru_cache(httpx.URL)
 
 
 class RemoteEndpoint(Upstream):
@@ -36,24 +47,25 @@ class RemoteEndpoint(Upstream):
         self._headers = {**(api_named(endpoint.api).key_headers(key) if key else {}), **own}
         credentials = (value.rpartition(" ")[2] for name, value in own.items() if re.search(_CREDENTIAL_HEADER, name))
         self._secrets = [secret.encode() for secret in (key, *credentials) if secret]
+        address = urlsplit(self._url)
         try:
-            self._client = httpx.AsyncClient(
-                # A compressed stream would be held back, and a small reply could fill the memory.
-                headers={"user-agent": f"harness/{__version__}", "accept-encoding": "identity"},
-                verify=_authorities(*map(os.environ.get, _CA_FILE_VARIABLES)) if self._is_secure else False,
-                timeout=_TIMEOUT,
+            # Not a client, which would add cookies, redirects and half a millisecond to each call.
+            self._transport = httpx.AsyncHTTPTransport(
+                verify=_authorities(*map(os.environ.get, _CA_FILE_VARIABLES)) if address.scheme == "https" else False,
+                proxy=_proxy_for(address),
                 limits=_LIMITS,
             )
-        except (OSError, ValueError, ImportError) as error:
+        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
             invalid("endpoint", f"your proxy or CA settings cannot be used: {error}")
 
     @asynccontextmanager
     async def post(self, request: UpstreamRequest) -> AsyncIterator[UpstreamReply]:
-        headers = httpx.Headers({"content-type": "application/json", **request.headers}, encoding="latin-1")
-        headers.update(self._headers)
-        url = self._url + request.target
+        given = {name.lower(): value for name, value in [*request.headers.items(), *self._headers.items()]}
+        headers = httpx.Headers(_HEADERS | given, encoding="latin-1")
+        url = _parsed(self._url + request.target)
+        call = httpx.Request("POST", url, headers=headers, content=request.body, extensions={"timeout": _TIMEOUT})
         try:
-            async with self._client.stream("POST", url, headers=headers, content=request.body) as response:
+            async with aclosing(await self._transport.handle_async_request(call)) as response:
                 shortest = _SHORTEST_IN_A_REPLY if response.is_success else _SHORTEST_IN_AN_ERROR
                 secrets = [secret for secret in self._secrets if len(secret) >= shortest]
                 kept = {name.decode().lower(): _redact(value, secrets) for name, value in response.headers.raw}
@@ -63,11 +75,7 @@ class RemoteEndpoint(Upstream):
             raise self._failure("cannot reach", error) from None
 
     async def aclose(self) -> None:
-        await self._client.aclose()
-
-    @property
-    def _is_secure(self) -> bool:
-        return self._url.lower().startswith("https:")
+        await self._transport.aclose()
 
     async def _chunks(self, response: httpx.Response, secrets: Sequence[bytes]) -> AsyncIterator[bytes]:
         held = b""
@@ -84,6 +92,15 @@ class RemoteEndpoint(Upstream):
     def _failure(self, verb: str, error: httpx.HTTPError) -> UpstreamError:
         reason = _redact((str(error) or type(error).__name__).encode(), self._secrets).decode()
         return UpstreamError(f"{verb} {self._url}: {reason}")
+
+
+def _proxy_for(address: SplitResult) -> str | None:
+    """The user's, unless the address is on this machine, which a proxy would take for its own."""
+    if re.fullmatch(_THIS_MACHINE, address.hostname or "") or proxy_bypass(address.netloc):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 @functools.cache

@@ -57,15 +57,16 @@ class HttpRequest:
         await self._connection.send_json(status, document, headers or {}, has_body=self.method != "HEAD")
 
     def begin_reply(self, status: int, headers: Mapping[str, str]) -> None:
-        """Its body follows with `write`, and ends when the handler returns."""
+        """The head goes out with the first `write`. The body ends when the handler returns."""
         self.has_begun_reply = True
-        self._connection.send(_head(status, headers))
+        self._connection.queue(_head(status, headers))
 
     async def write(self, data: bytes) -> None:
         """Waits while the client is behind."""
-        if data:
-            self._connection.send(h11.Data(data))
-            await self._connection.writer.drain()
+        if data:  # An empty chunk would end the body.
+            self._connection.queue(h11.Data(data))
+        self._connection.send()
+        await self._connection.writer.drain()
 
 
 Handler = Callable[[HttpRequest], Awaitable[None]]
@@ -128,6 +129,7 @@ class _Connection:
         self._reader, self._task = reader, task
         self._h11 = h11.Connection(h11.SERVER)
         self._watcher: asyncio.Task[None] | None = None
+        self._queued: list[bytes] = []
         writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     async def serve(self, handler: Handler) -> None:
@@ -163,8 +165,14 @@ class _Connection:
         self.send(_head(status, {**ours, **headers}), h11.Data(data if has_body else b""), h11.EndOfMessage())
         await self.writer.drain()
 
+    def queue(self, *events: h11.Event) -> None:
+        self._queued += (self._h11.send(event) or b"" for event in events)
+
     def send(self, *events: h11.Event) -> None:
-        self.writer.write(b"".join(self._h11.send(event) or b"" for event in events))
+        """What is queued and then `events`, in one write."""
+        self.queue(*events)
+        self.writer.write(b"".join(self._queued))
+        self._queued.clear()
 
     async def _handle(self, handler: Handler, request: HttpRequest) -> None:
         try:

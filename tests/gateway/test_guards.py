@@ -2,12 +2,10 @@
 
 import json
 import shutil
+import socket
 import ssl
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +14,6 @@ from harness.gateway.providers import resolve_endpoint
 from tests.gateway.support import KEY, LOOP, chat_reply, provider, spec_at
 from tests.scripted_model.clients import send
 from tests.support.cli import harness
-from tests.support.processes import wait_until
 
 CALL = {"model": "m", "messages": [{"role": "user", "content": "Hi."}]}
 HEADER = "a-secret-in-a-header"
@@ -51,21 +48,6 @@ def test_the_key_reaches_the_endpoint_and_nothing_else(stub, workdir, tmp_path, 
     assert KEY not in everything and HEADER not in everything
 
 
-@pytest.fixture
-def gateway(stub, workdir):
-    """The gateway of a live run, with the `server` behind it and the `token` for it."""
-    cancel, told = threading.Event(), workdir / "told"
-    tell = 'echo "$ANTHROPIC_BASE_URL $ANTHROPIC_API_KEY" > draft; mv draft told; sleep 60'
-    with provider() as server, ThreadPoolExecutor(1) as pool:
-        running = pool.submit(run, spec_at(stub, f"{server.url}/v1", tell, cancel=cancel))
-        try:
-            wait_until(lambda: told.exists() or running.done())
-            url, token = told.read_text().split()
-            yield SimpleNamespace(url=url, server=server, token={"authorization": f"Bearer {token}"})
-        finally:
-            cancel.set()
-
-
 def test_only_model_calls_with_the_token_are_forwarded(gateway):
     assert gateway.url.startswith("http://127.0.0.1:")
     assert send(gateway, "/v1/chat/completions", CALL)[0] == 401
@@ -96,6 +78,27 @@ def test_the_users_proxy_is_for_the_endpoint_and_not_for_the_gateway(stub, monke
         result = run(spec_at(stub, "http://model.test/v1", 'echo "$NO_PROXY" >&2', LOOP))
     assert (result.ok, result.stderr) == (True, "127.0.0.1\n")
     assert [call.path for call in proxy.seen] == ["http://model.test/v1/chat/completions"]
+
+
+@pytest.mark.parametrize(
+    ("host", "variables", "is_proxied"),
+    [
+        ("model.test", {"all_proxy": "{address}"}, True),
+        ("model.test", {"HTTP_PROXY": "{url}", "NO_PROXY": "other.test"}, True),
+        ("api.model.test", {"HTTP_PROXY": "{url}", "NO_PROXY": "other.test, model.test"}, False),
+        ("model.test", {"HTTPS_PROXY": "{url}"}, False),
+        ("localhost", {"HTTP_PROXY": "{url}"}, False),
+        ("127.0.0.1", {"ALL_PROXY": "{url}"}, False),
+    ],
+)
+def test_a_proxy_is_passed_by_for_this_machine_and_as_the_user_says(stub, monkeypatch, host, variables, is_proxied):
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **more: resolve("127.0.0.1", *rest, **more))
+    with provider() as proxy, provider() as server:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value.format(url=proxy.url, address=proxy.url.removeprefix("http://")))
+        run(spec_at(stub, server.url.replace("127.0.0.1", host), max_retry_seconds=0)).raise_for_status()
+    assert (len(proxy.seen), len(server.seen)) == ((1, 0) if is_proxied else (0, 1))
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="it makes the certificate")

@@ -112,7 +112,7 @@ _WORDINGS: Mapping[_Cause, str] = {
     """,
     _REFUSED: r"""
         model.{0,80}(?:does.not.exist|not.?found) | (?:unknown|not.a.valid).model | model.is.not.supported
-        | invalid.model(?::|.name|.id) | issue.with.the.selected.model | no.endpoints.found.for
+        | invalid.model(?::|.name|.id) | issue.with.the.selected.model | no.endpoints.found.for | \bAPI.Error:
         | self.signed.certificate | certificate.verify.failed | unable.to.(?:verify|get).{0,30}certificate
     """,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from harness.contract.failure import Failure
+from harness.contract.failure import Failure, FailureKind
 from harness.contract.usage import Spend
 from harness.parsers._base import ParseContext, Parser
 from harness.parsers._failures import classify
@@ -13,6 +13,8 @@ from harness.parsers._framer import decode
 from harness.parsers._logs import read_json
 
 SESSION_VARIABLE = "CONTINUE_CLI_TEST_SESSION_ID"
+
+_KINDS: dict[str, FailureKind] = {"Context length": "limit", "Error streaming response": "provider"}
 
 
 class ContinueParser(Parser):
@@ -40,7 +42,8 @@ class ContinueParser(Parser):
         record = decode(line.encode()) or {}
         if record.get("status") == "error":
             message = text(record.get("message")) or line
-            self.failed(classify(message, otherwise="limit" if "Context length" in message else "agent"))
+            kind = next((kind for words, kind in _KINDS.items() if words in message), "agent")
+            self.failed(classify(message, otherwise=kind))
 
     def on_exit(self, exit_code: int) -> None:
         answer = (self.answer or "").strip()

@@ -57,7 +57,7 @@ def test_the_log_gives_each_of_this_runs_calls_once(stub, tmp_path):
         (f"{API_ERROR}; exit 173", "rate-limit"),
         (f"{API_ERROR}; echo '  status: 529' >&2; exit 17", "provider"),
         (f"{API_ERROR}; exit 53", "limit"),
-        (API_ERROR, "agent"),
+        (API_ERROR, "provider"),
         ("echo 'Attempt 1 failed with status 429. Retrying' >&2; exit 1", "rate-limit"),
         ("echo 'Invalid auth method selected.' >&2; exit 41", "auth"),
         ("exit 55", "permission"),

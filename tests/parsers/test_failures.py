@@ -16,6 +16,7 @@ from harness.parsers._failures import is_machine_fault
         ("litellm.RateLimitError: slow down", "rate-limit"),
         ("529 Scripted failure.", "provider"),
         ("HTTP 503", "provider"),
+        ("[API Error: Oh dear.]", "provider"),
         ("connect ECONNREFUSED 127.0.0.1:9", "provider"),
         ("TypeError: x is undefined\n    at run (cli.js:401:17)", "agent"),
         ('File "agent.py", line 429, in step', "agent"),

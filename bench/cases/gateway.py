@@ -9,12 +9,12 @@ from bench.figure import Figure
 from bench.gateway_run import PASSED_THROUGH, TRANSLATED, gateway_run
 from bench.model_client import first_byte, many_streams, slow_reader
 
-_WORDS = 250_000
+_WORDS, _EVENT_BYTES = 100_000, 2000
 _STREAMS = 200
 
 
 def measure(folder: Path) -> Iterator[Figure]:
-    yield from _long_stream(folder)  # First, while this process has no freed memory to grow into.
+    yield _long_stream(folder)  # First, while this process has no freed memory to grow into.
     yield _first_byte(folder, "small call, passed through", 1.04, PASSED_THROUGH, 0)
     yield _first_byte(folder, "small call, translated", 1.04, TRANSLATED, 0)
     yield _first_byte(folder, "400 KB call, translated", 1.15, TRANSLATED, 400_000)
@@ -29,12 +29,13 @@ def _first_byte(folder: Path, what: str, at_most: float, api: str, body_bytes: i
     return Figure(f"Gateway, first byte: {what}", ours / direct, at_most, "x", detail)
 
 
-def _long_stream(folder: Path) -> Iterator[Figure]:
-    seen, _ = gateway_run(folder, slow_reader, TRANSLATED, words=_WORDS, padding=0)
+def _long_stream(folder: Path) -> Figure:
+    seen, _ = gateway_run(folder, slow_reader, TRANSLATED, words=_WORDS, padding=_EVENT_BYTES)
     ours, direct = seen["gateway"], seen["direct"]
     assert ours["intact"] == direct["intact"] == _WORDS
-    detail = f"the server got {ours['most_words_ahead']:,} events ahead; direct {direct['most_words_ahead']:,}"
-    yield Figure(f"Gateway, {_WORDS:,} events to a slow reader: growth", ours["growth_bytes"] / 1e6, 10, " MB", detail)
+    ahead = f"{ours['most_words_ahead']:,} of {_WORDS:,} events ahead; direct {direct['most_words_ahead']:,}"
+    what = f"Gateway, {_WORDS * _EVENT_BYTES / 1e6:.0f} MB stream to a slow reader: memory added"
+    return Figure(what, ours["growth_bytes"] / 1e6, 10, " MB", f"the server got {ahead}")
 
 
 def _many_streams(folder: Path) -> Figure:

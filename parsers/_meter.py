@@ -27,7 +27,7 @@ class Charge(NamedTuple):
 
 def paid_tier(name: object) -> str | None:
     """A provider's name for a tier, as `Charge` takes it."""
-    return name if isinstance(name, str) and name not in ("", "auto", "default", "standard") else None
+    return name if isinstance(name, str) and name not in ("", "auto", "default", "standard", "on_demand") else None
 
 
 class Meter:

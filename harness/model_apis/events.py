@@ -41,5 +41,14 @@ class EventSplitter:
     def _take(self, size: int, ending: bytes) -> Event:
         raw = bytes(self._unfinished[:size])
         del self._unfinished[:size]
-        # Gemini ends a failing stream with bare JSON, and some servers call a whole reply a stream.
-        return Event(raw, self._sse.feed(raw + ending) or ([raw] if raw.lstrip().startswith(b"{") else []))
+        return Event(raw, self._sse.feed(raw + ending) or _data_outside_the_standard(raw.lstrip()))
+
+
+def _data_outside_the_standard(raw: bytes) -> list[bytes]:
+    if raw.startswith(
+        b"{"
+    ):  # Gemini ends a failing stream with bare JSON, and some servers call a whole reply a stream.
+        return [raw]
+    if raw.startswith(b"error:"):  # As llama.cpp did until late 2025.
+        return [b'{"error":%s}' % raw.removeprefix(b"error:")]
+    return []

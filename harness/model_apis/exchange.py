@@ -88,6 +88,8 @@ class Exchange:
         self.reply = Reply()
         self.head: Head | None = None
         """The status and headers for the client."""
+        self.is_over = False
+        """The reply has ended or failed, so `reply` is final."""
         self.is_aborted = False
         """The reply was found malformed or too large. The rest is ignored, so hang up and call `end`."""
         self.refused_setting: str | None = None
@@ -110,8 +112,6 @@ class Exchange:
         self._events: EventSplitter | None = None
         self._held = bytearray()
         self._output = bytearray()
-        self._is_over = False
-        """The reply has ended or failed, and the client's last bytes are written."""
 
     def begin(self, status: int, headers: Mapping[str, str]) -> Head | None:
         """Take the endpoint's status and headers, with names in lower case. Returns `head`."""
@@ -161,7 +161,7 @@ class Exchange:
         if not self._is_same_api:
             self._translation = translate(self._client, self.request, self.model, body)
             self.warnings = self._translation.warnings
-            chat_request = self._translation.finish(overrides.omit) | {"stream": self._form == "events"}
+            chat_request = self._translation.finish(overrides) | {"stream": self._form == "events"}
             return encode(upstream.overridden(chat_request, overrides))
         changed = upstream.overridden(self.request, overrides if self.is_call else Overrides(overrides.model))
         return body if changed == self.request else encode(changed)
@@ -173,7 +173,7 @@ class Exchange:
 
     def _take_event(self, event: Event) -> None:
         is_hidden = False
-        for data in filter(None, map(bytes.strip, () if self._is_over else event.data)):
+        for data in filter(None, map(bytes.strip, () if self.is_over else event.data)):
             if data == b"[DONE]":
                 self._take(self._reader.read_done())
                 if not self._reader.may_end:
@@ -206,7 +206,7 @@ class Exchange:
         except SHAPE_ERRORS:
             is_unfinished = True
         broken = broken or ("its last event is unfinished." if is_unfinished else None)
-        if self._is_over or (self._reader.may_end and (self.reply.is_complete or not broken)):
+        if self.is_over or (self._reader.may_end and (self.reply.is_complete or not broken)):
             self._finish()
             return
         if self._is_same_api:
@@ -222,8 +222,8 @@ class Exchange:
         document = decode(body)
         if self.is_call:
             for each in document if isinstance(document, list) else [document]:
-                self._take(() if self._is_over else self._reader.read(each))
-            if not self._reader.may_end and not self._is_over:
+                self._take(() if self.is_over else self._reader.read(each))
+            if not self._reader.may_end and not self.is_over:
                 raise ValueError(f"it is not a finished reply: {body[:200].decode(errors='replace')}")
         if self._is_same_api:
             self._set_head(self._status, _JSON)
@@ -238,6 +238,9 @@ class Exchange:
             self._abort(f"The endpoint answered with a redirect ({self._status}), which is not followed.")
         else:
             error, is_json = read_error_body(self._status, bytes(self._held))
+            if self._status in _NO_SUCH_ROUTE and "model" not in error.message.lower():
+                hint = f"(Is the endpoint's `url` its base address, which has {self.upstream_target} below it?)"
+                error = replace(error, message=f"{error.message} {hint}")
             self.refused_setting = self._translation.setting_refused_by(error) if self._translation else None
             self._fail(error, is_relayed=self._is_same_api and is_json)
             if self.head is None:
@@ -245,10 +248,10 @@ class Exchange:
                 self._output += self._held
 
     def _finish(self) -> None:
-        if self._translation and not self._is_over:
+        if self._translation and not self.is_over:
             self._output += self._writer.finish()
             self._set_head(200, _EVENTS if self._form == "events" else _JSON)
-        self._is_over = True
+        self.is_over = True
 
     def _cut_off(self, reason: str | None) -> None:
         what = "The endpoint's reply was cut off" if self._status else "The endpoint did not answer"
@@ -262,14 +265,15 @@ class Exchange:
             self._abort(f"The endpoint's reply is malformed: {describe(error)}.")
 
     def _abort(self, message: str) -> None:
+        self.reply.is_broken = self._status // 100 == 2 and not self.is_over
         self._fail(HttpError(502, message), is_relayed=False)
         self.is_aborted = True
 
     def _fail(self, error: HttpError, *, is_relayed: bool) -> None:
         """Unless the endpoint's own bytes are relayed, tell the client in its API."""
-        if self._is_over:
+        if self.is_over:
             return
-        self._is_over = True
+        self.is_over = True
         self.reply.add(replace(error, headers=self._headers))
         if is_relayed:
             return

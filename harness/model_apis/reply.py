@@ -46,6 +46,8 @@ class Reply:
         self.tier: str | None = None
         self.error: HttpError | None = None
         """An HTTP error, one within the stream, or a 502 for a reply that was malformed or cut off."""
+        self.is_broken = False
+        """The endpoint took the call, and so may charge for it, but its reply was malformed or cut off."""
         self._has_final_usage = False
         self._text, self._reasoning = StringIO(), StringIO()
         self._calls: list[tuple[CallStart, StringIO]] = []
@@ -88,7 +90,7 @@ class Reply:
                 self.id, self.model = piece.id or None, piece.model or None
             case Stop(reason):
                 self.stop = reason
-            case Usage():
+            case Usage() if piece.spend.tokens:  # A server that does not count may say 0, which no call uses.
                 self.spend, self.hour_writes, self.tier = piece.spend, piece.hour_writes, piece.tier
                 self._has_final_usage = piece.is_final
             case HttpError():

@@ -269,6 +269,7 @@ def test_an_error_within_a_stream_ends_it_and_no_call_is_finished(client, stream
     ("status", "body", "expected", "words"),
     [
         (503, b"<html><h1>Down\n  for now</h1></html>", 503, "Down for now"),
+        (404, b"404 page not found", 404, "its base address"),
         (401, b"", 401, "status 401"),
         (307, b"", 502, "redirect (307)"),
         (200, b"<html>Sign in</html>", 502, "malformed"),
@@ -279,6 +280,11 @@ def test_an_answer_that_is_not_the_apis_becomes_an_error_of_the_api(client, stat
     outcome = answer(open_exchange(client), body, status=status, headers={"content-type": "text/html"})
     assert (outcome.status, outcome.exchange.reply.error.status) == (expected, expected)
     assert words in outcome.error["message"]
+
+
+def test_an_error_in_a_field_of_its_own_is_read():
+    stream = b'error: {"code":400,"message":"the request exceeds the available context size"}\n\ndata: [DONE]\n\n'
+    assert answer(open_exchange(RESPONSES), stream).error["code"] == "context_length_exceeded"
 
 
 def test_gemini_gets_an_error_within_a_stream_as_bare_json():

@@ -146,6 +146,19 @@ def test_reasoning_goes_back_under_the_name_that_it_came_in(client, member):
 
 
 @each_client
+def test_deepseek_gets_reasoning_with_every_message_of_its_own(client):
+    request, _ = translated(client, overrides=Overrides("deepseek-v4-pro"), **CONVERSATIONS[client])
+    own = [message for message in request["messages"] if message["role"] == "assistant"]
+    assert own and all(message.get("reasoning_content") for message in own)
+
+
+@each_client
+def test_claude_behind_a_router_is_asked_to_cache_a_conversation(client):
+    request, _ = translated(client, overrides=Overrides("anthropic/claude-sonnet-4.6"), **CONVERSATIONS[client])
+    assert request["cache_control"] == {"type": "ephemeral"}
+
+
+@each_client
 def test_thought_signatures_go_back_to_the_server_that_issued_them(client):
     extra = {"google": {"thought_signature": "abc"}}
     text, secret = {"type": "reasoning.text", "index": 0}, {"type": "reasoning.encrypted", "data": "xyz"}
@@ -242,6 +255,11 @@ def test_settings(client, members, expected):
     ("status", "message", "setting"),
     [
         (400, '"qwen3-coder" does not support thinking', "reasoning_effort"),
+        (400, "invalid reasoning value: 'minimal'", "reasoning_effort"),
+        (400, 'think value "medium" is not supported for this model', "reasoning_effort"),
+        (400, "Thinking level is not supported for this model.", "reasoning_effort"),
+        (400, "Model grok-4 does not support parameter reasoningEffort.", "reasoning_effort"),
+        (400, "The `reasoning_content` in the thinking mode must be passed back to the API.", None),
         (400, "Unrecognized request argument supplied: reasoning_effort", "reasoning_effort"),
         (400, "'max_tokens' is too large: 500. This model's maximum context length is 400 tokens", "max_tokens"),
         (400, "Unsupported parameter: 'top_p'", None),
@@ -258,6 +276,22 @@ def test_a_setting_that_the_server_refuses_can_be_left_out_of_another_try(client
         again = refused(setting)
         assert (setting in json.loads(again.upstream_body), again.refused_setting) == (False, None)
         assert again.warnings == [f"The endpoint refuses the setting `{setting}`, so it is left out."]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message", "setting"),
+    [
+        (Overrides(), "Argument not supported on this model: stop", "stop"),
+        (Overrides(), 'Unknown name "seed": Cannot find field.', "seed"),
+        (Overrides(), "Unsupported value: 'temperature'", "temperature"),
+        (Overrides(temperature=0), "Unsupported value: 'temperature'", None),
+        (Overrides(max_output_tokens=9), "Invalid max_tokens value", None),
+    ],
+)
+def test_the_clis_settings_may_be_left_out_but_not_the_users(overrides, message, setting):
+    config = {"stopSequences": ["End"], "seed": 1, "temperature": 1, "maxOutputTokens": 99}
+    exchange = open_exchange(GEMINI, overrides=overrides, generationConfig=config)
+    assert answer(exchange, json.dumps({"error": message}).encode(), status=400).exchange.refused_setting == setting
 
 
 def claude_saying(role, block):

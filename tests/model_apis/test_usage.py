@@ -56,6 +56,10 @@ def test_chat(usage, expected):
     assert (reply.spend, reply.is_complete) == (expected, expected is not None)
 
 
+def test_groqs_ordinary_tier_has_the_ordinary_price():
+    assert reply_to(CHAT, frames(chunk("stop") | {"usage": PLAIN, "service_tier": "on_demand"})).tier is None
+
+
 def test_running_counts_in_a_chat_stream_are_not_added_up_or_taken_for_final():
     running = frames(*(chunk(content="a") | {"usage": PLAIN | {"completion_tokens": n}} for n in (1, 2)))
     cut, whole = reply_to(CHAT, running, frames(chunk("stop"))), reply_to(CHAT, running, chat_stream(usage=PLAIN))

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Collection
 
 from harness.contract.script import HttpError
-from harness.model_apis.api import Api
+from harness.model_apis.api import Api, Overrides
 from harness.model_apis.documents import BadRequest, Json, string
 from harness.model_apis.openai import is_openai_model
 from harness.model_apis.openai_chat import output_limit_member
@@ -19,14 +19,18 @@ _MAX_NAME_CHARACTERS = 64
 _MAX_WARNINGS = 100
 # Up to this many tokens of thinking, that effort.
 _EFFORTS = ((4095, "low"), (16383, "medium"))
+_REFUSED_BY_NAME = (
+    *("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "parallel_tool_calls", "verbosity"),
+    *("prompt_cache_key", "cache_control", "service_tier"),
+)
 # Settings that a call can do without, and the words in which a server refuses one. CLIs send these unasked, as suits
 # their own provider's models.
 _OPTIONAL_SETTINGS = {
-    "reasoning_effort": r"reasoning.?effort|does not support (thinking|reasoning)",
+    "reasoning_effort": r"reasoning.?effort|(reasoning|think(ing)?) (value|level)|not support (thinking|reasoning)",
     "max_tokens": r"\bmax_tokens\b",
     "max_completion_tokens": r"\bmax_(completion_)?tokens\b",
-    "stop": r"""['"`]stop['"`]""",
-    **{name: name for name in ("temperature", "top_p", "parallel_tool_calls", "prompt_cache_key", "verbosity")},
+    "stop": r"""['"`]stop['"`]|: stop\b""",
+    **{name: rf"\b{name.replace('_', '_?')}\b" for name in _REFUSED_BY_NAME},
 }
 
 
@@ -36,14 +40,15 @@ class Translation:
         self.warnings: list[str] = []
         self._client, self._model = client, model
         self._settings: Json = {}
+        self._optional: list[str] = []
         self._tools: list[Json] = []
         self._chat_names: dict[str, str] = {}
         self._client_names: dict[str, str] = {}
         self._request_digest = f"{len(body)}:{zlib.crc32(body)}"
         self._reply_id = ""
 
-    def finish(self, omit: Collection[str]) -> Json:
-        """The Chat request, without the settings in `omit`."""
+    def finish(self, overrides: Overrides) -> Json:
+        """The Chat request, without the settings that `overrides` omit. Their values are not applied here."""
         settings = self._settings
         if not self._tools:  # Servers refuse these when there are no tools.
             settings.pop("tool_choice", None)
@@ -53,16 +58,23 @@ class Translation:
         else:
             settings.pop("prompt_cache_key", None)
             settings.pop("verbosity", None)
-        for name in sorted(settings.keys() & omit):
+        if self._tools and self._model.startswith("anthropic/"):  # Behind a router, Claude caches only when asked.
+            settings["cache_control"] = {"type": "ephemeral"}
+        for name in sorted(settings.keys() & overrides.omit):
             del settings[name]
             self.warnings.append(f"The endpoint refuses the setting `{name}`, so it is left out.")
+        the_users = {
+            "temperature": overrides.temperature,
+            output_limit_member(self._model): overrides.max_output_tokens,
+        }
+        self._optional = [name for name in _OPTIONAL_SETTINGS if name in settings and the_users.get(name) is None]
         tools = {"tools": self._tools} if self._tools else {}
-        return {"model": self._model, "messages": self.messages.finish(), **tools, **settings}
+        return {"model": self._model, "messages": self._finished_messages(), **tools, **settings}
 
     def setting_refused_by(self, error: HttpError) -> str | None:
         """The optional setting of this request that `error` blames, if any."""
-        sent = (name for name in _OPTIONAL_SETTINGS if name in self._settings and error.status in (400, 422))
-        return next((name for name in sent if re.search(_OPTIONAL_SETTINGS[name], error.message)), None)
+        sent = self._optional if error.status in (400, 422) else ()
+        return next((name for name in sent if re.search(_OPTIONAL_SETTINGS[name], error.message, re.IGNORECASE)), None)
 
     def set(self, **settings: object) -> None:
         """Set members of the request, apart from those that are None."""
@@ -150,6 +162,15 @@ class Translation:
             self.messages.call_ids.add(id)
             return CallStart(piece.index, id, self._client_name(piece.name))
         return piece
+
+    def _finished_messages(self) -> list[Json]:
+        """DeepSeek refuses a message of its own without reasoning, even one for which it gave none."""
+        messages = self.messages.finish()
+        if re.match(r"deepseek-(v\d|chat|reasoner)", self._model):
+            for message in messages:
+                if message["role"] == "assistant" and "reasoning" not in message:
+                    message.setdefault("reasoning_content", " ")
+        return messages
 
     def _client_name(self, name: str) -> str:
         """Prompts name a tool without its namespace, so models call it that way too."""

@@ -12,6 +12,7 @@ from harness.records.reading import Record, stored_events
 from harness.records.transcript import whole_messages
 
 _SCHEMA_VERSION = "ATIF-v1.6"
+_PARALLEL_CALLS = 32
 
 Data = dict[str, Any]
 
@@ -94,21 +95,39 @@ class _Trajectory:
 
 
 def _add_metrics(steps: list[Data], calls: list[StoredCall]) -> None:
-    """A step came of the earliest call that began before it and is not an earlier step's.
+    """A step came of the call whose reply has its tool call, or else of the earliest that is not an earlier step's.
 
-    Side calls and failed ones go with the step that follows them, or else the last, so the steps add up to the total.
+    Calls that made no step go with the step that follows them, or else the last, so the steps add up to the total.
     """
-    waiting = deque(call for call in calls if call.spend)
+    calls = [call for call in calls if call.spend]
+    sources = _sources_by_tool_call(steps, calls)
+    known = {call.number for call in sources.values()}
+    waiting = deque(call for call in calls if call.number not in known)
     for step in steps:
-        own = []
-        while waiting and (step is steps[-1] or waiting[0].time <= step["timestamp"]):
+        source = sources.get(step["step_id"])
+        own, until = ([source], source.time) if source else ([], step["timestamp"])
+        while waiting and (step is steps[-1] or waiting[0].time <= until):
             own.append(call := waiting.popleft())
-            if not (call.is_side_call or call.failure or step is steps[-1]):
+            if not (source or call.is_side_call or call.failure or step is steps[-1]):
                 break
         if own:
             spend = sum((call.spend for call in own if call.spend), Spend())
             tokens = {"prompt_tokens": spend.tokens_in, "completion_tokens": spend.tokens_out}
             step["metrics"] = _known({**tokens, "cached_tokens": spend.cache_read, "cost_usd": spend.cost_usd})
+
+
+def _sources_by_tool_call(steps: list[Data], calls: list[StoredCall]) -> dict[int, StoredCall]:
+    """By step id. A CLI that gives tool calls ids of its own has none."""
+    sources, waiting = {}, deque(calls)
+    begun: deque[StoredCall] = deque(maxlen=_PARALLEL_CALLS)
+    for step in steps:
+        while waiting and waiting[0].time <= step["timestamp"]:
+            begun.append(waiting.popleft())
+        ids = [f'"{each["tool_call_id"]}"'.encode(errors="replace") for each in step.get("tool_calls", ())]
+        if ids and (source := next((call for call in begun if ids[0] in call.reply and not call.failure), None)):
+            begun.remove(source)
+            sources[step["step_id"]] = source
+    return sources
 
 
 def _extend(step: Data, key: str, text: str) -> None:

@@ -10,8 +10,8 @@ from harness.records.atif import to_atif
 from harness.records.calls import CallLog, read_calls
 from harness.records.conversations import conversations_folder
 from harness.rehearsal import HttpError, Say, ScriptedModel, Shell, allow_shell
-from tests.gateway.support import KEY, shell, spec_at
-from tests.support.agents import FINISH
+from tests.gateway.support import KEY, LOOP, chat_reply, provider, shell, spec_at
+from tests.support.agents import FINISH, say
 from tests.support.cli import harness
 
 WORK = [shell("pwd; date; echo made > made"), HttpError(529), shell("cat notes"), shell("ls"), Say("Done.")]
@@ -144,6 +144,24 @@ def test_calls_are_kept_whole_in_space_that_grows_with_the_conversation(tmp_path
 def test_a_long_reply_is_kept_byte_for_byte(tmp_path):
     logged(tmp_path / "record", [{"model": "m"}])
     assert read_calls(tmp_path / "record")[0].reply == b"\xc3" * 70_000 + b"\xa9" * 70_000
+
+
+def test_a_call_that_makes_no_step_does_not_shift_the_usage_of_the_later_steps(stub, tmp_path):
+    def answer(call):
+        number = len(call.server.seen)
+        call.reply(chat_reply(id=f"tool{number}", usage={"prompt_tokens": 10**number, "completion_tokens": 1}))
+
+    def step(id):
+        used = {"type": "tool_use", "id": id, "name": "Bash", "input": {}}
+        output = {"type": "tool_result", "tool_use_id": id, "content": ""}
+        said = {"type": "assistant", "message": {"id": id, "content": [used]}}
+        return LOOP, say(said), say({"type": "user", "message": {"content": [output]}})
+
+    with provider(answer) as server:
+        result = run(spec_at(stub, server.url, LOOP, *step("tool2"), *step("tool3"), record=tmp_path / "records"))
+
+    steps = to_atif(open_record(result.run_id, tmp_path / "records"))["steps"]
+    assert [each["metrics"]["prompt_tokens"] for each in steps if "metrics" in each] == [110, 1000]
 
 
 @pytest.mark.real

@@ -27,9 +27,9 @@ from harness.parsers._meter import Charge, Meter
 class Call:
     model: str
     """The one that the endpoint was asked for."""
-    is_side_call: bool
-    """It is for a title or the like, so the agent can do without it."""
     warnings: list[str]
+    is_side_call: bool = False
+    """It is for a title or the like, so the agent can do without it."""
     number: int = 0
     reply: Reply | None = None
     """Set once it has ended, well or badly."""
@@ -51,6 +51,7 @@ class Account:
         self._ended: list[Call] = []
         self._lacks_usage = self._was_cut_off = False
         self._failing_since: float | None = None
+        self._failed_at = 0.0
         self._stop: Failure | None = None
 
     @property
@@ -97,7 +98,7 @@ class Account:
             call.reply, call.failure = reply, _failure_of(reply.error) if reply.error else None
             self._in_flight -= 1
             self._ended.append(call)
-            has_begun = reply.spend or reply.text or reply.reasoning or reply.tool_calls
+            has_begun = reply.is_broken or reply.spend or reply.text or reply.reasoning or reply.tool_calls
             if reply.error and not has_begun:  # The provider's refusals must not use up the agent's calls.
                 self.calls -= 1
                 self._budget.count_calls(-1)
@@ -128,22 +129,22 @@ class Account:
         with self._lock:
             return self._stop or self._retried_too_long()
 
-    def stop(self, failure: Failure) -> None:
-        with self._lock:
-            self._stop = self._stop or failure
-
     def _note_outcome(self, failure: Failure | None, reply: Reply) -> None:
         self.last_failure = failure or (CUT_SHORT if reply.stop == "length" else None)
         is_retried = failure is not None and failure.kind != "limit"  # A CLI answers that one by compacting.
-        self._failing_since = (self._failing_since or time.monotonic()) if is_retried else None
+        self._failed_at = time.monotonic()
+        self._failing_since = (self._failing_since or self._failed_at) if is_retried else None
         if failure and failure.kind in ("auth", "rate-limit") and not failure.retryable:
             self._stop = self._stop or failure
 
     def _retried_too_long(self) -> Failure | None:
         limit, failure = self._options.max_retry_seconds, self.last_failure
-        if limit is None or failure is None or self._failing_since is None or self._in_flight:
+        if limit is None or failure is None or self._failing_since is None:
             return None
-        if time.monotonic() - self._failing_since < limit and (failure.retry_after_seconds or 0) <= limit:
+        # A call in flight may yet succeed, so the time since the latest failure does not count against it.
+        now = self._failed_at if self._in_flight else time.monotonic()
+        next_try = max(now, self._failed_at + (failure.retry_after_seconds or 0))
+        if next_try < self._failing_since + limit:
             return None
         return replace(failure, message=f"gave up, as max_retry_seconds={limit:g} allows no longer: {failure.message}")
 

@@ -1,6 +1,6 @@
 """The gateway of one job. Each call takes this path, on the server's thread:
 
-    CLI ──> translate ──> admit ──> upstream ──> each chunk: translate, forward, count ──> settle
+    CLI ──> translate ──> admit ──> upstream ──> each chunk: translate, count, forward ──> settle
                             └─ past a cap: refused, and the job is stopped
 
 A call is settled before its last bytes go out, so the CLI's next call is judged on the whole bill. A CLI that hangs up
@@ -9,6 +9,7 @@ cancels the call, which closes the upstream connection.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,9 @@ from harness.model_server.http import HttpRequest
 from harness.model_server.server import ModelServer
 from harness.model_server.upstream import Upstream, UpstreamError, UpstreamRequest
 from harness.records.calls import CallLog, LoggedCall
+
+# A connection can be used again only if its body is read to the end, but not every server ends it with the reply.
+_LINGER_SECONDS = 1
 
 
 class Gateway:
@@ -58,40 +62,46 @@ class Gateway:
         self._server.close()
 
     async def _answer(self, api: Api, request: HttpRequest) -> None:
-        body, upstream = await request.read(), self._api or api
+        body, upstream, overrides = await request.read(), self._api or api, self._overrides
+        headers = api.forwarded_headers(request.headers) if upstream.name == api.name else {}
         while True:
-            exchange = Exchange(api, upstream, request.path, request.query, body, self._overrides)
+            exchange = Exchange(api, upstream, request.path, request.query, body, overrides)
             if exchange.local_answer is not None:
                 await request.reply(200, exchange.local_answer)
                 return
-            headers = api.forwarded_headers(request.headers) if upstream.name == api.name else {}
             call = UpstreamRequest(upstream, exchange.upstream_target, headers, exchange.upstream_body)
             relay = _Relay(request, exchange, self._upstream, call)
-            await (self._call_model(api, relay) if exchange.is_call else relay.whole())
+            await (self._call_model(api, relay, overrides.omit) if exchange.is_call else relay.run())
             if exchange.refused_setting is None:
                 return
-            # A server that does not know a setting gets this call again without it, and all later ones.
-            self._overrides = replace(self._overrides, omit=self._overrides.omit | {exchange.refused_setting})
+            overrides = replace(overrides, omit=overrides.omit | {exchange.refused_setting})
 
-    async def _call_model(self, api: Api, relay: _Relay) -> None:
+    async def _call_model(self, api: Api, relay: _Relay, omitted: frozenset[str]) -> None:
         account, exchange = self.account, relay.exchange
         tools = list(api.tools(exchange.request))
         self.has_had_calls, self._has_seen_tools = True, self._has_seen_tools or bool(tools)
-        call = Call(exchange.model, self._has_seen_tools and self._is_side_call(tools), exchange.warnings)
+        call = Call(exchange.model, exchange.warnings)
         if refusal := account.admit(call):
             error = HttpError(400, f"harness has stopped this run: {refusal.message}")
             await relay.request.reply(error.status, api.error(error), {"x-should-retry": "false"})
             return
+
+        def settle() -> None:
+            if call.reply is not None:
+                return
+            # Judged only now, since a CLI may ask for a title before its first call with tools.
+            is_aside = self._has_seen_tools and self._is_side_call(tools)
+            call.is_side_call = is_aside or exchange.refused_setting is not None
+            account.settle(call, exchange.reply)
+            if exchange.reply.error is None:  # An error may only have quoted a setting. Now the blame is proved.
+                self._overrides = replace(self._overrides, omit=self._overrides.omit | omitted)
+
         body = partial(decode, exchange.upstream_body)
         logged = self.log.begin(relay.call.api.name, relay.call.target, body) if self.log else None
         try:
-            try:
-                last = await relay.all_but_last(lambda: account.count(call, exchange.reply), logged)
-            finally:
-                call.is_side_call |= exchange.refused_setting is not None  # The CLI never hears of it.
-                account.settle(call, exchange.reply)
-            await relay.send(last)
+            await relay.run(lambda: settle() if exchange.is_over else account.count(call, exchange.reply), logged)
         finally:
+            settle()
             if logged:
                 logged.end(call.spend, call.failure, is_side_call=call.is_side_call)
 
@@ -102,30 +112,28 @@ class _Relay:
     def __init__(self, request: HttpRequest, exchange: Exchange, upstream: Upstream, call: UpstreamRequest) -> None:
         self.request, self.exchange, self._upstream, self.call = request, exchange, upstream, call
 
-    async def whole(self) -> None:
-        await self.send(await self.all_but_last(lambda: None, None))
-
-    async def all_but_last(self, on_chunk: Callable[[], object], logged: LoggedCall | None) -> bytes:
-        """Forward the reply, and return its last bytes."""
-        exchange = self.exchange
+    async def run(self, before_sending: Callable[[], object] = lambda: None, logged: LoggedCall | None = None) -> None:
+        exchange, broken = self.exchange, None
         try:
-            async with self._upstream.post(self.call) as reply:
+            async with asyncio.timeout(None) as deadline, self._upstream.post(self.call) as reply:
                 exchange.begin(reply.status, reply.headers)
                 if logged:
                     logged.head(reply.status, reply.headers)
                 async for chunk in reply.chunks:
                     if logged:
                         logged.data(chunk)
-                    await self.send(exchange.feed(chunk))
-                    on_chunk()
+                    await self._send(exchange.feed(chunk), before_sending)
                     if exchange.is_aborted:
                         break
-        except UpstreamError as error:
-            return exchange.end(str(error))
-        return exchange.end()
+                    if exchange.is_over and deadline.when() is None:
+                        deadline.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
+        except (UpstreamError, TimeoutError) as error:
+            broken = str(error)
+        await self._send(exchange.end(broken), before_sending)
 
-    async def send(self, data: bytes) -> None:
-        if self.exchange.refused_setting is None:
+    async def _send(self, data: bytes, before_sending: Callable[[], object]) -> None:
+        before_sending()
+        if self.exchange.refused_setting is None:  # Or else the call is made again, and the CLI hears only of that.
             if self.exchange.head and not self.request.has_begun_reply:
                 self.request.begin_reply(*self.exchange.head)
             await self.request.write(data)

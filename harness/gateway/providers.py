@@ -37,6 +37,9 @@ _PROVIDERS = {
     "openrouter": _Provider("OPENROUTER_API_KEY", {"openai-chat": "https://openrouter.ai/api/v1"}),
     "ollama": _Provider(None, {"openai-chat": "http://localhost:11434/v1"}),
 }
+# The ends of an address that are the gateway's to add.
+_ROUTES = r"chat/completions|responses|v1/messages"
+_VERSIONS = {"anthropic": "v1", "gemini": "v1beta"}
 _VARIABLE_NAME = r"[A-Za-z_]\w*"
 _HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
 _HEADERS_OF_HTTP = ("host", "connection", "content-length", "content-encoding", "transfer-encoding")
@@ -47,7 +50,7 @@ def resolve_endpoint(given: Endpoint | str, harness: str, cli_apis: Sequence[Mod
     endpoint = Endpoint(given) if isinstance(given, str) else given
     if provider := _PROVIDERS.get(endpoint.url.strip().lower()):
         endpoint = _at_provider(endpoint, provider, cli_apis)
-    _check_url(endpoint.url)
+    _check_url(endpoint.url, endpoint.api)
     _check_credentials(endpoint)
     if cli_apis and endpoint.api not in (*cli_apis, "openai-chat"):
         raise HarnessError(
@@ -88,14 +91,16 @@ def _at_provider(endpoint: Endpoint, provider: _Provider, cli_apis: Sequence[Mod
     return replace(endpoint, url=provider.urls[api], api=api, key_env=endpoint.key_env or provider.key_env)
 
 
-def _check_url(url: str) -> None:
+def _check_url(url: str, api: ModelApi) -> None:
     """It is quoted only once it is known to hold no key."""
+    import httpx
+
     if re.fullmatch(r"[A-Za-z-]{1,20}", url):
         invalid("endpoint", f"{url!r} is neither an address nor a known name. {suggestion(url, _PROVIDERS)}")
     try:
         parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+        is_sound = parts.scheme in ("http", "https") and httpx.URL(url).host and parts.port != 0
+    except (ValueError, httpx.InvalidURL):
         is_sound = False
     if not is_sound or not url.isprintable() or " " in url:
         invalid("endpoint", "expected an http or https address, such as http://localhost:8000/v1")
@@ -103,7 +108,7 @@ def _check_url(url: str) -> None:
         invalid(
             "endpoint", "the address is recorded, so it may have no credentials or query. Use `key_env` or `headers`."
         )
-    if route := re.search(r"/(chat/completions|responses|v1/messages)/?$", parts.path):
+    if route := re.search(rf"/({_ROUTES}|{_VERSIONS.get(api, _ROUTES)})/?$", parts.path):
         invalid("endpoint", f"expected the base address, without {route[0]}")
 
 

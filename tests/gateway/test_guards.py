@@ -122,6 +122,10 @@ def test_a_certificate_is_trusted_only_if_the_user_trusts_it(stub, tmp_path, mon
     [
         ({"endpoint": "olama"}, "Did you mean 'ollama'"),
         ({"endpoint": "localhost:8000"}, "expected an http or https address"),
+        ({"endpoint": "http://127.0.0.256/v1"}, "expected an http or https address"),
+        ({"endpoint": "http://xn--/v1"}, "expected an http or https address"),
+        ({"endpoint": Endpoint("http://host.test/v1/", "anthropic")}, "without /v1"),
+        ({"endpoint": Endpoint("http://host.test/v1beta", "gemini"), "harness": "gemini"}, "without /v1beta"),
         ({"endpoint": f"https://me:{KEY}@host.test/v1"}, "no credentials or query"),
         ({"endpoint": f"https://host.test/v1?key={KEY}"}, "no credentials or query"),
         ({"endpoint": "http://host.test/v1/chat/completions"}, "without /chat/completions"),

@@ -1,21 +1,44 @@
 """What a job spent and why it failed, from the provider's own replies."""
 
+import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from harness import Agent, BlockingSession, Endpoint, HarnessError, Price, SessionSpec, run, run_workflow
+from harness.contract.spec import AgentOptions
+from harness.gateway.gateway import Gateway
+from harness.gateway.remote import RemoteEndpoint
+from harness.model_apis import Overrides
 from harness.rehearsal import HttpError, Say, ScriptedModel
 from harness.scope.modes import rule_for
 from tests.gateway.support import END, LOOP, chat_reply, provider, shell, spec_at
+from tests.model_apis.calls import chat_stream, chunk
 from tests.scope.ways import MODE_OF_WAY, Ways
+from tests.scripted_model.clients import connect, send
 from tests.sessions import stubs
 from tests.support.agents import FINISH, MODEL, START, message, say
 from tests.support.processes import wait_until
 
 ENDLESS = [shell("true")] * 50
+ASK = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi."}]}
+WITH_TOOLS = {"tools": [{"name": "sh", "input_schema": {}}]}
+
+
+def gateway_to(server, **options):
+    """A gateway with no run around it, for calls whose order and overlap the test decides."""
+    upstream, options = RemoteEndpoint(Endpoint(server.url), None), AgentOptions(**options)
+    return closing(
+        Gateway(upstream, "openai-chat", Overrides(), options, model="m", is_side_call=lambda tools: not tools)
+    )
+
+
+def ask(gateway, **members):
+    return send(gateway, "/v1/messages", ASK | members, {"x-api-key": gateway.token})[0]
 
 
 @pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
@@ -58,8 +81,20 @@ def test_a_setting_that_the_server_refuses_is_left_out_with_a_warning(stub):
     assert (result.failure, result.usage.calls, result.stderr) == (None, 2, "") and "effort" in result.warnings[0]
 
 
-def test_a_reply_without_usage_is_partial_and_no_cap_pretends_to_hold(stub):
-    with provider(lambda call: call.reply(chat_reply(usage=None))) as server:
+def test_a_setting_that_an_error_only_quotes_stays_in_later_calls():
+    def quoting(call):
+        call.reply(
+            *({"detail": f"Bad image in {call.body}"}, 422) if "system" in str(call.body) else (chat_reply(), 200)
+        )
+
+    with provider(quoting) as server, gateway_to(server) as gateway:
+        assert (ask(gateway, system="Look."), ask(gateway)) == (422, 200)
+    assert server.seen[-1].body["max_tokens"] == 9
+
+
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}])
+def test_a_reply_without_usage_is_partial_and_no_cap_pretends_to_hold(stub, usage):
+    with provider(lambda call: call.reply(chat_reply(usage=usage))) as server:
         free, capped = run(spec_at(stub, server.url)), run(spec_at(stub, server.url, LOOP, LOOP, max_tokens=10**6))
     assert (free.ok, free.tokens_in, free.usage.partial, free.usage.calls) == (True, None, True, 1)
     assert (capped.failure.kind, "no usage" in capped.failure.message, len(server.seen)) == ("budget", True, 2)
@@ -74,6 +109,33 @@ def test_no_call_passes_a_cap_while_the_caller_is_stuck(stub, workdir, cap):
         result = run(spec_at(stub, model.url, f"{LOOP} || {LOOP} || touch refused", on_event=stuck, **cap))
     assert (len(model.requests), result.usage.calls, result.failure.kind) == (3, 3, "budget")
     assert next(iter(cap)) in result.failure.message
+
+
+def test_of_many_calls_at_once_only_as_many_as_the_cap_go_out():
+    with provider() as server, gateway_to(server, max_model_calls=3) as gateway, ThreadPoolExecutor(12) as pool:
+        statuses = sorted(pool.map(lambda _: ask(gateway), range(12)))
+    assert (statuses, len(server.seen)) == ([200] * 3 + [400] * 9, 3)
+
+
+def test_replies_that_cannot_be_read_were_paid_for_and_count_as_calls(stub):
+    with provider(lambda call: call.reply(b'{"choices": [')) as server:
+        result = run(spec_at(stub, server.url, max_model_calls=2, max_retry_seconds=5))
+    assert (result.failure.kind, result.usage.calls, result.usage.partial, len(server.seen)) == ("budget", 2, True, 2)
+
+
+def test_a_call_is_over_with_its_last_event_though_the_server_keeps_the_connection():
+    def lingering(call):
+        call.reply(chat_stream(chunk(content="Hi."), usage=None), **{"content-type": "text/event-stream"})
+        call.wait_for_hangup()
+
+    with provider(lingering) as server, gateway_to(server, max_tokens=100) as gateway, connect(gateway) as client:
+        client.request("POST", "/v1/messages", json.dumps(ASK | {"stream": True}), {"x-api-key": gateway.token})
+        response = client.getresponse()
+        while b"message_stop" not in response.readline():
+            pass
+        assert (ask(gateway), len(server.seen)) == (400, 1)
+        response.read()
+        wait_until(lambda: getattr(server.seen[0], "was_hung_up_on", False))
 
 
 def test_an_agent_that_ends_on_its_last_allowed_call_is_ok(stub):
@@ -92,6 +154,12 @@ def test_an_endpoint_and_its_cap_work_in_every_way_or_are_refused(way, stub, wor
                 attempt()
         else:
             assert (attempt().failure, len(model.requests)) == ("budget", 2)
+
+
+def test_exec_tells_of_a_failure_that_the_cli_exits_on_in_silence(stub, workdir, tmp_path):
+    with ScriptedModel([HttpError(400, "No.")]) as model:
+        ways = Ways(stub, workdir, tmp_path, f"{LOOP} 2>/dev/null", {"model": MODEL, "endpoint": {"url": model.url}})
+        assert ways.exec().failure == "provider"
 
 
 def test_a_workflows_cap_holds_for_its_steps_together_and_over_a_resume(stub):
@@ -136,6 +204,38 @@ def test_silent_retries_are_warnings_and_have_a_bound(stub):
     assert (result.failure.kind, result.failure.retryable, result.usage.calls) == ("provider", True, 0)
     assert "max_retry_seconds=0.5" in result.failure.message and "Busy." in result.failure.message
     assert len([event for event in events if event.kind == "warning" and event.failure]) == len(model.requests) > 1
+
+
+def test_retries_have_a_bound_while_another_call_is_in_flight():
+    release = threading.Event()
+
+    def busy(call):
+        if call is call.server.seen[0]:
+            release.wait(60)
+        call.reply({"error": "Busy."}, 503)
+
+    with provider(busy) as server, gateway_to(server, max_retry_seconds=0.1) as gateway, ThreadPoolExecutor(1) as pool:
+        pool.submit(ask, gateway)
+        wait_until(lambda: server.seen)
+        statuses = [ask(gateway)]
+        time.sleep(0.1)
+        statuses += [ask(gateway), ask(gateway)]
+        release.set()
+    assert (statuses, len(server.seen)) == ([503, 503, 400], 3)
+
+
+def test_a_title_that_is_asked_for_first_and_fails_last_is_not_the_agents_failure():
+    release = threading.Event()
+
+    def slow_title(call):
+        call.reply(*(chat_reply(), 200) if "tools" in call.body else ({"error": "No."}, release.wait(60) and 403))
+
+    with provider(slow_title) as server, gateway_to(server) as gateway, ThreadPoolExecutor(1) as pool:
+        title = pool.submit(ask, gateway)
+        wait_until(lambda: server.seen)
+        assert ask(gateway, **WITH_TOOLS) == 200
+        release.set()
+        assert (title.result(), gateway.account.last_failure, ask(gateway, **WITH_TOOLS)) == (403, None, 200)
 
 
 def test_a_wait_longer_than_the_bound_is_not_begun(stub):

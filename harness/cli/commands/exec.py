@@ -24,6 +24,9 @@ def command(prompt: Prompt = None, *, flags: RunFlags) -> int:
 
 def _status(result: RunResult) -> int:
     if result.termination == "exited":
+        if result.usage.source == "gateway" and result.failure and result.failure.kind != "agent":
+            STDERR.line(Styled("error: ", "bold red"), str(result.failure))  # Such as a cap that it met and gave up at.
+            return result.exit_code or FAILED
         return result.exit_code
     if result.termination == "signaled" and result.signal is not None:
         if result.signal == "SIGINT":  # Only a death by it tells a shell to leave its loop or script.

@@ -109,10 +109,12 @@ _WORDINGS: Mapping[_Cause, str] = {
         | stream.disconnected | request.timed.out | ^reconnecting | gateway.time.?out | upstream.connect.error
         | getaddrinfo | failure.in.name.resolution | dial.tcp | network.is.unreachable | connection.was.closed
         | error.(?:occurred.)?while.processing.your.request | provider.returned.error
+        | :.unexpected.EOF$ | other.side.closed | API.Error:.terminated | stream.ended.without | no.usable.output
     """,
     _REFUSED: r"""
         model.{0,80}(?:does.not.exist|not.?found) | (?:unknown|not.a.valid).model | model.is.not.supported
-        | invalid.model(?::|.name|.id) | issue.with.the.selected.model | no.endpoints.found.for | \bAPI.Error:
+        | invalid.model(?::|.name|.id) | issue.with.the.selected.model | no.endpoints.found.for
+        | \b(?:API|provider).error: | API.call.failed
         | self.signed.certificate | certificate.verify.failed | unable.to.(?:verify|get).{0,30}certificate
     """,
 }

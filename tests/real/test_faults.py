@@ -72,7 +72,7 @@ def test_codex_puts_an_accounts_errors_down_to_the_provider(play, error, kind, r
     assert (failure.kind, failure.retryable) == (kind, retryable)
 
 
-@pytest.mark.parametrize("harness", slow("continue-cli", "qwen"))
+@pytest.mark.parametrize("harness", slow("continue-cli", "crush", "hermes", "qwen"))
 def test_an_error_within_a_reply_is_the_providers_whatever_its_words(play, harness):
     assert play(harness, HttpError(500, "Oh dear.", in_stream=True)).failure.kind == "provider"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -68,6 +68,9 @@ class Staging:
     """Where in `Stage.home` the CLI stores its sessions. A folder ends in a slash. With an endpoint, these alone
     outlast the job, for `resume`. They are links, and a value in `env` that names one gets the lasting path.
     Users have conversations stored under these paths, so add to them, but do not change them."""
+    before_resume: Callable[[], None] | None = None
+    """Called once an earlier job's `history` is in `Stage.home`. It removes what would lead the CLI to that job's
+    server, which has gone. It may raise OSError."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,10 @@ Usage over ACP: harness/sessions/backends/acp/ledgers.py
 """
 
 import os
+import sqlite3
+from contextlib import closing
+from functools import partial
+from pathlib import Path
 
 import orjson
 
@@ -15,6 +19,7 @@ from harness.adapters._servers import AcpServer
 from harness.adapters._stage import CONTEXT_TOKENS
 from harness.parsers.hermes import HermesParser, source_tag
 
+_DATABASE = ".hermes/state.db"
 _INSTRUCTIONS_VARIABLE = "HERMES_EPHEMERAL_SYSTEM_PROMPT"
 _WRITABLE_VARIABLE = "HERMES_WRITE_SAFE_ROOT"
 # It cuts the middle out of a longer instruction file, unless the model's context is large.
@@ -106,5 +111,16 @@ class Hermes(Adapter):
         return Staging(
             env={"HERMES_HOME": str(stage.home / ".hermes")},
             files={".hermes/config.yaml": orjson.dumps(settings).decode(), ".hermes/.no-bundled-skills": ""},
-            history=(".hermes/state.db",),
+            history=(_DATABASE,),
+            before_resume=partial(_forget_servers, stage.home / _DATABASE),
         )
+
+
+def _forget_servers(database: Path) -> None:
+    """Over ACP it would resume a session at the address where that was last, whatever its settings say."""
+    forget = "UPDATE sessions SET billing_base_url = NULL, model_config = json_remove(model_config, '$.base_url')"
+    try:
+        with closing(sqlite3.connect(database)) as connection, connection:
+            connection.execute(forget)
+    except sqlite3.Error as error:
+        raise OSError(f"{database.name}: {error}") from error

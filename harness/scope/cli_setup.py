@@ -94,6 +94,8 @@ class CliSetup:
         try:
             if self._keeps_history:
                 self._link(Conversation.find(self._conversations(), self._adapter.name, session_id), resources)
+                if self._staging.before_resume:
+                    self._staging.before_resume()
         except OSError as error:
             invalid("resume", f"cannot open the conversation: {error}")
 

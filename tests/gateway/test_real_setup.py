@@ -17,9 +17,9 @@ from harness.hosts.terminal import open_terminal
 from harness.rehearsal import Say, ScriptedModel, Shell, allow_shell, rehearse
 from harness.scope.scripts import in_words_of
 from harness.scope.spec_data import spec_to_data
-from harness.verification.scenarios.endpoint import MODEL
+from harness.verification.scenarios.endpoint import MODEL, users_files_in
 from tests.hosts.test_real_terminals import WITH_SCREENS, trust
-from tests.sessions.conformance import BACKENDS, QUICK, staged
+from tests.sessions.conformance import BACKENDS, QUICK, ObservedTurn, staged
 from tests.workflows.skills.support import SCORE, skill_command, write_skill
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
@@ -167,16 +167,17 @@ def test_a_cli_speaks_each_api_that_it_declares(harness, api, workdir):
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize(("harness", "backend"), cases(BACKENDS, QUICK))
 async def test_a_session_is_resumed_and_forked(harness, backend, workdir, anyio_backend):
-    async def ask(session, prompt):
-        asked = len(rehearsal.model.requests)
-        rehearsal.extend([Say("Noted.")])
-        result = await session.run(prompt)
-        assert (result.failure, result.usage.source, result.warnings) == (None, "gateway", [])
-        return "\n".join(request.text for request in rehearsal.model.requests[asked:])
+    async def ask(session, prompt, *steps):
+        turn = await ObservedTurn(rehearsal, session, [*steps, Say("Noted.")]).run(prompt, "once")
+        assert (turn.result.failure, turn.result.usage.source, turn.result.warnings) == (None, "gateway", [])
+        return turn.sent
 
     with staged(harness, backend, workdir, model=MODEL, endpoint=UNPINNED) as rehearsal:
+        users_files = users_files_in(rehearsal.home)
         async with await open_session(rehearsal.spec) as first:
-            await ask(first, "Remember heliotrope.")
+            await ask(first, "Remember heliotrope.", Shell("env > env.txt"))
+        seen = (workdir / "env.txt").read_text()
+        assert (f"HOME={rehearsal.home}" in seen.splitlines(), rehearsal.model.key in seen) == (True, False)
         assert first.reference.session_file is None or os.path.exists(first.reference.session_file)
         if first.capabilities.supports("resume"):
             async with await open_session(replace(rehearsal.spec, resume=first.reference)) as second:
@@ -185,7 +186,7 @@ async def test_a_session_is_resumed_and_forked(harness, backend, workdir, anyio_
                     async with await second.fork() as fork:
                         assert "marigold" in await ask(fork, "And zinnia.")
                         assert "zinnia" not in await ask(second, "Which?")  # Each still has its own gateway.
-        assert models_asked(harness, rehearsal.model) == {MODEL}
+        assert (models_asked(harness, rehearsal.model), users_files_in(rehearsal.home)) == ({MODEL}, users_files)
 
 
 @pytest.mark.parametrize(("harness",), cases([(name,) for name in WITH_SCREENS], [("pi",)]))
@@ -197,6 +198,7 @@ def test_a_terminal_has_the_endpoints_model(harness, workdir):
         terminal.wait_ready(90)
         assert "Pong." in terminal.screen()
         result = terminal.close()
+        assert list(users_files_in(rehearsal.home)) == [Path(".keep")]
 
     assert (result.failure, result.usage.source) == (None, "gateway")
     assert models_asked(harness, rehearsal.model) == {MODEL}

@@ -16,8 +16,8 @@ from harness.verification.verify import check_scenario
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
 
-# CI plays these two scenarios on every CLI, and the others on three CLIs that start quickly.
-ON_EVERY_CLI, QUICK_CLIS = ("write", "kill"), ("claude-code", "codex", "pi")
+# CI plays these scenarios on every CLI, and the others on three CLIs that start quickly.
+ON_EVERY_CLI, QUICK_CLIS = ("write", "kill", "endpoint"), ("claude-code", "codex", "pi")
 TOO_SLOW_FOR_CI = ("openhands",)
 
 

@@ -26,7 +26,7 @@ def endpoint(scenario: ScenarioRun) -> None:
     # Unpinned, the server sees the name as the CLI sent it.
     spec = replace(spec, model=MODEL, endpoint=Endpoint("http://127.0.0.1/v1", pin_model=False))
     with rehearse(spec, [step, Say(ANSWER)] if scenario.calls_tools else [step]) as rehearsal:
-        users_files = _files_in(rehearsal.home)
+        users_files = users_files_in(rehearsal.home)
         run = scenario.run_in(rehearsal)
         if not _expect_metered(scenario, run):
             return
@@ -38,7 +38,7 @@ def endpoint(scenario: ScenarioRun) -> None:
             scenario.expect_equal("the tools' HOME", f"{rehearsal.home}\n", scenario.workdir.read(_HOME_FILE))
         if scenario.capabilities.supports("resume"):
             _resume(scenario, rehearsal, run)
-        changed = sorted(str(path) for path, _ in _files_in(rehearsal.home).items() ^ users_files.items())
+        changed = sorted(str(path) for path, _ in users_files_in(rehearsal.home).items() ^ users_files.items())
         scenario.expect(not changed, "nothing to change in the user's HOME", changed)
     scenario.expect_workdir_untouched(but=[WRITTEN_FILE, _HOME_FILE])
 
@@ -71,6 +71,6 @@ def _expect_metered(scenario: ScenarioRun, run: ObservedRun) -> bool:
     return True
 
 
-def _files_in(home: Path) -> dict[Path, bytes]:
+def users_files_in(home: Path) -> dict[Path, bytes]:
     files = (path.relative_to(home) for path in home.rglob("*") if path.is_file())
     return {path: (home / path).read_bytes() for path in files if path.parts[0] not in _CACHES}

@@ -97,8 +97,9 @@ _WORDINGS: Mapping[_Cause, str] = {
     _AUTH: r"""
         unauthori[sz]ed | unauthenticated | authentication.?(?:error|failed|required) | auth_error | no.auth.provided
         | not.(?:currently.)?(?:logged|signed).in | please.(?:log|sign).?in | (?:log|sign).?in.again | run./login
-        | (?:token|api.?key|credentials).(?:included.in.the.request.)?(?:has.|have.|is.|was.|been.){0,2}(?:expired|revoked)
-        | token.could.not.be.refreshed | could.not.load.credentials | organization.has.been.disabled
+        | (?:token|api.?key|credentials).(?:has.|have.|is.|was.|been.){0,2}(?:expired|revoked)
+        | security.token.included | token.could.not.be.refreshed | could.not.load.credentials
+        | organization.has.been.disabled
         | (?:invalid|incorrect|missing|no)[\ _-](?:x-)?api.?key | api.key.not.valid | missing.environment.*api_key
     """,
     _OUTAGE: r"""

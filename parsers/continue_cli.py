@@ -42,8 +42,8 @@ class ContinueParser(Parser):
         record = decode(line.encode()) or {}
         if record.get("status") == "error":
             message = text(record.get("message")) or line
-            kind = next((kind for words, kind in _KINDS.items() if words in message), "agent")
-            self.failed(classify(message, otherwise=kind))
+            kind = next((kind for words, kind in _KINDS.items() if words in message), None)
+            self.failed(classify(message, otherwise=kind or "agent"))
 
     def on_exit(self, exit_code: int) -> None:
         answer = (self.answer or "").strip()

@@ -49,7 +49,7 @@ class RemoteEndpoint(Upstream):
         self._secrets = [secret.encode() for secret in (key, *credentials) if secret]
         address = urlsplit(self._url)
         try:
-            # Not a client, which would add cookies, redirects and half a millisecond to each call.
+            # Not a client, whose cookies and redirects are unwanted and slow each call.
             self._transport = httpx.AsyncHTTPTransport(
                 verify=_authorities(*map(os.environ.get, _CA_FILE_VARIABLES)) if address.scheme == "https" else False,
                 proxy=_proxy_for(address),

@@ -34,6 +34,7 @@ class Kilo(Opencode):
         "It writes its project id to `.git/kilo`, and a `.gitignore` into an existing `.kilo` folder.",
     )
 
+    _plugin_package = "@kilocode/plugin"
     prefix = "KILO"
 
     _servers = {"acp": AcpServer(args=("acp",), takes="configuration", plan=partial(plan_acp, "KILO"))}

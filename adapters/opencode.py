@@ -115,6 +115,7 @@ class Opencode(Adapter):
     model_apis = tuple(_PACKAGES)
     _write_tool = ("write", "filePath", "content")
 
+    _plugin_package = "@opencode-ai/plugin"
     prefix = "OPENCODE"
     """How its variables begin."""
 
@@ -171,9 +172,16 @@ class Opencode(Adapter):
             f"{self.prefix}_TEST_HOME": str(stage.home),  # It also has a folder of settings right in HOME.
         }
         usual = orjson.dumps(stage.usual_values(shared)).decode()
+        # Before it loads any plugin it would fetch a package that ours does not need, unless that looks installed.
+        settings = f"{_FOLDERS['CONFIG']}/{self.name}"
+        lock = {"packages": {"": {"dependencies": {self._plugin_package: "*"}}}}
         return Staging(
             env=shared | own | quiet,
-            files={"restore.js": _RESTORING_PLUGIN % usual},
+            files={
+                "restore.js": _RESTORING_PLUGIN % usual,
+                f"{settings}/node_modules/.keep": "",
+                f"{settings}/package-lock.json": orjson.dumps(lock).decode(),
+            },
             model=model,
             history=(f"{_FOLDERS['DATA']}/{self.name}/{self.name}.db",),
         )

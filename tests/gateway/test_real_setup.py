@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -187,6 +189,19 @@ async def test_a_session_is_resumed_and_forked(harness, backend, workdir, anyio_
                         assert "marigold" in await ask(fork, "And zinnia.")
                         assert "zinnia" not in await ask(second, "Which?")  # Each still has its own gateway.
         assert (models_asked(harness, rehearsal.model), users_files_in(rehearsal.home)) == ({MODEL}, users_files)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("harness", ["opencode", "kilo"])
+async def test_the_private_folder_makes_a_cli_fetch_no_package(harness, workdir, anyio_backend):
+    with socket.create_server(("127.0.0.1", 0)) as registry:
+        env = {"npm_config_registry": f"http://127.0.0.1:{registry.getsockname()[1]}"}
+        fields = {"model": MODEL, "endpoint": UNPINNED, "env": env, "request_timeout_seconds": 40}
+        with staged(harness, "acp", workdir, **fields) as rehearsal:
+            async with await open_session(rehearsal.spec):
+                assert select.select([registry], [], [], 0)[0] == []
 
 
 @pytest.mark.parametrize(("harness",), cases([(name,) for name in WITH_SCREENS], [("pi",)]))

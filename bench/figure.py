@@ -20,7 +20,7 @@ class Figure(NamedTuple):
         return self.value <= self.at_most
 
     def row(self) -> str:
-        measured, target = f"{self.value:.3g}{self.unit}", f"at most {self.at_most:g}{self.unit}"
+        measured, target = f"{self.value:.4g}{self.unit}", f"at most {self.at_most:g}{self.unit}"
         return f"| {self.what} | {measured} | {target} | {'yes' if self.is_met else 'MISSED'} | {self.detail} |"
 
 

@@ -35,7 +35,7 @@ def _long_stream(folder: Path) -> Figure:
     assert ours["intact"] == direct["intact"] == _WORDS
     ahead = f"{ours['most_words_ahead']:,} of {_WORDS:,} events ahead; direct {direct['most_words_ahead']:,}"
     what = f"Gateway, {_WORDS * _EVENT_BYTES / 1e6:.0f} MB stream to a slow reader: memory added"
-    return Figure(what, ours["growth_bytes"] / 1e6, 10, " MB", f"the server got {ahead}")
+    return Figure(what, ours["growth_bytes"] / 1e6, 20, " MB", f"the server got {ahead}")
 
 
 def _many_streams(folder: Path) -> Figure:

@@ -191,3 +191,11 @@ def test_a_killed_caller_leaves_only_a_conversation_that_can_be_resumed(stub, tm
 
     wait_until(lambda: not os.listdir(temporary))
     assert converse(stub, "two", resume="session-1") == ["one", "two"]
+
+
+def test_a_run_without_an_endpoint_imports_none_of_the_gateway(workdir):
+    source = "import sys, harness; harness.run(harness.RunSpec('claude-code', 'Go.', '.', executable='true'))\n"
+    modules = subprocess.check_output([sys.executable, "-c", source + "print(*sys.modules)"], cwd=workdir, timeout=60)
+    assert [
+        name for name in modules.split() if name.startswith((b"harness.gateway", b"harness.model_", b"httpx"))
+    ] == []

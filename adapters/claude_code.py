@@ -127,6 +127,7 @@ class ClaudeCode(Adapter):
         # A project's own settings can set variables too, and only the settings on the command line outrank those.
         clouds = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in _CLOUDS}
         pinned = {"env": env | clouds | {"ANTHROPIC_AUTH_TOKEN": ""}, "apiKeyHelper": ""}
+        pinned["disableDeepLinkRegistration"] = "disable"  # On a terminal it would add itself to the user's desktop.
         if stage.is_translated(self.model_apis):
             pinned["permissions"] = {"deny": ["WebSearch"]}
         state = ".claude/.claude.json" if stage.api else ".claude.json"

@@ -29,7 +29,7 @@ _VOLATILE = re.compile(
     | \b(?:(?:mon|tue|wed|thu|fri|sat|sun)\ )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\ +\d\d?\b
     | \d{4}-\d\d-\d\d(?:[T\ ]\d\d[:-]\d\d\S*)? | \b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?\b
     | \b\d+(?:\.\d+)?\ ?(?:ms|s|secs?|seconds?)\b | 127\.0\.0\.1:\d+
-    | \b(?:pid|pgid|token.count|chunk.id|session.id|shell.?id|duration\w*|wall.time\w*)\W{1,4}[\w.]+
+    | \b(?:pid|pgid|token.count|(?:agent|chunk|session|shell|task|with).?id|duration\w*|wall.time\w*)\W{1,4}[\w.-]+
     """
 )
 _IN_A_CONVERSATION = r"/conversations/[\w-]+/[0-9a-f]{16}/history"

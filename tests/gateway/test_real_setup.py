@@ -26,7 +26,7 @@ from tests.workflows.skills.support import SCORE, skill_command, write_skill
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
 
-UNPINNED = Endpoint("http://127.0.0.1/v1", pin_model=False)
+UNPINNED = Endpoint("http://127.0.0.1", pin_model=False)
 CLIS = [name for name in list_adapters() if get_adapter(name).rehearsal_model]
 QUICK_CLIS = ("claude-code", "codex", "pi")
 
@@ -120,7 +120,7 @@ def test_every_call_is_pinned_and_the_token_is_in_no_argv_or_kept_file(harness, 
         assert [path for path in kept if token.encode() in path.read_bytes()] == []
 
     assert (result.failure, result.warnings) == (None, [])
-    assert bool(kept) == get_adapter(harness).capabilities().supports("resume")
+    assert bool(kept) == bool(stage(get_adapter(harness), stages[-1]).history)
     arguments = (workdir / "argv.txt").read_text(errors="replace").split("\0")
     assert sys.argv[-1] in arguments
     assert [argument for argument in arguments if token in argument] == []
@@ -207,13 +207,15 @@ async def test_the_private_folder_makes_a_cli_fetch_no_package(harness, workdir,
 @pytest.mark.parametrize(("harness",), cases([(name,) for name in WITH_SCREENS], [("pi",)]))
 def test_a_terminal_has_the_endpoints_model(harness, workdir):
     spec = replace(spec_for(harness, workdir), permission_policy="upstream", extra_args=())
-    with rehearse(spec, [Say("Pong.")]) as rehearsal, open_terminal(replace(rehearsal.spec, prompt="")) as terminal:
-        trust(harness, terminal)
-        terminal.send("Ping.", 90)
-        terminal.wait_ready(90)
-        assert "Pong." in terminal.screen()
-        result = terminal.close()
-        assert list(users_files_in(rehearsal.home)) == [Path(".keep")]
+    with rehearse(spec, [Say("Pong.")]) as rehearsal:
+        users_files = users_files_in(rehearsal.home)
+        with open_terminal(replace(rehearsal.spec, prompt="")) as terminal:
+            trust(harness, terminal)
+            terminal.send("Ping.", 90)
+            terminal.wait_ready(90)
+            assert "Pong." in terminal.screen()
+            result = terminal.close()
+        assert users_files_in(rehearsal.home) == users_files
 
     assert (result.failure, result.usage.source) == (None, "gateway")
     assert models_asked(harness, rehearsal.model) == {MODEL}

@@ -75,6 +75,7 @@ def test_a_replay_names_the_first_call_that_differs(recorded, elsewhere, tmp_pat
         ("-rw-r--r-- 12 Dec 30 23:59 a", "-rw-r--r-- 12 Jan  2 00:01 a", False),
         ("Saved to /data/conversations/pi/0123456789abcdef/history/x.txt", "Saved to /tmp/home/y.txt", False),
         ("-rw-r--r-- 12 Dec 30 23:59 a", "-rw-r--r-- 13 Dec 30 23:59 a", True),
+        ("task_id: bash-9d3wyuzc", "task_id: bash-7nv6tuna", False),
         ("1234567 rows", "1234568 rows", True),
         ("src/tmp/a.py", "src/tmp/b.py", True),
     ],

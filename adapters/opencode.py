@@ -153,10 +153,13 @@ class Opencode(Adapter):
 
     def _stage_endpoint(self, stage: Stage, quiet: dict[str, str]) -> Staging:
         api, model = stage.api_among(self.model_apis), f"{PROVIDER}/{stage.model}"
+        facts: dict[str, object] = {"limit": {"context": CONTEXT_TOKENS, "output": OUTPUT_TOKENS}}
+        if api == "gemini" and "/" in stage.model:  # It would take such a name for the whole path.
+            facts["id"] = f"models/{stage.model.removeprefix('models/')}"
         provider = {
             "npm": _PACKAGES[api],
             "options": {"baseURL": stage.versioned_url(api), "apiKey": stage.key},
-            "models": {stage.model: {"limit": {"context": CONTEXT_TOKENS, "output": OUTPUT_TOKENS}}},
+            "models": {stage.model: facts},
         }
         config = {
             "enabled_providers": [PROVIDER],

@@ -158,7 +158,7 @@ def test_a_cli_speaks_each_api_that_it_declares(harness, api, workdir):
         url = rehearsal.model.url + ("/v1" if api.startswith("openai") else "")
         result = run(replace(rehearsal.spec, endpoint=replace(rehearsal.spec.endpoint, url=url, api=api)))
 
-    assert (result.failure, result.text.strip()) == (None, "Hello.")
+    assert result.raise_for_status().text.strip() == "Hello."
     assert ({request.api for request in rehearsal.model.requests}, models_asked(harness, rehearsal.model)) == (
         {api},
         {name},
@@ -248,7 +248,7 @@ def test_a_recorded_run_has_no_key_and_diverges_only_if_its_tools_do(harness, wo
     script = [look, Shell("ls; cat missing"), Shell("seq 30000"), Say("Done.")]
     with served(harness, script, monkeypatch) as (model, endpoint):
         spec = spec_for(harness, workdir, endpoint=endpoint, record=tmp_path / "records")
-        fresh = shutil.copytree(workdir, tmp_path / "another-checkout")
+        fresh = shutil.copytree(workdir, tmp_path / "copy")  # As long as "work", or Hermes would cut `seq` elsewhere.
         first = run(spec)
 
     assert (first.failure, f"HOME={home}\n" in (workdir / "env.txt").read_text()) == (None, True)

@@ -175,7 +175,8 @@ def test_a_workflows_cap_holds_for_its_steps_together_and_over_a_resume(stub):
 
 
 def test_each_turn_of_a_session_has_its_own_bill_and_cap(stub, workdir):
-    agent = stubs.agent(stub, *[f"{START}; {LOOP}; {END}"] * 3)
+    # It reads an interrupt only once the turn has its result, so it must not give a second one.
+    agent = stubs.agent(stub, *[f"{START}; {LOOP}; {END}"] * 3, on_interrupt=stubs.ACKNOWLEDGE)
     with ScriptedModel([shell("true"), Say("One."), shell("true"), Say("Two.")]) as model:
         spec = SessionSpec("claude-code", "rpc", workdir, executable=agent, model=MODEL, endpoint=Endpoint(model.url))
         with BlockingSession(spec) as session:

@@ -35,6 +35,8 @@ _VOLATILE = re.compile(
 _IN_A_CONVERSATION = r"/conversations/[\w-]+/[0-9a-f]{16}/history"
 _VOLATILE_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id", "cache_control", "type")
 _OF_THE_MODEL = ("assistant", "model", "function_call", "custom_tool_call", "reasoning")
+_CUT = re.compile(r"(?i)\btruncated\b")
+_END_CHARACTERS = 2000
 _QUOTED_CHARACTERS = 80
 
 
@@ -121,10 +123,17 @@ class RecordedModel(Upstream):
         text = "\n".join(_leaves(value))
         for workdir in self._workdirs:
             text = text.replace(workdir, "WORKDIR")
-        return _VOLATILE.sub("…", self._passing_path.sub("…", text))
+        return _without_cut(_VOLATILE.sub("…", self._passing_path.sub("…", text)))
 
     def _diverge(self, call: int, reason: str) -> None:
         self._divergence = self._divergence or Divergence(call, reason)
+
+
+def _without_cut(text: str) -> str:
+    """Only the ends of an output whose middle the CLI cut out. The length of a path can move that cut."""
+    if _CUT.search(text[_END_CHARACTERS:-_END_CHARACTERS]):
+        return f"{text[:_END_CHARACTERS]}…{text[-_END_CHARACTERS:]}"
+    return text
 
 
 def _is_the_models(item: object) -> bool:

@@ -248,7 +248,7 @@ def test_a_recorded_run_has_no_key_and_diverges_only_if_its_tools_do(harness, wo
     script = [look, Shell("ls; cat missing"), Shell("seq 30000"), Say("Done.")]
     with served(harness, script, monkeypatch) as (model, endpoint):
         spec = spec_for(harness, workdir, endpoint=endpoint, record=tmp_path / "records")
-        fresh = shutil.copytree(workdir, tmp_path / "copy")  # As long as "work", or Hermes would cut `seq` elsewhere.
+        fresh = shutil.copytree(workdir, tmp_path / "another-checkout")
         first = run(spec)
 
     assert (first.failure, f"HOME={home}\n" in (workdir / "env.txt").read_text()) == (None, True)

@@ -14,6 +14,7 @@ from tests.gateway.support import KEY, LOOP, chat_reply, provider, shell, spec_a
 from tests.support.agents import FINISH, say
 from tests.support.cli import harness
 
+LONG = "line\n" * 1000
 WORK = [shell("pwd; date; echo made > made"), HttpError(529), shell("cat notes"), shell("ls"), Say("Done.")]
 
 
@@ -76,6 +77,9 @@ def test_a_replay_names_the_first_call_that_differs(recorded, elsewhere, tmp_pat
         ("Saved to /data/conversations/pi/0123456789abcdef/history/x.txt", "Saved to /tmp/home/y.txt", False),
         ("-rw-r--r-- 12 Dec 30 23:59 a", "-rw-r--r-- 13 Dec 30 23:59 a", True),
         ("task_id: bash-9d3wyuzc", "task_id: bash-7nv6tuna", False),
+        pytest.param(f"{LONG}1 [truncated] 8{LONG}", f"{LONG}12 [truncated] 9{LONG}", False, id="cut"),
+        pytest.param(f"{LONG}[truncated] {LONG}ok", f"{LONG}[truncated] {LONG}failed", True, id="cut-and-changed"),
+        pytest.param(f"{LONG}1{LONG}", f"{LONG}2{LONG}", True, id="whole"),
         ("1234567 rows", "1234568 rows", True),
         ("src/tmp/a.py", "src/tmp/b.py", True),
     ],

@@ -18,11 +18,11 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * TIMEOUT_SECONDS)]
 
 # CI plays these scenarios on every CLI, and the others on three CLIs that start quickly.
 ON_EVERY_CLI, QUICK_CLIS = ("write", "kill", "endpoint"), ("claude-code", "codex", "pi")
-TOO_SLOW_FOR_CI = ("openhands",)
+TOO_SLOW_FOR_CI = [("openhands", "write"), ("openhands", "kill")]
 
 
 def is_in_ci(harness, scenario):
-    return harness in QUICK_CLIS or (scenario in ON_EVERY_CLI and harness not in TOO_SLOW_FOR_CI)
+    return harness in QUICK_CLIS or (scenario in ON_EVERY_CLI and (harness, scenario) not in TOO_SLOW_FOR_CI)
 
 
 CLAIMED = [

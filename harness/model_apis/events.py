@@ -45,9 +45,8 @@ class EventSplitter:
 
 
 def _data_outside_the_standard(raw: bytes) -> list[bytes]:
-    if raw.startswith(
-        b"{"
-    ):  # Gemini ends a failing stream with bare JSON, and some servers call a whole reply a stream.
+    # Gemini ends a failing stream with bare JSON, and some servers call a whole reply a stream.
+    if raw.startswith(b"{"):
         return [raw]
     if raw.startswith(b"error:"):  # As llama.cpp did until late 2025.
         return [b'{"error":%s}' % raw.removeprefix(b"error:")]

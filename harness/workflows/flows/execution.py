@@ -209,9 +209,8 @@ class Execution:
             if not replayed and self.settings.ask:
                 typed = await on_daemon_thread(partial(self.settings.ask, question))
             if (answer := ask_user(self.journal, step.key, question, lambda _: typed)) is None:
-                async with self._workdir_queue.take(
-                    alone=True
-                ):  # Running agents finish first, or their cost is wasted.
+                # Running agents finish first, or their cost is wasted.
+                async with self._workdir_queue.take(alone=True):
                     self.halt(Conclusion("paused", Failure("incomplete", _open_question(question))))
             self.report(step, status="ok", output=answer, replayed=replayed)
         return answer

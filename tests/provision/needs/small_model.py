@@ -15,9 +15,8 @@ from huggingface_hub import snapshot_download
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
 LAYERS = 2
-CONTEXT_TOKENS = (
-    65536  # More than it was trained for: the server allows no more than this, and agents' prompts are long.
-)
+# More than it was trained for: the server allows no more than this, and agents' prompts are long.
+CONTEXT_TOKENS = 65536
 
 
 def convert(source, target):

@@ -245,7 +245,8 @@ def served(harness, script, monkeypatch):
 def test_a_recorded_run_has_no_key_and_diverges_only_if_its_tools_do(harness, workdir, home, tmp_path, monkeypatch):
     (home / "notes").write_text("3 passed\n")
     look = Shell("env > env.txt; pwd; date +%T; cat ~/notes")
-    script = [look, Shell("ls; cat missing"), Shell("seq 30000"), Say("Done.")]
+    long = Shell("seq 30000; sleep 1")  # opencode may lose what it has not read when a command ends.
+    script = [look, Shell("ls; cat missing"), long, Say("Done.")]
     with served(harness, script, monkeypatch) as (model, endpoint):
         spec = spec_for(harness, workdir, endpoint=endpoint, record=tmp_path / "records")
         fresh = shutil.copytree(workdir, tmp_path / "another-checkout")

@@ -14,6 +14,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from harness import __version__
+from harness.contract.addresses import is_loopback
 from harness.contract.checks import invalid
 from harness.contract.endpoint import Endpoint
 from harness.model_apis import api_named
@@ -29,7 +30,6 @@ _HEADERS = {
     "content-type": "application/json",
     "user-agent": f"harness/{__version__}",
 }
-_THIS_MACHINE = r"localhost|127(\.\d+){3}|::1"
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _CREDENTIAL_HEADER = r"(?i)auth|key|token|secret|cookie"
 # A stand-in such as "none" is no secret, and to strike it from a model's reply would corrupt that.
@@ -95,8 +95,7 @@ class RemoteEndpoint(Upstream):
 
 
 def _proxy_for(address: SplitResult) -> str | None:
-    """The user's, unless the address is on this machine, which a proxy would take for its own."""
-    if re.fullmatch(_THIS_MACHINE, address.hostname or "") or proxy_bypass(address.netloc):
+    if is_loopback(address.geturl()) or proxy_bypass(address.netloc):
         return None
     proxies = getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")

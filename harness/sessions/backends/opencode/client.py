@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
+from harness.contract.addresses import is_loopback
 from harness.contract.checks import invalid
 from harness.parsers._fields import JsonObject, get_dict, text
 from harness.parsers._framer import MAX_RECORD_BYTES, decode
@@ -40,7 +40,7 @@ class Client:
             base_url=server.endpoint,
             auth=(server.username or USERNAME, server.password) if server.password else None,
             timeout=None,
-            trust_env=not _is_loopback(server.endpoint),
+            trust_env=not is_loopback(server.endpoint),
             # The server drops idle connections, and a request that meets such a one cannot safely be repeated.
             limits=httpx.Limits(max_keepalive_connections=0),
         )
@@ -102,14 +102,6 @@ def check_server(server: OpenCodeOptions) -> None:
         invalid("opencode.password", "is needed with auth='basic'")
     if server.auth == "none" and (server.username or server.password):
         invalid("opencode.auth", "is 'none', but a username or password is given")
-
-
-def _is_loopback(endpoint: str) -> bool:
-    host = urlsplit(endpoint).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _error_message(status: int, content: bytes) -> str:

@@ -1,12 +1,13 @@
 """A keeper whose tree is empty serves the next run, which must not be able to tell."""
 
+import asyncio
 import os
 import sys
 
 import psutil
 import pytest
 
-from harness import run_subprocess
+from harness import run_subprocess, run_subprocess_async
 from harness.process.launch import Launch
 from harness.process.owned import OwnedProcess
 from harness.process.steps import drive
@@ -64,6 +65,23 @@ def test_a_keeper_that_only_tracks_its_tree_is_not_used_again(workdir, monkeypat
     monkeypatch.setenv("HARNESS_CONTAINMENT", "tracking")
 
     assert keeper_of(workdir)[0] != keeper_of(workdir)[0]
+
+
+def test_a_burst_gives_each_run_its_own_keeper_and_leaves_few_behind(workdir):
+    runs = 80
+    wait_for_all = f"echo $PPID; touch $PPID; until set -- *; [ $# = {runs} ]; do sleep 0.2; done"
+
+    async def burst():
+        argv = ["sh", "-c", wait_for_all]
+        return await asyncio.gather(*(run_subprocess_async(argv, cwd=workdir, timeout_seconds=60) for _ in range(runs)))
+
+    outcomes = asyncio.run(burst())
+
+    assert {each.exit_code for each in outcomes} == {0} and len({each.stdout for each in outcomes}) == runs
+    server = psutil.Process(keeper_of(workdir)[0]).parent()
+    wait_until(lambda: len(server.children()) <= 15)
+    server.terminate()  # Later tests count on which idle keeper is next.
+    wait_until(lambda: not is_alive(server))
 
 
 def test_idle_keepers_end_with_their_server(workdir):

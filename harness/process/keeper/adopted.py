@@ -19,9 +19,9 @@ _prctl: Callable[..., int] | None = None
 def become_subreaper() -> bool:
     """Whether this process now adopts its orphaned descendants. A fork does not inherit that."""
     global _prctl
-    if sys.platform != "linux" or not os.path.exists(f"/proc/{os.getpid()}/stat"):
-        return False
     if _prctl is None:
+        if sys.platform != "linux" or not os.path.exists(f"/proc/{os.getpid()}/stat"):
+            return False
         import ctypes
 
         _prctl = ctypes.CDLL(None).prctl

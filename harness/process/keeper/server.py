@@ -7,7 +7,7 @@ keeper whose tree is empty comes back for another run.
 The server is a loop over four kinds of event:
 
     a request       The caller has sent a run's mark and descriptors. They are passed to an idle keeper, and if that
-                    was the last, another is forked. From then on the caller and the keeper talk directly. Each of the
+                    was the last, more are forked. From then on the caller and the keeper talk directly. Each of the
                     two handovers is acknowledged, so that its sender can try another process if this one has died.
     a return        A keeper has cleaned up, and is idle again.
     a child's end   A keeper that exits with 0 has cleaned up. For any other, the server kills what is left of its
@@ -43,6 +43,7 @@ from .wire import MARK_BYTES, NEW_KEEPER, Channel, acknowledge, as_socket, failu
 _MOST_DESCRIPTORS_PER_RUN = 8
 _MOST_KEEPERS_PER_RUN = 3
 _MOST_KEEPERS_KEPT = 8
+_MOST_SPARES = _RUNS_PER_SPARE = 8
 # Linux counts a keeper's own peak towards that of each command that it starts, so one that has grown must go.
 _MOST_GROWTH_KILOBYTES = 4096
 
@@ -127,9 +128,14 @@ class Server:
         for pipe in fds[1:]:
             os.close(pipe)
         if not self._idle:
-            with suppress(OSError):  # The next request meets the same fault, and reports it.
-                self._idle.update([self._fork()])
+            self._fork_spares()
         return True
+
+    def _fork_spares(self) -> None:
+        """Several in a row if runs are many. After each fork we copy every page that we touch, so that saves work."""
+        with suppress(OSError):  # The next request meets the same fault, and reports it.
+            for _ in range(min(1 + len(self._keepers) // _RUNS_PER_SPARE, _MOST_SPARES)):
+                self._idle.update([self._fork()])
 
     def _assign(self, mark: bytes, fds: list[int], *, is_new: bool) -> int:
         """The pid of the keeper that has taken the run. One that dies before it acknowledges has done nothing."""
@@ -161,7 +167,7 @@ class Server:
     def _fork(self) -> tuple[int, socket.socket]:
         ours, theirs = socket.socketpair()
         self._highest_fd = max(self._highest_fd, ours.fileno(), theirs.fileno())
-        signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)  # Until the keeper has its own Waiter.
+        signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)  # Until the keeper has reset its Waiter.
         try:
             with theirs:
                 return os.fork() or self._become_keeper(theirs), ours
@@ -171,12 +177,13 @@ class Server:
     def _become_keeper(self, handover: socket.socket) -> int:
         channel = None
         try:
-            caller, highest_fd, first_peak = self._waiter.host, self._highest_fd, _own_peak()
+            waiter, highest_fd, first_peak = self._waiter, self._highest_fd, _own_peak()
             if is_subreaper := self._is_subreaper and become_subreaper():
                 signal_on_parent_death(WAKE_SIGNAL)
             while True:
-                _close_all_except(handover.fileno(), caller.pidfd or 0, up_to=highest_fd)
-                mark, fds = _await_run(handover, waiter := Waiter(caller))
+                _close_all_except(handover.fileno(), waiter.host.pidfd or 0, up_to=highest_fd)
+                waiter.reset()
+                mark, fds = _await_run(handover, waiter)
                 if not fds:
                     os._exit(0)
                 channel = Channel(as_socket(fds[0]))

@@ -37,16 +37,21 @@ class Waiter:
     """The one place where a server or keeper sleeps. Making one takes over the process's signals."""
 
     def __init__(self, host: Host) -> None:
+        self.host = host
+        for number in HANDLED_SIGNALS:
+            signal.signal(number, self._on_signal)
+        self.reset()
+
+    def reset(self) -> None:
+        """Watch only the host, with descriptors of our own, and unblock every signal. A fork must do this first."""
         self.stop_signal: signal.Signals | None = None
         self._poll = select.poll()
         self._wakeups, wakeups_in = os.pipe()
         os.set_blocking(wakeups_in, False)
         signal.set_wakeup_fd(wakeups_in, warn_on_full_buffer=False)
-        for number in HANDLED_SIGNALS:
-            signal.signal(number, self._on_signal)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self.watch(self._wakeups)
-        self._serve(host)
+        self._serve(self.host)
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if number in STOP_SIGNALS and self.stop_signal is None:

@@ -30,6 +30,8 @@ def cancel_on_signal() -> threading.Event:
     """The event that a signal sets from now on, to be given to runs as their `cancel`."""
     global _cancel
     _cancel = _cancel or threading.Event()
+    if _first:  # Python drops an `Interrupted` that is raised in a finalizer.
+        _cancel.set()
     return _cancel
 
 

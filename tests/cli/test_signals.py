@@ -1,5 +1,8 @@
+import json
 import os
 import signal
+import subprocess
+import sys
 from signal import SIGHUP, SIGINT, SIGTERM
 
 import psutil
@@ -8,6 +11,18 @@ import pytest
 from tests.support.agents import FINISH, START, message, say
 from tests.support.cli import agent_flags, finish, started
 from tests.support.processes import wait_until
+
+SIGNALLED_IN_A_FINALIZER = """
+import signal, sys
+from harness.cli.main import main
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "harness.cli.quick_run" and Garbage())
+sys.exit(main())
+"""
 
 
 @pytest.mark.parametrize(
@@ -34,6 +49,16 @@ def test_a_signal_before_the_run_is_one_object_too(tmp_path):
         process.terminate()
         done = finish(process)
     assert (done.status, done.json["error"]) == (143, {"code": "interrupted", "message": "interrupted by SIGTERM"})
+
+
+def test_a_signal_whose_exception_python_drops_still_cancels_the_run(stub, workdir):
+    flags = map(str, agent_flags(stub, "touch started", FINISH))
+    argv = [sys.executable, "-c", SIGNALLED_IN_A_FINALIZER, "run", "Go.", *flags, "--json"]
+
+    done = subprocess.run(argv, capture_output=True, stdin=subprocess.DEVNULL, timeout=100)
+
+    assert (done.returncode, (workdir / "started").exists()) == (143, False)
+    assert json.loads(done.stdout)["failure"]["kind"] == "cancelled"
 
 
 def test_a_signal_that_was_ignored_stays_so(stub, census, workdir):

@@ -75,8 +75,8 @@ def cleanup_command(prepared: PreparedCommand) -> None:
             return
         _PREPARED.remove(scope)
         drive(scope.close())
-    if scope.conflicts:
-        raise HarnessError("instruction-conflict", "\n".join(scope.conflicts))
+    if scope.holdings.conflicts:
+        raise HarnessError("instruction-conflict", "\n".join(scope.holdings.conflicts))
 
 
 def parse_output(spec: RunSpec, outcome: SubprocOutcome, *, command: Command | None = None) -> RunResult:

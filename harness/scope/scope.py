@@ -22,7 +22,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -43,6 +43,7 @@ from harness.process.launch import Launch, check_folder
 from harness.process.owned import OwnedProcess
 from harness.process.steps import Offload, Steps, T, drive
 from harness.process.subprocesses import SubprocessOptions, command_launch, run_to_end
+from harness.scope.holdings import Holdings
 from harness.scope.launching import check_resumed_folder, located, make_launch
 from harness.scope.modes import Mode, check_mode, has_gateway, is_tracked
 from harness.scope.planning import Plan, requested_model
@@ -80,16 +81,10 @@ class Scope:
         self.record: RecordWriter | None = None
         self.telemetry = _telemetry() if "logging" in sys.modules else None
         self.tracking: Tracking | None = None
+        self.holdings: Holdings = Holdings(parent.holdings if parent else None)
         self.resources = ExitStack()
         """Whatever else must be closed with the job, and can be without waiting."""
-        self.conflicts: list[str] = []
-        """After closing: the leased files that could not be given back as they were."""
-        self.interruption: str | None = None
-        """After closing: why a folder of this job, or of a child's, may have gone while it was in use."""
         self._parent = parent
-        self._closings: list[Callable[[], Steps[None]]] = []
-        """Of containers. They come before the holders, whose folders are mounted in them."""
-        self._holders: list[OwnedProcess] = []
         self._confinements_of_commands: list[Confinement] = []
 
     # Opening.
@@ -97,7 +92,7 @@ class Scope:
     def private_folder(self, files: Mapping[str, str] | None = None) -> Steps[Path]:
         """A temporary folder with these files in it, which is removed even if this process is killed."""
         folder = scratch_folder(os.urandom(8).hex())
-        yield from self._hold(_in_folder(folder, files or {}))
+        yield from self.holdings.hold_folder(folder, files or {})
         return folder
 
     def open_workspace(self, spec: Spec, workdir: StrPath, cancel: threading.Event | None = None) -> Steps[Spec]:
@@ -122,7 +117,7 @@ class Scope:
         from harness.sandbox.container.container import EMPTY_FILE, Container
 
         self.container = container = Container(sandbox, (yield from self.private_folder({EMPTY_FILE: ""})), task)
-        self._closings.append(container.close)
+        self.holdings.closings.append(container.close)
         yield from container.start_for(workdir, agent, cancel)
         return container
 
@@ -154,7 +149,7 @@ class Scope:
         return spec
 
     def hold_files_of(self, setup: CliSetup) -> Steps[None]:
-        yield from self._hold(_in_folder(setup.folder, setup.files))
+        yield from self.holdings.hold_folder(setup.folder, setup.files)
 
     def open_agent_record(self, spec: RunSpec, plan: Plan, kind: str = "run", **more: object) -> Steps[None]:
         """Open the record, if `spec` asks for one. It describes that spec, and not what the gateway made of it.
@@ -256,9 +251,7 @@ class Scope:
         """
         check_folder("workdir", command.cwd)
         held = Launch(argv=(), cwd=command.cwd, leases_cwd=True, files=command.files, scratch=command.scratch)
-        link = (yield from self._hold(replace(held, host_pid=host_pid))).link
-        if host_pid is not None:
-            self._holders.pop().link.close()
+        link = yield from self.holdings.hold(replace(held, host_pid=host_pid))
         command, leased = located(command), next(map(Path, link.leased_files), None)
         env = {**command.env, LEASE_VARIABLE: link.lease_token}
         return link.control_name, replace(command, env=env, instructions_file=leased)
@@ -289,6 +282,11 @@ class Scope:
             self.record.finish({**self.with_warnings(result).to_dict(), **more})
         return self.with_warnings(result)
 
+    def with_warnings(self, result: RunResult) -> RunResult:
+        ours = [*self.warnings, *(self.record.warnings if self.record else ())]
+        ours = [warning for warning in ours if warning not in result.warnings]
+        return replace(result, warnings=[*result.warnings, *ours]) if ours else result
+
     # Closing.
 
     def enclose(self, work: Steps[T]) -> Steps[T]:
@@ -309,7 +307,7 @@ class Scope:
                 self.telemetry.end(None)
             self.resources.close()
         finally:
-            yield from self._release_holders()
+            yield from self.holdings.release()
 
     def __enter__(self) -> Self:
         return self
@@ -329,8 +327,8 @@ class Scope:
         from harness.scope.agent_confinement import AgentConfinement
 
         self.confinement = confinement = AgentConfinement(get_adapter(harness), self.options, sandbox, self.container)
-        yield from self._hold(_in_folder(confinement.folder, confinement.files))
-        self._closings.append(confinement.close)
+        yield from self.holdings.hold_folder(confinement.folder, confinement.files)
+        self.holdings.closings.append(confinement.close)
         self.warn(*confinement.notes)
         return confinement
 
@@ -370,7 +368,7 @@ class Scope:
             if confinement.sandbox == sandbox:
                 return confinement
         confinement = Confinement(sandbox, self.options.env, self.container)
-        yield from self._hold(_in_folder(confinement.folder, confinement.files))
+        yield from self.holdings.hold_folder(confinement.folder, confinement.files)
         self._confinements_of_commands.append(confinement)
         return confinement
 
@@ -386,47 +384,8 @@ class Scope:
         launch = replace(launch, env={**launch.env, **git_ceiling(launch.cwd, launch.env)})
         return confinement.process(launch, self._record_folders()) if confinement else OwnedProcess(launch)
 
-    def _hold(self, launch: Launch) -> Steps[OwnedProcess]:
-        """Have a keeper with no command hold files. Raises `instruction-conflict` or `launch-failed`."""
-        self._holders.append(holder := OwnedProcess(launch))
-        yield from holder.start()
-        if not holder.link.has_started:
-            raise HarnessError("launch-failed", f"cannot prepare: {holder.outcome().launch_error}")
-        return holder
-
-    def _release_holders(self) -> Steps[None]:
-        if self._closings:
-            try:
-                yield from self._closings.pop()()
-            finally:
-                yield from self._release_holders()
-        elif self._holders:
-            holder = self._holders.pop()
-            try:
-                yield from holder.close()
-                self.conflicts += (holder.link.report or {}).get("conflicts", ())
-                if holder.link.report is not None:
-                    self._note_interruption(holder.outcome().interruption)
-            finally:
-                yield from self._release_holders()
-
-    def _note_interruption(self, why: str | None) -> None:
-        self.interruption = self.interruption or why
-        if self._parent is not None:
-            self._parent._note_interruption(why)
-
-    def with_warnings(self, result: RunResult) -> RunResult:
-        ours = [*self.warnings, *(self.record.warnings if self.record else ())]
-        ours = [warning for warning in ours if warning not in result.warnings]
-        return replace(result, warnings=[*result.warnings, *ours]) if ours else result
-
 
 def _telemetry() -> Telemetry | None:
     from harness.scope.telemetry import Telemetry, is_wanted
 
     return Telemetry() if is_wanted() else None
-
-
-def _in_folder(folder: Path, files: Mapping[str, str]) -> Launch:
-    private = [CommandFile(Path(os.path.normpath(folder / name)), text) for name, text in files.items()]
-    return Launch(argv=(), cwd=Path("/"), files=private, scratch=folder)

@@ -50,8 +50,8 @@ def workbench(job: Job, cancel: CancelEvents, budget: Budget | None = None) -> I
         setback = Setback("launch", error.message)
     except (OSError, RecursionError) as error:
         setback = unprepared(error, cancel)
-    if scope.interruption:  # The copy may have been removed under the agent or the check.
-        setback = Setback("machine", scope.interruption, retryable=True)
+    if scope.holdings.interruption:  # The copy may have been removed under the agent or the check.
+        setback = Setback("machine", scope.holdings.interruption, retryable=True)
     if setback:
         raise SetbackError(setback)
 

@@ -4,7 +4,10 @@ At first a signal raises `Interrupted`. A command that has a result to give call
 begins; from then on a signal only sets an event.
 """
 
+from __future__ import annotations
+
 import signal
+import sys
 import threading
 import time
 
@@ -21,6 +24,7 @@ class Interrupted(BaseException):
 
 
 def interrupt_on_signal() -> None:
+    sys.unraisablehook = _on_dropped_exception
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _on_signal)
@@ -30,8 +34,6 @@ def cancel_on_signal() -> threading.Event:
     """The event that a signal sets from now on, to be given to runs as their `cancel`."""
     global _cancel
     _cancel = _cancel or threading.Event()
-    if _first:  # Python drops an `Interrupted` that is raised in a finalizer.
-        _cancel.set()
     return _cancel
 
 
@@ -55,3 +57,16 @@ def _on_signal(number: int, _frame: object) -> None:
         # We may be stuck on a pipe that nobody reads. Keepers end their trees when we die.
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
+
+
+def _on_dropped_exception(dropped: sys.UnraisableHookArgs) -> None:
+    """Python drops what is raised in a finalizer. An `Interrupted` is raised again, in the next function called."""
+    if not isinstance(interruption := dropped.exc_value, Interrupted):
+        sys.__unraisablehook__(dropped)
+        return
+
+    def raise_again(_frame: object, event: str, _argument: object) -> None:
+        if event == "call":
+            raise interruption  # This also ends the profiling.
+
+    sys.setprofile(raise_again)

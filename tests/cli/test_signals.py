@@ -20,7 +20,8 @@ class Garbage:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)
 
-sys.addaudithook(lambda event, about: event == "import" and about[0] == "harness.cli.quick_run" and Garbage())
+ENTRIES = ("harness.cli.quick_run", "harness.cli.dispatch")
+sys.addaudithook(lambda event, about: event == "import" and about[0] in ENTRIES and [Garbage(), Garbage()])
 sys.exit(main())
 """
 
@@ -51,14 +52,15 @@ def test_a_signal_before_the_run_is_one_object_too(tmp_path):
     assert (done.status, done.json["error"]) == (143, {"code": "interrupted", "message": "interrupted by SIGTERM"})
 
 
-def test_a_signal_whose_exception_python_drops_still_cancels_the_run(stub, workdir):
-    flags = map(str, agent_flags(stub, "touch started", FINISH))
-    argv = [sys.executable, "-c", SIGNALLED_IN_A_FINALIZER, "run", "Go.", *flags, "--json"]
+@pytest.mark.parametrize("command", ["run", "list"])
+def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(stub, workdir, command):
+    flags = ["Go.", *map(str, agent_flags(stub, "touch started", FINISH))] if command == "run" else []
+    argv = [sys.executable, "-c", SIGNALLED_IN_A_FINALIZER, command, *flags, "--json"]
 
     done = subprocess.run(argv, capture_output=True, stdin=subprocess.DEVNULL, timeout=100)
 
     assert (done.returncode, (workdir / "started").exists()) == (143, False)
-    assert json.loads(done.stdout)["failure"]["kind"] == "cancelled"
+    assert json.loads(done.stdout)["error"]["code"] == "interrupted" and b"Traceback" not in done.stderr
 
 
 def test_a_signal_that_was_ignored_stays_so(stub, census, workdir):

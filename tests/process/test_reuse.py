@@ -19,6 +19,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only a subreape
 WORK_HARD = "import time; block = b'x' * (100 << 20)\nwhile time.process_time() < 0.2: pass"
 
 
+@pytest.fixture(autouse=True)
+def new_server(monkeypatch, tmp_path):
+    """One that earlier tests left with many idle keepers takes none back."""
+    monkeypatch.setenv("HARNESS_STATE_DIR", str(tmp_path / "state"))
+
+
 def keeper_of(workdir, script=":", **options):
     outcome = run_subprocess(["sh", "-c", f"echo $PPID; {script}"], cwd=workdir, **options)
     return int(outcome.stdout), outcome
@@ -75,13 +81,11 @@ def test_a_burst_gives_each_run_its_own_keeper_and_leaves_few_behind(workdir):
         argv = ["sh", "-c", wait_for_all]
         return await asyncio.gather(*(run_subprocess_async(argv, cwd=workdir, timeout_seconds=60) for _ in range(runs)))
 
+    server = psutil.Process(keeper_of(workdir)[0]).parent()
     outcomes = asyncio.run(burst())
 
     assert {each.exit_code for each in outcomes} == {0} and len({each.stdout for each in outcomes}) == runs
-    server = psutil.Process(keeper_of(workdir)[0]).parent()
     wait_until(lambda: len(server.children()) <= 15)
-    server.terminate()  # Later tests count on which idle keeper is next.
-    wait_until(lambda: not is_alive(server))
 
 
 def test_idle_keepers_end_with_their_server(workdir):

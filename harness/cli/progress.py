@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from harness.adapters._registry import get_adapter
 from harness.cli.hints import runnable
 from harness.cli.output import STDERR, STDOUT
 from harness.cli.summary import print_summary
@@ -51,6 +52,10 @@ class Progress:
         elif answer and not was_shown and answer not in str(result.failure):
             STDERR.line(answer.removesuffix("\n"))
         print_summary(result, record=record, already_shown=self._warnings)
+        if _needs_advice_to_sign_in(result):
+            from harness.installation.doctor import how_to_sign_in
+
+            STDERR.line(runnable(how_to_sign_in(get_adapter(result.harness))))
 
     def _say(self, text: str, *, continues: bool) -> None:
         if not continues:
@@ -98,3 +103,10 @@ def _gist(event: Event) -> str:
         if isinstance(value := arguments.get(name), str):
             return value
     return json.dumps(arguments, ensure_ascii=False) if arguments else ""
+
+
+def _needs_advice_to_sign_in(result: RunResult) -> bool:
+    """An endpoint or a script that refuses a key has nothing to do with the CLI's own account."""
+    if result.failure is None or result.failure.kind != "auth" or result.rehearsal or result.usage.source == "gateway":
+        return False
+    return get_adapter(result.harness).login_hint not in result.failure.message

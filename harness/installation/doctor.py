@@ -72,6 +72,16 @@ def doctor(names: Sequence[str] | None = None, *, timeout_seconds: float = 60) -
             cancel.set()  # Or Ctrl-C would wait for every probe under way.
 
 
+def how_to_sign_in(adapter: Adapter) -> str:
+    """Its commands work in the user's shell, which does not look where harness installs."""
+    advice = f"To sign in, {adapter.login_hint}." if adapter.login_hint else f"Sign in to {adapter.executable}."
+    executable, path_addition = locate(adapter.executable, os.environ)
+    if not path_addition:
+        return advice
+    start = f"PATH={shlex.quote(os.path.dirname(executable))}:$PATH {adapter.executable}"
+    return re.sub(rf"(?<=`){re.escape(adapter.executable)}(?=[ `])", lambda _: start, advice)
+
+
 def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Event) -> Diagnosis:
     executable, path_addition = locate(adapter.executable, os.environ)
     if not os.path.isabs(executable):
@@ -100,11 +110,7 @@ def _diagnose(adapter: Adapter, *, timeout_seconds: float, cancel: threading.Eve
     if adapter.login_check is None or (login := ask(adapter.login_check)).termination != "exited":
         return found
     if login.exit_code != 0:
-        fix = f"To sign in, {adapter.login_hint}." if adapter.login_hint else f"Sign in to {adapter.executable}."
-        if path_addition:  # Only harness looks where it installs, so the user's shell would not find it by name.
-            start = f"PATH={shlex.quote(os.path.dirname(executable))}:$PATH {adapter.executable}"
-            fix = re.sub(rf"(?<=`){re.escape(adapter.executable)}(?=[ `])", lambda _: start, fix)
-        return replace(found, signed_in=False, problem="It is not signed in.", fix=fix)
+        return replace(found, signed_in=False, problem="It is not signed in.", fix=how_to_sign_in(adapter))
     return replace(found, signed_in=True)
 
 

@@ -15,6 +15,7 @@ from harness import HarnessError, RunSpec, run
 from harness.cli import commands
 from harness.cli.completing import candidates
 from harness.cli.dispatch import Folder
+from tests.support.agents import result, say
 from tests.support.cli import harness
 from tests.support.ordinary_user import CHECKOUT
 
@@ -68,6 +69,20 @@ def test_the_hint_to_sign_in_finds_a_cli_that_harness_installed(tmp_path):
     fix = harness("doctor", "claude-code", "--json", env=env).json["harnesses"][0]["fix"]
 
     assert shell(re.search("`(.*?)`", fix)[1], env=env).stdout == "2.0.0 auth login\n"
+
+
+def test_a_run_that_is_not_signed_in_says_how_to_sign_in(tmp_path, workdir):
+    (programs := tmp_path / "my data/bin").mkdir(parents=True)
+    refusal = say(result("Not logged in · Please run /login", is_error=True))
+    (programs / "claude").write_text(f'#!/bin/sh\n[ "$1" != auth ] || exec echo "$@"\n{refusal}\n')
+    (programs / "claude").chmod(0o755)
+    env = {"HARNESS_DATA_DIR": str(programs.parent), "PATH": "/usr/bin:/bin"}
+    arguments = "run", "Go.", "-h", "claude-code", "-d", workdir
+
+    said, rehearsed = harness(*arguments, env=env).stderr, harness(*arguments, "--rehearse", env=env).stderr
+
+    assert shell(re.search("To sign in, run `(.*?)`", said)[1], env=env).stdout == "auth login\n"
+    assert "failed (auth)" in rehearsed and "To sign in" not in rehearsed
 
 
 def test_the_wrong_kind_of_event_is_told_from_the_right_one(workdir):

@@ -127,7 +127,7 @@ SECTIONS: Mapping[str, Mapping[str, Flag]] = {
         "script": Flag("--script", "FILE", SCRIPT_HELP),
     },
     "Workspace": {
-        "track_changes": Flag("--track-changes/--no-track-changes", None, "Keep what it changes. See `harness undo`."),
+        "track_changes": Flag("--track-changes/--no-track-changes", None, "Record its changes. See `harness undo`."),
         "workspace": Flag("--workspace", "KIND", "copy or worktree, to work apart. See `harness apply`."),
         "undo_on_failure": Flag("--undo-on-failure/--no-undo-on-failure", None, "Take its changes back if it fails."),
     },

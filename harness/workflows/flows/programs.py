@@ -8,7 +8,8 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from types import ModuleType
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from typing import Any
 
 from harness.agents.workflow_files import Program
@@ -27,15 +28,16 @@ Main = Callable[[WorkflowContext], object]
 
 def import_main(program: Program) -> Main:
     """The code is what the agent was loaded with, and so what its run is bound to. No bytecode is left beside it."""
-    module = ModuleType(f"harness_workflow_{os.urandom(4).hex()}")
-    module.__file__ = str(program.path)
-    sys.modules[module.__name__] = module  # Dataclasses and pydantic look for their module there.
+    name, path = f"harness_workflow_{os.urandom(4).hex()}", str(program.path)
+    module = module_from_spec(ModuleSpec(name, SourceFileLoader(name, path), origin=path))
+    module.__file__ = path
+    sys.modules[name] = module  # Dataclasses and pydantic look for their module there.
     try:
-        exec(compile(program.code, program.path, "exec", dont_inherit=True), vars(module))
+        exec(compile(program.code, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        invalid(str(program.path), f"cannot be imported: {_describe(error, str(program.path))}")
+        invalid(path, f"cannot be imported: {_describe(error, path)}")
     main: Main | None = getattr(module, "main", None)
-    return main if callable(main) else invalid(str(program.path), "must define `async def main(ctx)`")
+    return main if callable(main) else invalid(path, "must define `async def main(ctx)`")
 
 
 async def run_program(main: Main, execution: Execution, args: object) -> Conclusion:

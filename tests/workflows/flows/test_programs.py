@@ -290,6 +290,7 @@ def test_cancelling_the_caller_ends_the_steps_and_leaves_a_run_to_resume(project
     assert project.prompts.count("one") == 1
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")  # Python 3.15 warns of a module that has no loader.
 @pytest.mark.parametrize(
     ("source", "message"),
     [("async def main(:", "SyntaxError"), ("\nimport absent_module", r"\(line 2\)"), ("x = 1", "must define")],
